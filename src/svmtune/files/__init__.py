@@ -1,0 +1,1 @@
+"""Data files in: LIBSVM text, CSV and the bundled samples."""
