@@ -1,0 +1,46 @@
+"""Which rows train and which are held out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmtune.model.classes import ClassLayout
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def stratified_splits(y: np.ndarray, n_folds: int, seed: int) -> list[Split]:
+    """The folds of `StratifiedKFold(n_folds, shuffle=True, random_state=seed)`.
+
+    Importing scikit-learn takes longer than tuning a small file, so the command does without it.
+    """
+    layout = ClassLayout.of(y)
+    if n_folds > (largest := np.diff(layout.starts).max()):
+        raise ValueError(f"Cannot make {n_folds} folds: the largest class has {largest} rows.")
+    random = np.random.RandomState(seed)
+    dealt = np.arange(len(y)) % n_folds
+    fold_of = np.empty(len(y), int)
+    fold_of[layout.order] = np.concatenate(
+        [random.permutation(np.sort(hand)) for hand in np.split(dealt, layout.starts[1:-1])]
+    )
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
+
+
+class Folds:
+    """Splits in the engine's row order: training rows as weights, held-out rows as positions."""
+
+    def __init__(self, splits: Sequence[Split], layout: ClassLayout) -> None:
+        if not splits:
+            raise ValueError("cv gave no folds.")
+        position = np.argsort(layout.order)
+        self.training_rows = [np.asarray(train) for train, _ in splits]
+        self.held_out = [np.sort(position[test]) for _, test in splits]
+        self.weights = np.array(
+            [np.bincount(position[train], minlength=len(position)) for train, _ in splits], float
+        )
+        for fold, (weights, held_out) in enumerate(zip(self.weights, self.held_out, strict=True)):
+            if not weights.any() or len(held_out) == 0:
+                raise ValueError(f"Fold {fold} has no rows to train on or none to score.")
+
+    def __len__(self) -> int:
+        return len(self.weights)

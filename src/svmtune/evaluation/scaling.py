@@ -1,0 +1,92 @@
+"""Feature scaling, and the rule behind `scale="auto"`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.kernels.points import Matrix
+
+_SCALES = ("auto", "standard", "minmax", None)
+_MAX_MAGNITUDE = 1e150  # Its square must fit in a float64.
+_COMPARABLE_SPAN = 1 / 4
+_NEARLY_CONSTANT = 0.9
+
+
+def resolve_scale(scale: str | None, kernel: str, X: Matrix) -> str | None:
+    """The scaling to use: "standard", "minmax" or None."""
+    if scale not in _SCALES:
+        raise ValueError(f"scale must be one of {_SCALES}; got {scale!r}.")
+    if kernel == "precomputed":
+        if scale not in ("auto", None):
+            raise ValueError(f"A precomputed kernel cannot be scaled; got scale={scale!r}.")
+        return None
+    if max(X.max(), -X.min()) > _MAX_MAGNITUDE:
+        raise ValueError(f"Features may be at most {_MAX_MAGNITUDE:g} in magnitude.")
+    return _choose_scale(X) if scale == "auto" else scale
+
+
+def _choose_scale(X: Matrix) -> str | None:
+    """Standardise, unless the features already share one range.
+
+    They do if the median feature spans a quarter of the widest one, and so does every feature that
+    is not the same in nine rows of ten. Standardising would blow up those rare features, such as
+    the corner pixels of a digit.
+    """
+    low, high = _extremes(X)
+    spans = high - low
+    comparable = _COMPARABLE_SPAN * spans.max()
+    if comparable == 0:
+        return None
+    if np.median(spans[spans > 0]) < comparable:
+        return "standard"
+    narrow = X[:, np.flatnonzero((spans > 0) & (spans < comparable))]
+    if sparse.issparse(X):
+        same = 1 - _flat((narrow != 0).mean(axis=0)) if narrow.shape[1] else np.ones(0)
+    else:
+        same = (narrow == np.median(narrow, axis=0)).mean(axis=0)
+    return None if (same >= _NEARLY_CONSTANT).all() else "standard"
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What scikit-learn's scalers do, without their import. Sparse data is never shifted."""
+
+    shift: np.ndarray
+    divisor: np.ndarray
+
+    @classmethod
+    def fit(cls, method: str, X: Matrix) -> "Scaling":
+        low, high = _extremes(X)
+        if sparse.issparse(X):
+            shift = np.zeros(X.shape[1])
+            divisor = _sparse_deviation(X) if method == "standard" else np.maximum(high, -low)
+        elif method == "standard":
+            shift, divisor = X.mean(axis=0), X.std(axis=0)
+        else:
+            shift, divisor = low, high - low
+        if method == "standard":
+            # A constant feature's deviation is not always exactly zero.
+            divisor[divisor <= X.shape[0] * np.finfo(float).eps * np.abs(high)] = 0
+        return cls(shift, np.where(divisor > 0, divisor, 1.0))
+
+    def __call__(self, X: Matrix) -> Matrix:
+        if sparse.issparse(X):
+            return X @ sparse.diags(1 / self.divisor, format="csr")
+        return (X - self.shift) / self.divisor
+
+
+def _flat(values: Matrix) -> np.ndarray:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values).ravel()
+
+
+def _extremes(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    return _flat(X.min(axis=0)), _flat(X.max(axis=0))
+
+
+def _sparse_deviation(X: Matrix) -> np.ndarray:
+    n_rows, n_columns = X.shape
+    mean = _flat(X.mean(axis=0))
+    stored = np.bincount(X.indices, (X.data - mean[X.indices]) ** 2, n_columns)
+    zeros = n_rows - np.bincount(X.indices, minlength=n_columns)
+    return np.sqrt((stored + zeros * mean**2) / n_rows)

@@ -1,0 +1,1 @@
+"""Kernel functions, their evaluation and the storage of their matrices."""

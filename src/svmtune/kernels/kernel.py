@@ -1,0 +1,109 @@
+"""The built-in kernels. Each is a function of one pairwise measure, such as the squared distance."""
+
+import math
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import Enum, auto
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.exponential import exponential
+
+
+class Measure(Enum):
+    SQUARED_DISTANCE = auto()
+    MANHATTAN_DISTANCE = auto()
+    DOT = auto()
+    CENTRED_DOT = auto()
+    GIVEN = auto()
+
+
+class Family(NamedTuple):
+    """What a kernel's name stands for."""
+
+    measure: Measure
+    parameters: tuple[str, ...]
+
+
+_FAMILIES = {
+    "rbf": Family(Measure.SQUARED_DISTANCE, ("gamma",)),
+    "laplacian": Family(Measure.MANHATTAN_DISTANCE, ("gamma",)),
+    "linear": Family(Measure.CENTRED_DOT, ()),
+    "poly": Family(Measure.DOT, ("gamma", "degree", "coef0")),
+    "sigmoid": Family(Measure.DOT, ("gamma", "coef0")),
+    "precomputed": Family(Measure.GIVEN, ()),
+}
+
+
+def family(name: object) -> Family:
+    if isinstance(name, str) and name in _FAMILIES:
+        return _FAMILIES[name]
+    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), _FAMILIES, 1))
+    raise ValueError(f"Unknown kernel {name!r}.{hint} The kernels are {', '.join(_FAMILIES)}.")
+
+
+def checked_parameter(name: str, value: Any) -> float:
+    """The value of C, tol or a kernel's parameter as a plain number, if it is valid."""
+    if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number; got {value!r}.")
+    number = float(value)
+    if name == "degree":
+        if number < 0 or not number.is_integer():
+            raise ValueError(f"degree must be a whole number, 0 or more; got {value!r}.")
+        return int(number)
+    if name != "coef0" and number <= 0:
+        raise ValueError(f"{name} must be above 0; got {value!r}.")
+    return number
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel with values for its parameters. Those it does not have are ignored."""
+
+    name: str
+    gamma: float = 1.0
+    degree: float = 3
+    coef0: float = 0.0
+
+    @property
+    def is_exponential(self) -> bool:
+        return self.name in ("rbf", "laplacian")
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether the kernel is its measure, with nothing applied."""
+        return self.name in ("linear", "precomputed")
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether the SVM has one optimum, so that where the solver starts does not matter."""
+        return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
+
+    def apply(self, measures: np.ndarray, out: np.ndarray, *, less_one: bool = False) -> np.ndarray:
+        """Write the kernel's values into `out`, which may be `measures` itself.
+
+        An exponential kernel can be asked for its values less one. Overflow gives infinities.
+        """
+        if self.is_exponential and measures.dtype == np.float32:
+            exponential(measures.ravel(), out.ravel(), self.gamma, float(less_one))
+            return out
+        with np.errstate(all="ignore"):
+            if self.is_exponential:
+                np.multiply(measures, -self.gamma, out=out)
+                return (np.expm1 if less_one else np.exp)(out, out=out)
+            if self.is_measure:
+                out[...] = measures
+                return out
+            base = measures * self.gamma + self.coef0
+            return np.tanh(base, out=out) if self.name == "sigmoid" else self._power(base, out)
+
+    def _power(self, base: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """By repeated squaring: `np.power` is not vectorised for negative bases."""
+        out[...] = 1
+        for bit in f"{int(self.degree):b}":
+            out *= out
+            if bit == "1":
+                out *= base
+        return out

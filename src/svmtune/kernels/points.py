@@ -1,0 +1,135 @@
+"""Rows prepared for one measure, which is computed between them in float64, a block at a time."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.kernels.kernel import Measure
+from svmtune.runtime.compiler import compiled
+from svmtune.runtime.lanes import LANES, like, load, padded, total
+from svmtune.runtime.pointers import pointers
+
+Matrix = Any  # A float64 array or CSR matrix, one row a sample.
+Rows = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class FeaturePoints:
+    """Feature vectors, moved by `origin`: on data with a large offset, products would cancel."""
+
+    measure: Measure
+    vectors: Matrix
+    origin: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.vectors.shape[0])
+
+    def subset(self, rows: Rows) -> Self:
+        return replace(self, vectors=self.vectors[rows])
+
+    def block(self, rows: Rows, columns: Rows) -> np.ndarray:
+        """The measure between some of the points and some others."""
+        return pairwise(self.measure, self.vectors[rows], self.vectors[columns])
+
+    def against(self, X: Matrix) -> np.ndarray:
+        """The measure between new rows and every point."""
+        if sparse.issparse(self.vectors):
+            return pairwise(self.measure, sparse.csr_matrix(X), self.vectors)
+        return pairwise(self.measure, _dense(X) - self.origin, self.vectors)
+
+
+@dataclass(frozen=True)
+class GivenPoints:
+    """Points known only as rows of a precomputed kernel matrix.
+
+    Taking a constant off every entry leaves the SVM as it is, and saves digits in float32.
+    """
+
+    matrix: np.ndarray
+    index: np.ndarray
+    offset: float
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def subset(self, rows: Rows) -> Self:
+        """Good for `against` alone: a model must not keep the whole matrix alive."""
+        return replace(self, matrix=np.empty((0, 0)), index=self.index[rows])
+
+    def block(self, rows: Rows, columns: Rows) -> np.ndarray:
+        return self.matrix[np.ix_(self.index[rows], self.index[columns])] - self.offset
+
+    def against(self, X: Matrix) -> np.ndarray:
+        return _dense(X)[:, self.index] - self.offset
+
+
+Points = FeaturePoints | GivenPoints
+
+
+def prepare_points(measure: Measure, X: Matrix, order: np.ndarray) -> Points:
+    """The rows of X that `order` lists."""
+    if measure is Measure.GIVEN:
+        matrix = _dense(X)
+        return GivenPoints(matrix, order, max(float(matrix.min()), 0.0))
+    vectors, origin = X[order], np.zeros(X.shape[1])
+    # Dense products are far faster, and this narrow a copy is no larger than the kernel matrix.
+    if not sparse.issparse(X) or X.shape[1] <= max(len(order), 1024):
+        vectors = _dense(vectors)
+        if measure is not Measure.DOT:
+            origin = vectors.mean(axis=0)
+            vectors -= origin
+    return FeaturePoints(measure, vectors, origin)
+
+
+def pairwise(measure: Measure, left: Matrix, right: Matrix) -> np.ndarray:
+    """The measure between two sets of rows, both dense or both sparse."""
+    if measure is Measure.MANHATTAN_DISTANCE:
+        return _manhattan(left, right)
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = _dense(left @ right.T)
+        if measure is Measure.SQUARED_DISTANCE:
+            result *= -2
+            result += _squared_norms(left)[:, None]
+            result += _squared_norms(right)
+            np.maximum(result, 0, out=result)
+    return result
+
+
+def _dense(X: Matrix) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _squared_norms(X: Matrix) -> np.ndarray:
+    if sparse.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", X, X)
+
+
+def _manhattan(left: Matrix, right: Matrix) -> np.ndarray:
+    if sparse.issparse(left):
+        from sklearn.metrics.pairwise import manhattan_distances
+
+        # scikit-learn wants 32-bit indices, which rebuilding from the parts gives where they fit.
+        parts = (sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape) for X in (left, right))
+        return manhattan_distances(*parts)
+    padding = ((0, 0), (0, padded(left.shape[1]) - left.shape[1]))
+    left, right = (np.ascontiguousarray(np.pad(X, padding)) for X in (left, right))
+    result = np.empty((len(left), len(right)))
+    _sum_absolute_differences(left, right, result)
+    return result
+
+
+@compiled
+def _sum_absolute_differences(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    lefts, rights = pointers(left), pointers(right)
+    width, strip = left.shape[1], 16
+    for first in range(0, len(left), strip):  # A strip stays in cache while `right` streams by.
+        for j in range(len(right)):
+            for i in range(first, min(first + strip, len(left))):
+                distance = like(lefts, 0)
+                for k in range(0, width, LANES):
+                    a, b = load(lefts, i * width + k), load(rights, j * width + k)
+                    distance += max(a - b, b - a)
+                out[i, j] = total(distance)

@@ -1,0 +1,122 @@
+"""The compiled loop over duels, folds and penalties."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.model.solutions import Solutions, against
+from svmtune.runtime.compiler import compiled, subroutine
+from svmtune.runtime.lanes import LANES, store
+from svmtune.runtime.pointers import Pointer, offset, pointers
+from svmtune.solver.path import PathSettings, solve_at
+from svmtune.solver.problem import Problem, Workspace
+
+COLD = 0.0
+CHAINED = -1.0
+
+
+class Batch(NamedTuple):
+    """What to solve: every duel of every fold, at each of some penalties."""
+
+    gram: Pointer
+    starts: Pointer
+    pairs: Pointer
+    weights: Pointer
+    penalties: Pointer
+    # Where each penalty starts from: COLD, CHAINED to the one before it, or the C of a solution
+    # that already stands in its place.
+    origins: Pointer
+    n_rows: int
+    stride: int
+    n_classes: int
+    n_folds: int
+    n_penalties: int
+
+
+class Side(NamedTuple):
+    """One class in a duel."""
+
+    number: int
+    opponent: int
+    start: int  # In the whole matrix.
+    size: int
+    at: int  # In the duel's own problem.
+
+
+@subroutine
+def _copy(source: Pointer, out: Pointer, count: int) -> None:
+    for k in range(count):
+        out[k] = source[k]
+
+
+@subroutine
+def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -> None:
+    """Set up a duel. With two classes its block is the whole matrix, and is not copied."""
+    for k in range(0, n, LANES):
+        store(problem.diagonal, k, 0)
+        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.b, problem.residual):
+            store(values, k, 0)
+    for a in range(first.size + second.size):
+        row = first.start + a if a < first.size else second.start + a - first.size
+        source, out = offset(batch.gram, row * batch.stride), offset(problem.gram, a * n)
+        problem.target[a], problem.diagonal[a] = 1.0 if a < first.size else -1.0, source[row]
+        if batch.n_classes > 2:
+            store(out, n - LANES, 0)
+            for side in (first, second):
+                _copy(offset(source, side.start), offset(out, side.at), side.size)
+
+
+@subroutine
+def _exchange(local: Pointer, stored: Pointer, n_rows: int, side: Side, saving: bool) -> None:
+    """Move one side's values between the solver and a model's place in `Solutions`."""
+    local = offset(local, side.at)
+    stored = offset(against(stored, n_rows, side.number, side.opponent), side.start)
+    _copy(local if saving else stored, stored if saving else local, side.size)
+
+
+@subroutine
+def _transfer(
+    batch: Batch, out: Solutions, model: int, sides: tuple[Side, Side], problem: Problem, saving: bool
+) -> None:
+    base = model * (batch.n_classes - 1) * batch.n_rows
+    for side in sides:
+        _exchange(problem.b, offset(out.b, base), batch.n_rows, side, saving)
+        _exchange(problem.residual, offset(out.residual, base), batch.n_rows, side, saving)
+
+
+class Task(NamedTuple):
+    batch: Batch
+    out: Solutions
+    problem: Problem
+    workspace: Workspace
+    settings: PathSettings
+
+
+@compiled
+def solve_duels(task: Task, begin: int, end: int) -> None:
+    """Solve units `begin` to `end` of (duel, fold), each at every penalty."""
+    batch, out, problem, workspace, settings = pointers(task)
+    starts, n_pairs = batch.starts, batch.n_classes * (batch.n_classes - 1) // 2
+    for unit in range(begin, end):
+        pair, fold = unit // batch.n_folds, unit % batch.n_folds
+        a, c = batch.pairs[2 * pair], batch.pairs[2 * pair + 1]
+        first = Side(a, c, starts[a], starts[a + 1] - starts[a], np.intp(0))
+        second = Side(c, a, starts[c], starts[c + 1] - starts[c], first.size)
+        n = (first.size + second.size + LANES - 1) // LANES * LANES
+        if unit == begin or fold == 0:
+            _gather(batch, first, second, problem, n)
+        weights = offset(batch.weights, fold * batch.n_rows)
+        _copy(offset(weights, first.start), problem.unit_hi, first.size)
+        for k in range(second.size):
+            problem.unit_lo[second.at + k] = -weights[second.start + k]
+
+        for slot in range(batch.n_penalties):
+            old, model = batch.origins[slot], slot * batch.n_folds + fold
+            if old > COLD:
+                _transfer(batch, out, model, (first, second), problem, np.bool_(False))
+            elif old == CHAINED:
+                old = batch.penalties[slot - 1]
+            report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
+            at = model * n_pairs + pair
+            out.steps[at], out.gap[at], out.intercept[at], out.norm[at] = report
+            _transfer(batch, out, model, (first, second), problem, np.bool_(True))

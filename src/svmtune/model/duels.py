@@ -1,0 +1,104 @@
+"""Solves all the duels of all the folds on one kernel matrix, spread over the threads."""
+
+import threading
+from itertools import pairwise
+
+import numpy as np
+
+from svmtune.kernels.gram import Gram
+from svmtune.model.classes import ClassLayout, class_pairs
+from svmtune.model.duel_loop import Batch, Task, solve_duels
+from svmtune.model.solutions import Solutions
+from svmtune.runtime.lanes import aligned_empty, padded
+from svmtune.runtime.threads import Threads
+from svmtune.solver.path import PathSettings
+from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace
+from svmtune.solver.rounds import Limits
+
+# Margins are about 1, so beyond this much rounding noise a float32 solution means little.
+NOISE_LIMIT = 0.1
+_TASKS_PER_THREAD = 3
+# A cold start is cheap while C times the typical curvature of a pair is below this.
+_EASY_STIFFNESS = 8
+
+
+def rounding_noise(gram: Gram, norm: np.ndarray | float) -> np.ndarray | float:
+    """About the most that the matrix's rounding errors add to a margin, given the norm of b."""
+    return float(np.finfo(gram.values.dtype).epsneg) * gram.peak * norm
+
+
+def duel_bytes(layout: ClassLayout) -> int:
+    """The size of the float32 block that each thread gathers, or 0 where there is one duel."""
+    return 0 if layout.n_classes == 2 else 4 * _largest_duel(layout) ** 2
+
+
+def _largest_duel(layout: ClassLayout) -> int:
+    return padded(int(np.sort(np.diff(layout.starts))[-2:].sum()))
+
+
+class DuelSolver:
+    """Holds what does not depend on the kernel: the classes, the limits and the scratch space."""
+
+    def __init__(
+        self, layout: ClassLayout, tol: float, threads: Threads, max_steps: int | None = None
+    ) -> None:
+        self.layout, self.tol = layout, tol
+        self._threads = threads
+        self._pairs = class_pairs(layout.n_classes)
+        self._size = _largest_duel(layout)
+        self._max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
+        self._scratch = threading.local()
+
+    def blank(self, n_penalties: int, n_folds: int) -> Solutions:
+        per_row = (n_penalties, n_folds, self.layout.n_classes - 1, len(self.layout.order))
+        per_duel = (n_penalties, n_folds, len(self._pairs))
+        return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_duel)))
+
+    def solve(
+        self,
+        gram: Gram,
+        weights: np.ndarray,
+        penalties: np.ndarray,
+        origins: np.ndarray,
+        solutions: Solutions,
+    ) -> None:
+        """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
+        matrix, settings = gram.values.ravel(), self._settings(gram)
+        arrays = matrix, self.layout.starts, self._pairs, weights, penalties, origins
+        sizes = *gram.values.shape, self.layout.n_classes, len(weights), len(penalties)
+        batch = Batch(*arrays, *sizes)
+
+        def solve_units(span: tuple[int, int]) -> None:
+            solve_duels(Task(batch, solutions, *self._scratch_for(matrix), settings), *span)
+
+        n_units = len(self._pairs) * len(weights)
+        # Small problems go in one piece: handing them over would cost more than solving them.
+        worth = n_units * len(penalties) * self._size**2 // 2_000_000 + 1
+        n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
+        self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
+
+    def needs_float64(self, gram: Gram, solutions: Solutions) -> bool:
+        """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
+        allowed = np.where(solutions.gap < self.tol, NOISE_LIMIT, min(self.tol, NOISE_LIMIT))
+        return not (gram.is_float64 or np.all(rounding_noise(gram, solutions.norm) <= allowed))
+
+    def _settings(self, gram: Gram) -> PathSettings:
+        stride = max(len(gram.values) // 32, 1)
+        sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
+        curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
+        easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 else np.inf
+        max_norm = np.inf
+        if gram.peak > 0 and not gram.is_float64:
+            max_norm = NOISE_LIMIT / float(rounding_noise(gram, 1.0))
+        flat = 1e-12 * curvature if curvature > 0 else 1e-12
+        limits = Limits(self._max_steps, float(flat), self._threads.stop)
+        return PathSettings(float(self.tol), float(easy_penalty), max_norm, limits)
+
+    def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
+        """This thread's buffers, kept between calls so that their pages stay mapped."""
+        held, size = vars(self._scratch), self._size
+        if matrix.dtype.name not in held:
+            block = aligned_empty((size * size if len(self._pairs) > 1 else 0,), matrix.dtype)
+            held[matrix.dtype.name] = new_problem(block, size), new_workspace(size, matrix.dtype)
+        problem, workspace = held[matrix.dtype.name]
+        return problem if len(self._pairs) > 1 else problem._replace(gram=matrix), workspace

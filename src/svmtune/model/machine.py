@@ -1,0 +1,73 @@
+"""A fitted classifier: its support vectors, and what they say about new rows."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from svmtune.kernels.gram import KernelOverflowError
+from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.points import Matrix, Points
+from svmtune.model.classes import class_pairs
+from svmtune.model.voting import class_scores
+from svmtune.runtime.threads import open_threads
+
+_VALUES_PER_STRIP = 1 << 19
+
+
+def strips(start: int, end: int, width: int) -> list[slice]:
+    """Runs of rows whose kernel values, `width` to a row, stay near the cache."""
+    height = max(_VALUES_PER_STRIP // max(width, 1), 128)
+    return [slice(top, min(top + height, end)) for top in range(start, end, height)]
+
+
+def duel_sums(kernel_rows: np.ndarray, starts: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(rows, duels): each duel's margin without its intercept."""
+    pulls = np.array([b[:, start:end] @ kernel_rows[:, start:end].T for start, end in pairwise(starts)])
+    first, second = class_pairs(len(pulls)).T
+    return (pulls[first, second - 1] + pulls[second, first]).T
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Laid out as in LIBSVM: classes sorted, and support vectors grouped by class."""
+
+    labels: np.ndarray
+    kernel: Kernel
+    points: Points
+    support: np.ndarray  # Each support vector's row in the training data.
+    starts: np.ndarray
+    b: np.ndarray
+    intercept: np.ndarray
+    steps: np.ndarray
+    converged: bool
+
+    def margins(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """(rows, duels), positive for the first class of each duel."""
+        return self._by_strips(X, n_jobs, as_scores=False)
+
+    def scores(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """(rows, classes), highest for the winner."""
+        return self._by_strips(X, n_jobs, as_scores=True)
+
+    def predict(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return self.labels[self.scores(X, n_jobs).argmax(axis=1)]
+
+    def _by_strips(self, X: Matrix, n_jobs: int | None, *, as_scores: bool) -> np.ndarray:
+        def decide(rows: slice) -> np.ndarray:
+            measures = self.points.against(X[rows])
+            with np.errstate(all="ignore"):
+                sums = duel_sums(self.kernel.apply(measures, measures), self.starts, self.b)
+            if not np.isfinite(sums).all():
+                raise KernelOverflowError(
+                    f"The {self.kernel.name} kernel overflows on the rows to predict: their values "
+                    "are far larger than those it was trained on."
+                )
+            margins = sums + self.intercept
+            return class_scores(margins, len(self.labels)) if as_scores else margins
+
+        first, *others = parts = strips(0, X.shape[0], max(len(self.support), len(self.intercept)))
+        if not others:
+            return decide(first)
+        with open_threads(n_jobs) as threads:
+            return np.concatenate(threads.map(decide, parts))

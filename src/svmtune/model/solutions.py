@@ -1,0 +1,30 @@
+"""Where the solutions of many duels are kept."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.runtime.compiler import subroutine
+from svmtune.runtime.pointers import Pointer, offset
+
+
+class Solutions(NamedTuple):
+    """Every duel of every fold at several penalties; the first two axes are penalty and fold.
+
+    A row meets each other class once, so `b` and `residual` have the shape of scikit-learn's
+    `dual_coef_`: entry [j, row] belongs to its duel with the j-th of the other classes. The rest
+    have an entry a duel.
+    """
+
+    b: np.ndarray
+    residual: np.ndarray
+    intercept: np.ndarray
+    gap: np.ndarray
+    norm: np.ndarray
+    steps: np.ndarray
+
+
+@subroutine
+def against(values: Pointer, n_rows: int, own: int, other: int) -> Pointer:
+    """Of one model's `b` or `residual`: what class `own` keeps for its duel with `other`."""
+    return offset(values, (other - (other > own)) * n_rows)

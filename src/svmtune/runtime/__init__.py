@@ -1,0 +1,1 @@
+"""What the engine runs on: the compiler, vector registers, threads and memory."""

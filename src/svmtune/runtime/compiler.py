@@ -1,0 +1,70 @@
+"""How svmtune calls Numba: no GIL, no allocation, cached on disk, and never silent for long."""
+
+import logging
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without Numba's runtime there is no reference counting, which would cost more than a pair step on
+# a small problem. In exchange, compiled code cannot allocate: callers pass in every buffer.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# For passing to compiled functions: Numba would compile them once more for a literal 0.
+ZERO = cast(int, np.intp(0))
+
+
+def _digest_of_compiled_sources() -> int:
+    package = Path(__file__).parent.parent
+    folders = ("runtime", "kernels", "solver", "model")
+    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+_DIGEST = _digest_of_compiled_sources()
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    # Numba notices edits to the function's own file only. The name keys the cache, so putting the
+    # digest there keeps a stale callee from surviving an update.
+    function.__qualname__ += f"_{_DIGEST:08x}"
+    return njit(cache=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It is cached as part of its callers."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that is merged into its one caller. Numba optimises all callees again at every
+    level of calls, so fewer levels compile sooner."""
+    return njit(inline="always", **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    """Explains the pause, once a process, when svmtune's code has to be compiled."""
+
+    def __init__(self) -> None:
+        self._announced = threading.Lock()
+
+    def on_start(self, started: event.Event) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("svmtune.") and self._announced.acquire(blocking=False):
+            logging.getLogger("svmtune").warning(
+                "svmtune is compiling its solver for this processor. Later runs use a cache."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

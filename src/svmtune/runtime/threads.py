@@ -1,0 +1,104 @@
+"""One pool of threads for a whole fit or search, shared by nested levels of work."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from numbers import Integral
+from typing import TypeVar
+
+import joblib
+import numba
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class StoppedError(Exception):
+    """Ends work that was under way when its pool was closed."""
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Every core for None or -1, all but one for -2, and so on."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    # A joblib worker sets NUMBA_NUM_THREADS to its share of the machine.
+    cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+    return max(cores + 1 + (n_jobs or -1), 1)
+
+
+class Threads:
+    """Runs work on a fixed number of threads. The thread that opened it only waits, for Ctrl-C."""
+
+    def __init__(self, executor: ThreadPoolExecutor, count: int) -> None:
+        self.count = count
+        self.stop = np.zeros(1, np.uint8)  # An array, so that compiled code can watch it.
+        self._executor = executor
+        self._owner = threading.get_ident()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Results in order. Calls may nest: a pool thread does what no idle thread has taken."""
+        items = list(items)
+        nested = threading.get_ident() != self._owner
+        if nested and (self.count == 1 or len(items) == 1):
+            return [self._checked(function, item) for item in items]
+        futures = [self._executor.submit(self._checked, function, item) for item in items]
+        try:
+            own = {
+                position: self._checked(function, items[position])
+                for position, future in enumerate(futures)
+                if nested and future.cancel()
+            }
+            return [own[k] if k in own else future.result() for k, future in enumerate(futures)]
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def as_completed(
+        self, function: Callable[[Item], Result], items: Iterable[Item], at_once: int
+    ) -> Iterator[tuple[int, Result]]:
+        """(position, result) as each item ends, with at most `at_once` of them under way."""
+        waiting = enumerate(items)
+        running: dict[Future[Result], int] = {}
+        while True:
+            for position, item in islice(waiting, at_once - len(running)):
+                running[self._executor.submit(function, item)] = position
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+    def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
+        if self.stop[0]:
+            raise StoppedError
+        return function(item)
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def open_threads(n_jobs: int | None) -> Iterator[Threads]:
+    """A pool that leaves no thread behind.
+
+    BLAS is held to one thread meanwhile. Products are cut into tiles of a fixed size instead, so
+    their rounding, and with it every result, is the same at any `n_jobs`.
+    """
+    count = thread_count(n_jobs)
+    with (
+        _native_pools().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(count, "svmtune") as executor,
+    ):
+        threads = Threads(executor, count)
+        try:
+            yield threads
+        finally:
+            threads.stop[0] = 1

@@ -1,0 +1,1 @@
+"""Search strategies. They see a space and scores, never an SVM."""

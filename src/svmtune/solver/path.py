@@ -1,0 +1,98 @@
+"""Carries a solution from one C to another, so that no solve starts far from its answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.runtime.compiler import ZERO, inlined, subroutine
+from svmtune.runtime.lanes import LANES, like, load, select, store, total
+from svmtune.solver.problem import Problem, Workspace
+from svmtune.solver.rounds import Limits, solve
+
+_MAX_GROWTH = 4.0
+# Above this share of support vectors at their bound, the solution grows along with C.
+_BOUNDED_SHARE = 0.15
+_WAYPOINT_TOL = 0.05
+
+
+class PathSettings(NamedTuple):
+    tol: float
+    easy_penalty: float  # A C that is cheap to solve from nothing.
+    max_norm: float  # Past this norm of b, the matrix's rounding errors swamp the margins.
+    limits: Limits
+
+
+@subroutine
+def _describe(problem: Problem, n: int, penalty: float) -> tuple[float, float, float]:
+    """Of a solution at `penalty`: its support vectors, those at the bound, and the norm of b."""
+    b = problem.b
+    supports, inside, squares = like(b, 0), like(b, 0), like(b, 0)
+    for k in range(0, n, LANES):
+        value, one = load(b, k), like(b, 1)
+        above_lo = select(value > penalty * load(problem.unit_lo, k), one, 0)
+        inside += select(value < penalty * load(problem.unit_hi, k), above_lo, 0)
+        supports += select(max(value, 0 - value) > 0, one, 0)
+        squares += value * value
+    return total(supports), total(supports - inside), np.sqrt(total(squares))
+
+
+@subroutine
+def _least_penalty(problem: Problem, n: int) -> float:
+    """The smallest C whose box holds b."""
+    least = 0.0
+    for k in range(n):
+        if problem.b[k] != 0:
+            unit = problem.unit_hi[k] if problem.b[k] > 0 else problem.unit_lo[k]
+            least = max(least, problem.b[k] / unit)
+    return least
+
+
+@subroutine
+def _resize(problem: Problem, n: int, old: float, new: float, scale: bool) -> None:
+    """Set the box for `new`. With `scale`, b grows or shrinks by `new / old`, bounds exactly."""
+    ratio = new / old
+    for k in range(0, n, LANES):
+        unit_lo, unit_hi = load(problem.unit_lo, k), load(problem.unit_hi, k)
+        lo, hi = new * unit_lo, new * unit_hi
+        store(problem.lo, k, lo)
+        store(problem.hi, k, hi)
+        if scale:
+            value, target = load(problem.b, k), load(problem.target, k)
+            scaled = select(value > old * unit_lo, min(max(value * ratio, lo), hi), lo)
+            store(problem.b, k, select(value < old * unit_hi, scaled, hi))
+            store(problem.residual, k, target - (target - load(problem.residual, k)) * ratio)
+
+
+@inlined
+def solve_at(
+    problem: Problem, n: int, workspace: Workspace, old: float, new: float, settings: PathSettings
+) -> tuple[int, float, float, float]:
+    """Turn the solution at C = `old` (0 for none) into that at `new`.
+
+    Returns the steps taken, the gap, the intercept and the norm of b. The gap is infinite if `new`
+    was not reached because the norm passed its limit.
+    """
+    steps = ZERO
+    if old == 0:
+        for k in range(0, n, LANES):
+            store(problem.b, k, 0)
+            store(problem.residual, k, load(problem.target, k))
+    supports, bounded, norm = _describe(problem, n, old)
+    while True:
+        goal, scale = new, bool(ZERO)
+        if old == 0:
+            while goal > settings.easy_penalty:
+                goal /= _MAX_GROWTH
+        elif new < old:
+            old = old if bounded > 0 else _least_penalty(problem, n)
+            scale = new < old
+        elif bounded > 0 and steps < settings.limits.max_steps:
+            goal = new if new <= 1.5 * _MAX_GROWTH * old else _MAX_GROWTH * old
+            scale = bounded > _BOUNDED_SHARE * supports
+        _resize(problem, n, old, goal, scale)
+        tol = settings.tol if goal == new else max(settings.tol, _WAYPOINT_TOL)
+        steps, gap, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
+        supports, bounded, norm = _describe(problem, n, goal)
+        if goal == new or not norm <= settings.max_norm:
+            return steps, gap if goal == new else np.inf, intercept, norm
+        old = goal

@@ -1,0 +1,102 @@
+"""The solver's state and scratch space. Compiled code cannot allocate, so it is all made here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.runtime.compiler import subroutine
+from svmtune.runtime.lanes import LANES, aligned_empty, like, load, padded, store
+from svmtune.runtime.pointers import Pointer
+
+MAX_NEWTON_VARIABLES = 1024
+_MAX_BLOCK_VALUES = 1 << 23
+
+
+class Problem(NamedTuple):
+    """One programme. With `n` a multiple of the vector length, row i of `gram` starts at i * n.
+
+    The arrays may be longer than `n`, which every function takes beside the problem.
+    """
+
+    gram: Pointer
+    diagonal: Pointer
+    target: Pointer
+    unit_lo: Pointer  # The box at C = 1.
+    unit_hi: Pointer
+    lo: Pointer
+    hi: Pointer
+    b: Pointer
+    residual: Pointer  # Float64 whatever the matrix is, so that errors do not pile up.
+
+
+class ActiveSet(NamedTuple):
+    """The variables that one round works on, packed together, in the precision of the matrix."""
+
+    rows: Pointer
+    b: Pointer
+    residual: Pointer
+    rise: Pointer  # 0 where b can rise and -inf where not: adding it masks the residual.
+    fall: Pointer  # 0 where b can fall and +inf where not.
+    diagonal: Pointer
+    block: Pointer  # Rows of the matrix, cut down to the active columns on first use.
+    offsets: Pointer  # Where each row starts in `block`, or -1.
+    capacity: int  # Of `block`.
+
+
+class NewtonSpace(NamedTuple):
+    factor: Pointer
+    constraints: Pointer
+    slope: Pointer
+    direction: Pointer
+    means: Pointer
+    reciprocals: Pointer  # Of the factor's diagonal.
+    moving: Pointer
+    rounding: float  # The relative error of the matrix's entries.
+
+
+class Workspace(NamedTuple):
+    active: ActiveSet
+    newton: NewtonSpace
+
+
+def new_problem(gram: np.ndarray, n: int) -> Problem:
+    """Room for problems of up to `n` variables on the flat array `gram`."""
+    return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((7, n), np.float64))
+
+
+def new_workspace(n: int, dtype: np.dtype) -> Workspace:
+    """Scratch space for up to `n` variables. Pages that are never touched cost nothing."""
+    residual, rise, fall, diagonal = aligned_empty((4, n), dtype)
+    block = aligned_empty((max(min(n * n, _MAX_BLOCK_VALUES), 4 * n),), dtype)
+    rows, b, offsets = np.empty(n, np.int32), np.empty(n), np.empty(n, np.int64)
+    free = padded(min(n, MAX_NEWTON_VARIABLES)) 
+    squares, vectors = aligned_empty((2, free * free), float), aligned_empty((5, free), float)
+    rounding = float(np.finfo(dtype).eps)
+    return Workspace(
+        ActiveSet(rows, b, residual, rise, fall, diagonal, block, offsets, len(block)),
+        NewtonSpace(*squares, *vectors, rounding),
+    )
+
+
+@subroutine
+def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int) -> None:
+    """Move `b[rows]` to `values` and bring the residual up to date. Spoils both arguments."""
+    gram, residual = problem.gram, problem.residual
+    moved = 0
+    for a in range(count):
+        row, value = rows[a], values[a]
+        change = value - problem.b[row]
+        problem.b[row] = value
+        rows[moved], values[moved] = row, change
+        moved += change != 0
+    while moved % 4:
+        rows[moved], values[moved] = rows[0], 0.0
+        moved += 1
+    # Four rows a pass: the residual is read and written once, and the rows stream in parallel.
+    for a in range(0, moved, 4):
+        r0, r1, r2, r3 = rows[a] * n, rows[a + 1] * n, rows[a + 2] * n, rows[a + 3] * n
+        w0, w1 = like(residual, values[a]), like(residual, values[a + 1])
+        w2, w3 = like(residual, values[a + 2]), like(residual, values[a + 3])
+        for k in range(0, n, LANES):
+            value = load(residual, k) - w0 * load(gram, r0 + k) - w1 * load(gram, r1 + k)
+            store(residual, k, value - w2 * load(gram, r2 + k) - w3 * load(gram, r3 + k))

@@ -1,0 +1,86 @@
+"""The space to search: the user's values, and ranges derived from the data for the rest."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from svmtune.evaluation.job import Trial, best_trial
+from svmtune.kernels.kernel import Kernel, checked_parameter, family
+from svmtune.kernels.points import Matrix, prepare_points
+from svmtune.search.space import Axis, Range, Space, position_of, value_at
+
+_SAMPLE_ROWS = 400
+_MAX_DEGREES = 100
+# A value this close to an end, as a share of its range, is on the edge.
+_EDGE = 1 / 8
+
+
+def checked_space(kernel: str, space: Mapping[str, Any] | None) -> Space:
+    if space is not None and not isinstance(space, Mapping):
+        raise ValueError(f"space must be a dict such as {{'C': Range(0.1, 100)}}; got {space!r}.")
+    names = ("C", *family(kernel).parameters)
+    for name in space or {}:
+        if name not in names:
+            raise ValueError(
+                f"The {kernel} kernel has no parameter {name!r} to search, only {', '.join(names)}."
+            )
+    return {name: _checked_axis(name, given) for name, given in (space or {}).items()}
+
+
+def _checked_axis(name: str, given: Any) -> Axis:
+    if isinstance(given, Range):
+        low, high = (checked_parameter(name, end) for end in (given.low, given.high))
+        if name != "degree":
+            return given
+        if high - low > _MAX_DEGREES:
+            raise ValueError(f"A Range of degrees may span at most {_MAX_DEGREES}; got {given}.")
+        return tuple(range(int(low), int(high) + 1))
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not (axis := tuple(dict.fromkeys(checked_parameter(name, value) for value in values))):
+        raise ValueError(f"space has no values for {name}.")
+    return axis
+
+
+def derived_space(kernel: str, X: Matrix) -> Space:
+    """Ranges that follow the data's units, from the distances among some evenly spaced rows."""
+    sample = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_ROWS).astype(int))
+    measures = prepare_points(family(kernel).measure, X, sample).block(slice(None), slice(None))
+    own = np.diagonal(measures)
+    if Kernel(kernel).is_exponential:
+        near, typical = _quantiles(measures[np.triu_indices(len(sample), 1)], [0.01, 0.5])
+        # From nearly linear, to where only a row's closest neighbours count.
+        return {"C": Range(2.0**-2, 2.0**10), "gamma": Range(2**-6 / typical, 2**2 / near)}
+    if Kernel(kernel).is_measure:
+        with np.errstate(all="ignore"):
+            (typical,) = _quantiles(own + own[:, None] - 2 * measures, [0.5])
+        return {"C": Range(2**-3 / typical, 2**13 / typical)}
+    (length,) = _quantiles(own, [0.5])
+    space: Space = {"C": Range(2.0**-2, 2.0**10), "gamma": Range(2**-5 / length, 2**2 / length)}
+    if kernel == "poly":
+        return space | {"degree": (2, 3, 4), "coef0": Range(0, 2, log=False)}
+    return space | {"coef0": Range(-2, 1, log=False)}
+
+
+def _quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
+    """Of the values that are clearly above zero; duplicate rows say nothing about scale."""
+    values = values[np.isfinite(values) & (values > 1e-290)]
+    if not len(values):
+        return [1.0] * len(shares)
+    return np.quantile(values[values >= 1e-12 * np.quantile(values, 0.75)], shares).tolist()
+
+
+def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Space:
+    """For each named range whose edge holds a winner that beats all the rest: the range past it."""
+    best, moved = best_trial(trials), {}
+    for name in names:
+        axis = space[name]
+        if not (isinstance(axis, Range) and axis.log):
+            continue
+        outward = 1 if position_of(axis, best.params[name]) > 0.5 else -1
+        contenders = [trial for trial in trials if trial.score == best.score]
+        from_centre = min(outward * (position_of(axis, t.params[name]) - 0.5) for t in contenders)
+        if from_centre >= 0.5 - _EDGE - 1e-9:
+            shift = outward * 0.625
+            moved[name] = Range(value_at(axis, shift), value_at(axis, 1 + shift))
+    return dict(moved)
