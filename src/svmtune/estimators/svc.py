@@ -15,7 +15,7 @@ from svmtune.estimators.validation import new_data, training_data, with_input_ta
 from svmtune.kernels.kernel import Kernel, checked_parameter, family
 from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.model.fitting import NOT_CONVERGED, fit_machine
-from svmtune.model.machine import duel_sums
+from svmtune.model.machine import Machine, duel_sums
 
 
 class SVC(ClassifierMixin, BaseEstimator):
@@ -52,6 +52,9 @@ fit_status_
     array(['yes'], dtype='<U3')
     """
 
+    _machine: Machine
+    classes_: np.ndarray
+
     def __init__(
         self,
         *,
@@ -78,8 +81,12 @@ fit_status_
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to rows X, or to a square kernel matrix if the kernel is "precomputed"."""
         X, y = training_data(self, X, y)
-        if not isinstance(self.max_iter, Integral) or not (self.max_iter == -1 or self.max_iter > 0):
-            raise ValueError(f"max_iter must be -1 or a whole number above 0; got {self.max_iter!r}.")
+        if not isinstance(self.max_iter, Integral) or not (
+            self.max_iter == -1 or self.max_iter > 0
+        ):
+            raise ValueError(
+                f"max_iter must be -1 or a whole number above 0; got {self.max_iter!r}."
+            )
         if self.decision_function_shape not in ("ovr", "ovo"):
             shape = self.decision_function_shape
             raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo'; got {shape!r}.")

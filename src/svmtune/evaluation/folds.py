@@ -15,8 +15,6 @@ def stratified_splits(y: np.ndarray, n_folds: int, seed: int) -> list[Split]:
     Importing scikit-learn takes longer than tuning a small file, so the command does without it.
     """
     layout = ClassLayout.of(y)
-    if n_folds > (largest := np.diff(layout.starts).max()):
-        raise ValueError(f"Cannot make {n_folds} folds: the largest class has {largest} rows.")
     random = np.random.RandomState(seed)
     dealt = np.arange(len(y)) % n_folds
     fold_of = np.empty(len(y), int)

@@ -1,14 +1,15 @@
 """LIBSVM text: a label, then index:value pairs, on each line."""
 
-import io
 import re
 import warnings
+from array import array
+from math import isfinite
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from svmtune.files.dataset import Dataset, LibsvmLayout
-from svmtune.files.values import ints_if_whole, is_finite, quoted
+from svmtune.files.values import as_number, ints_if_whole, is_finite, quoted
 
 DESCRIPTION = "LIBSVM text"
 DENSE_FROM = 0.1  # share of the cells that are stored
@@ -46,48 +47,46 @@ def read_test(lines: list[str], training: Dataset, layout: LibsvmLayout, source:
 
 
 def _parse(lines: list[str]) -> tuple[csr_matrix, np.ndarray]:
-    """Return the labels and a matrix whose column i is index i."""
-    from sklearn.datasets import load_svmlight_file  # slow to import
+    """Return a matrix whose column i is index i, and the labels.
 
-    try:
-        X, y = load_svmlight_file(io.BytesIO("".join(lines).encode()), zero_based=True)
-    except (ValueError, OverflowError) as error:
-        cause = str(error)
-    else:
-        if X.shape[1] <= MAX_INDEX + 1 and np.isfinite(X.data).all() and np.isfinite(y).all():
-            return csr_matrix((X.data, X.indices, X.indptr), X.shape), ints_if_whole(y)
-        cause = "a number is out of range"
-    # scikit-learn gives no line numbers, so a slower second pass finds the fault.
+    scikit-learn's reader gives no line numbers, and takes longer to import than a small search.
+    """
+    labels, indices, values, ends = array("d"), array("i"), array("d"), array("q", [0])
     for number, line in enumerate(lines, start=1):
-        if fault := _fault(line):
-            raise ValueError(f"line {number}: {fault}.")
-    raise ValueError(f"this is not valid LIBSVM text ({cause}).")
+        if not (fields := line.partition("#")[0].split()):
+            continue
+        try:
+            labels.append(_label(fields[0]))
+            previous = -1
+            for pair in fields[2:] if fields[1:] and fields[1].startswith("qid:") else fields[1:]:
+                previous, value = _feature(pair, previous)
+                indices.append(previous)
+                values.append(value)
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}.") from None
+        ends.append(len(values))
+    shape = len(labels), max(indices, default=0) + 1
+    return csr_matrix((values, indices, ends), shape), ints_if_whole(np.array(labels))
 
 
-def _fault(line: str) -> str | None:
-    # Split as bytes, like scikit-learn, for which a no-break space separates nothing.
-    fields = [field.decode() for field in line.partition("#")[0].encode().split()]
-    if not fields:
-        return None
-    label, *pairs = fields
-    if ":" in label:
-        return "the label is missing"
-    if "," in label and all(map(is_finite, label.split(","))):
-        return f"{quoted(label)} is several labels, and multilabel data is not supported"
-    if not (label.isascii() and is_finite(label)):
-        return f"the label {quoted(label)} is not a finite number"
-    if pairs and pairs[0].startswith("qid:"):
-        del pairs[0]
-    previous = -1.0
-    for pair in pairs:
-        index, colon, value = pair.partition(":")
-        if not (colon and pair.isascii() and index.removeprefix("+").isdigit()):
-            return f"{quoted(pair)} is not an index:value pair"
-        if float(index) > MAX_INDEX:
-            return f"the index in {quoted(pair)} is above the limit of {MAX_INDEX:,}"
-        if float(index) <= previous:
-            return f"indices must increase, but {quoted(pair)} follows index {previous:.0f}"
-        if not is_finite(value):
-            return f"the value in {quoted(pair)} is not a finite number"
-        previous = float(index)
-    return None
+def _label(text: str) -> float:
+    if ":" in text:
+        raise ValueError("the label is missing")
+    if "," in text and all(map(is_finite, text.split(","))):
+        raise ValueError(f"{quoted(text)} is several labels, and multilabel data is not supported")
+    if not is_finite(text):
+        raise ValueError(f"the label {quoted(text)} is not a finite number")
+    return float(text)
+
+
+def _feature(pair: str, previous: int) -> tuple[int, float]:
+    digits, colon, text = pair.partition(":")
+    if not (colon and digits.removeprefix("+").isdecimal()):
+        raise ValueError(f"{quoted(pair)} is not an index:value pair")
+    if len(digits) > 20 or (index := int(digits)) > MAX_INDEX:
+        raise ValueError(f"the index in {quoted(pair)} is above the limit of {MAX_INDEX:,}")
+    if index <= previous:
+        raise ValueError(f"indices must increase, but {quoted(pair)} follows index {previous}")
+    if (value := as_number(text)) is None or not isfinite(value):
+        raise ValueError(f"the value in {quoted(pair)} is not a finite number")
+    return index, value

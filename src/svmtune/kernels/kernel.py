@@ -1,4 +1,4 @@
-"""The built-in kernels. Each is a function of one pairwise measure, such as the squared distance."""
+"""The built-in kernels. Each is a function of one pairwise measure, such as a distance."""
 
 import math
 from dataclasses import dataclass
@@ -40,7 +40,9 @@ _FAMILIES = {
 def family(name: object) -> Family:
     if isinstance(name, str) and name in _FAMILIES:
         return _FAMILIES[name]
-    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), _FAMILIES, 1))
+    hint = "".join(
+        f" Did you mean {near!r}?" for near in get_close_matches(str(name), _FAMILIES, 1)
+    )
     raise ValueError(f"Unknown kernel {name!r}.{hint} The kernels are {', '.join(_FAMILIES)}.")
 
 

@@ -1,1 +1,1 @@
-"""Classification as duels between pairs of classes, shared by cross-validation and the final fit."""
+"""Classification as duels between pairs of classes, for cross-validation and the final fit."""

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from svmtune.model.solutions import Solutions, against
-from svmtune.runtime.compiler import compiled, subroutine
+from svmtune.runtime.compiler import ZERO, compiled, subroutine
 from svmtune.runtime.lanes import LANES, store
 from svmtune.runtime.pointers import Pointer, offset, pointers
 from svmtune.solver.path import PathSettings, solve_at
@@ -54,7 +52,13 @@ def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -
     """Set up a duel. With two classes its block is the whole matrix, and is not copied."""
     for k in range(0, n, LANES):
         store(problem.diagonal, k, 0)
-        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.b, problem.residual):
+        for values in (
+            problem.target,
+            problem.unit_lo,
+            problem.unit_hi,
+            problem.b,
+            problem.residual,
+        ):
             store(values, k, 0)
     for a in range(first.size + second.size):
         row = first.start + a if a < first.size else second.start + a - first.size
@@ -76,7 +80,12 @@ def _exchange(local: Pointer, stored: Pointer, n_rows: int, side: Side, saving: 
 
 @subroutine
 def _transfer(
-    batch: Batch, out: Solutions, model: int, sides: tuple[Side, Side], problem: Problem, saving: bool
+    batch: Batch,
+    out: Solutions,
+    model: int,
+    sides: tuple[Side, Side],
+    problem: Problem,
+    saving: bool,
 ) -> None:
     base = model * (batch.n_classes - 1) * batch.n_rows
     for side in sides:
@@ -100,7 +109,7 @@ def solve_duels(task: Task, begin: int, end: int) -> None:
     for unit in range(begin, end):
         pair, fold = unit // batch.n_folds, unit % batch.n_folds
         a, c = batch.pairs[2 * pair], batch.pairs[2 * pair + 1]
-        first = Side(a, c, starts[a], starts[a + 1] - starts[a], np.intp(0))
+        first = Side(a, c, starts[a], starts[a + 1] - starts[a], ZERO)
         second = Side(c, a, starts[c], starts[c + 1] - starts[c], first.size)
         n = (first.size + second.size + LANES - 1) // LANES * LANES
         if unit == begin or fold == 0:
@@ -113,10 +122,10 @@ def solve_duels(task: Task, begin: int, end: int) -> None:
         for slot in range(batch.n_penalties):
             old, model = batch.origins[slot], slot * batch.n_folds + fold
             if old > COLD:
-                _transfer(batch, out, model, (first, second), problem, np.bool_(False))
+                _transfer(batch, out, model, (first, second), problem, saving=bool(ZERO))
             elif old == CHAINED:
                 old = batch.penalties[slot - 1]
             report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
             at = model * n_pairs + pair
             out.steps[at], out.gap[at], out.intercept[at], out.norm[at] = report
-            _transfer(batch, out, model, (first, second), problem, np.bool_(True))
+            _transfer(batch, out, model, (first, second), problem, saving=not ZERO)

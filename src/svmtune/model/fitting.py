@@ -44,7 +44,12 @@ def fit_machine(
 
 class _Fit:
     def __init__(
-        self, source: GramSource, kernel: Kernel, penalty: float, solver: DuelSolver, threads: Threads
+        self,
+        source: GramSource,
+        kernel: Kernel,
+        penalty: float,
+        solver: DuelSolver,
+        threads: Threads,
     ) -> None:
         self._source, self._kernel, self._penalty = source, kernel, float(penalty)
         self._solver, self._threads = solver, threads
@@ -73,13 +78,19 @@ class _Fit:
 
     def _solve(self, gram: Gram, origin: float) -> bool:
         weights = np.ones((1, len(gram.values)))
-        self._solver.solve(gram, weights, np.array([self._penalty]), np.array([origin]), self.solution)
+        self._solver.solve(
+            gram, weights, np.array([self._penalty]), np.array([origin]), self.solution
+        )
         self.steps += self.solution.steps.ravel().astype(int)
         return bool((self.solution.gap < self._solver.tol).all())
 
     def _recompute_residual(self) -> None:
         """From the float64 kernel, a strip at a time."""
-        layout, b, residual = self._solver.layout, self.solution.b[0, 0], self.solution.residual[0, 0]
+        layout, b, residual = (
+            self._solver.layout,
+            self.solution.b[0, 0],
+            self.solution.residual[0, 0],
+        )
         support, row_classes = np.flatnonzero(b.any(axis=0)), layout.row_classes
         starts, b = np.searchsorted(support, layout.starts), b[:, support]
 
@@ -88,7 +99,9 @@ class _Fit:
             sums = duel_sums(self._kernel.apply(measures, measures), starts, b)
             own = row_classes[rows]
             others = _opponents(own, layout.n_classes)
-            own_sums = np.take_along_axis(sums.T, pair_number(own, others, layout.n_classes), axis=0)
+            own_sums = np.take_along_axis(
+                sums.T, pair_number(own, others, layout.n_classes), axis=0
+            )
             residual[:, rows] = np.sign(others - own) - own_sums
 
         self._threads.map(recompute, strips(0, len(row_classes), len(support)))

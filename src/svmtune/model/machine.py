@@ -23,7 +23,9 @@ def strips(start: int, end: int, width: int) -> list[slice]:
 
 def duel_sums(kernel_rows: np.ndarray, starts: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(rows, duels): each duel's margin without its intercept."""
-    pulls = np.array([b[:, start:end] @ kernel_rows[:, start:end].T for start, end in pairwise(starts)])
+    pulls = np.array(
+        [b[:, start:end] @ kernel_rows[:, start:end].T for start, end in pairwise(starts)]
+    )
     first, second = class_pairs(len(pulls)).T
     return (pulls[first, second - 1] + pulls[second, first]).T
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.model.classes import class_pairs
 from svmtune.model.solutions import Solutions, against
-from svmtune.runtime.compiler import compiled, subroutine
+from svmtune.runtime.compiler import ZERO, compiled, subroutine
 from svmtune.runtime.lanes import LANES, lane_numbers, like, load, select, total
 from svmtune.runtime.pointers import Pointer, offset, pointers
 
@@ -122,7 +122,7 @@ def _elect_all(
     _, n_folds, n_opponents, n_rows = solutions.b.shape
     stored, starts, out = pointers(solutions), pointers(class_starts), pointers(winners)
     for slot in range(len(slots)):
-        model, own = pointers(slots)[slot] * n_folds + fold, np.intp(0)
+        model, own = pointers(slots)[slot] * n_folds + fold, ZERO
         b = offset(stored.b, model * n_opponents * n_rows)
         residual = offset(stored.residual, model * n_opponents * n_rows)
         intercept = offset(stored.intercept, model * solutions.intercept.shape[2])
@@ -132,6 +132,13 @@ def _elect_all(
                 own += 1
             kernel_row = offset(pointers(gram), row * gram.shape[1])
             ballot = Ballot(
-                kernel_row, own, offset(residual, row), b, intercept, starts, n_opponents + 1, n_rows
+                kernel_row,
+                own,
+                offset(residual, row),
+                b,
+                intercept,
+                starts,
+                n_opponents + 1,
+                n_rows,
             )
             out[slot * len(rows) + k] = _elect(ballot)

@@ -205,7 +205,7 @@ def _on_bits(vector: Vector, change: Callable[[Any, Any], Any]) -> Any:
 
 @intrinsic
 def rough_reciprocal(_: Any, vector: Any) -> Any:
-    """1/x for positive x within 13%, from one integer subtraction; a division costs ten times more."""
+    """1/x for positive x, within 13%, from an integer subtraction instead of a slow division."""
     bits = vector.element.bitwidth
     twice_one = 2 * int(np.ones(1, f"float{bits}").view(f"int{bits}")[0])
     return _on_bits(vector, lambda ir_, x: ir_.sub(_constant(x.type.element, twice_one), x))

@@ -13,8 +13,8 @@ from svmtune.search.strategy import COMPLETED, Outcome
 class NestedSwarm(SwarmStrategy):
     """Nested particle swarms (Liao, Wang, Zhang, Li and Wang).
 
-    Each outer particle is a kernel matrix. A fresh inner swarm tries values of C on it, and the best
-    of their cross-validated scores is that particle's fitness.
+    Each outer particle is a kernel matrix. A fresh inner swarm tries values of C on it, and the
+    best of their cross-validated scores is that particle's fitness.
 
     Parameters
     ----------
@@ -53,9 +53,8 @@ class NestedSwarm(SwarmStrategy):
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """The published swarms and ranges, for 10 generations a level. The paper uses `cv=10`."""
-        sizes = {"outer_particles": 10, "inner_particles": 6}
-        generations = {"outer_generations": 10, "inner_generations": 10}
-        return cls(**(PAPER_SETTINGS | sizes | generations | changes))
+        swarm = cls(outer_particles=10, inner_particles=6, **PAPER_SETTINGS)
+        return swarm.set_params(outer_generations=10, inner_generations=10).set_params(**changes)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +63,9 @@ class NestedSwarm(SwarmStrategy):
 
     def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
         kernel_space, inner_space = split_by_level(space)
-        outer = Particles(kernel_space, self, self._outer_count(space), self.outer_generations, seed)
+        outer = Particles(
+            kernel_space, self, self._outer_count(space), self.outer_generations, seed
+        )
         trials: list[Trial] = []
         while kernels := outer.ask():
             jobs = [

@@ -116,7 +116,9 @@ class Particles:
         """Equations 2 to 4 of the paper. A particle that reaches a wall stops there."""
         settings, positions = self._settings, self.positions
         remaining = (self._generations - self.generation) / self._generations
-        inertia = remaining * (settings.first_inertia - settings.last_inertia) + settings.last_inertia
+        inertia = (
+            remaining * (settings.first_inertia - settings.last_inertia) + settings.last_inertia
+        )
         leader = self._own_best[self._own_best_scores.argmax()]
         own_pull, leader_pull = self._random.random((2, *positions.shape))
         velocities = (

@@ -29,7 +29,7 @@ class Swarm(SwarmStrategy):
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """The nested-swarm paper's baseline, for 10 generations. The paper uses `cv=10`."""
-        return cls(**(PAPER_SETTINGS | {"particles": 60, "generations": 10} | changes))
+        return cls(particles=60, generations=10, **PAPER_SETTINGS).set_params(**changes)
 
     def __post_init__(self) -> None:
         super().__post_init__()

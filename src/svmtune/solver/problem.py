@@ -44,6 +44,7 @@ class ActiveSet(NamedTuple):
 
 
 class NewtonSpace(NamedTuple):
+    rounding: float  # The relative error of the matrix's entries.
     factor: Pointer
     constraints: Pointer
     slope: Pointer
@@ -51,7 +52,6 @@ class NewtonSpace(NamedTuple):
     means: Pointer
     reciprocals: Pointer  # Of the factor's diagonal.
     moving: Pointer
-    rounding: float  # The relative error of the matrix's entries.
 
 
 class Workspace(NamedTuple):
@@ -69,12 +69,12 @@ def new_workspace(n: int, dtype: np.dtype) -> Workspace:
     residual, rise, fall, diagonal = aligned_empty((4, n), dtype)
     block = aligned_empty((max(min(n * n, _MAX_BLOCK_VALUES), 4 * n),), dtype)
     rows, b, offsets = np.empty(n, np.int32), np.empty(n), np.empty(n, np.int64)
-    free = padded(min(n, MAX_NEWTON_VARIABLES)) 
+    free = padded(min(n, MAX_NEWTON_VARIABLES))
     squares, vectors = aligned_empty((2, free * free), float), aligned_empty((5, free), float)
     rounding = float(np.finfo(dtype).eps)
     return Workspace(
         ActiveSet(rows, b, residual, rise, fall, diagonal, block, offsets, len(block)),
-        NewtonSpace(*squares, *vectors, rounding),
+        NewtonSpace(rounding, *squares, *vectors),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.evaluation.cross_validation import FoldFeatures, ThreadBackend
 from svmtune.evaluation.folds import Split
-from svmtune.evaluation.job import Backend, Params, Trial, best_trial
+from svmtune.evaluation.job import Backend, Trial, best_trial
 from svmtune.evaluation.scaling import Scaling, resolve_scale
 from svmtune.kernels.kernel import checked_parameter
 from svmtune.kernels.points import Matrix
@@ -52,12 +52,8 @@ class Progress:
     def __str__(self) -> str:
         if self.best is None or self.best.failure:
             return f"{self.n_candidates} candidates"
-        best = f"best {self.best.score:.2%} at {describe(self.best.params)}"
-        return f"{self.n_candidates} candidates, {best}"
-
-
-def describe(params: Params) -> str:
-    return ", ".join(f"{name}={value:.4g}" for name, value in sorted(params.items()))
+        at = ", ".join(f"{name}={value:.3g}" for name, value in sorted(self.best.params.items()))
+        return f"best {self.best.score:.2%} of {self.n_candidates} at {at}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from svmtune.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `svmtune` command: options, progress and printing."""

@@ -1,0 +1,48 @@
+"""Everything that goes to standard error: progress, warnings and errors."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+BAD_INPUT = 2
+
+
+def printable(text: object) -> str:
+    """Control characters spelled out, so that a file's text cannot steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """One line for each warning, and one line and exit status 2 for bad input."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
+        try:
+            yield
+        except (ValueError, MemoryError) as error:
+            _say("Error", str(error) or "Out of memory.")
+            raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yields a function of (text, done, total). Off a terminal, nothing is drawn."""
+    console = Console(stderr=True)
+    text = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), BarColumn(bar_width=16), TimeElapsedColumn(), text
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("measuring distances", total=None)
+        yield lambda words, done, total: bar.update(
+            task, description=words, completed=done, total=total
+        )
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
