@@ -1,3 +1,4 @@
 from svmtune.cli.app import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,15 @@
 """The commands and their options. Heavy imports wait until a command runs, to keep --help quick."""
 
 import gc
+import os
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from svmtune import __version__
+
+_INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -85,5 +88,9 @@ def tune(
 def main() -> None:
     try:
         app(prog_name="svmtune")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            os._exit(_INTERRUPTED)  # A normal exit would wait for a thread that is compiling.
+        raise
     finally:
         gc.freeze()  # Or the interpreter spends a third of a second collecting on its way out.

@@ -9,13 +9,10 @@ import numpy as np
 from svmtune.cli.summary import Result
 from svmtune.cli.terminal import progress_bar
 from svmtune.evaluation.folds import stratified_splits
-from svmtune.evaluation.scaling import Scaling
 from svmtune.files.dataset import Dataset
 from svmtune.files.reading import read_test, read_training
 from svmtune.files.values import listed
-from svmtune.kernels.kernel import Kernel
-from svmtune.kernels.points import Matrix
-from svmtune.model.fitting import NOT_CONVERGED, fit_machine
+from svmtune.model.fitting import NOT_CONVERGED
 from svmtune.tuning.tuner import tune
 
 
@@ -51,45 +48,33 @@ def run_tune(data: str, test_file: str | None, target: str | None, options: Tune
             listener=lambda progress: show(str(progress), progress.jobs_done, progress.most_jobs),
         )
         show(f"fitting all rows at the best, {tuning.best.score:.2%}", 1, 1)
-        scaling = Scaling.fit(tuning.scale, X) if tuning.scale else _unscaled
-        params = dict(sorted(tuning.best.params.items()))
-        kernel = Kernel(options.kernel, **{k: v for k, v in params.items() if k != "C"})
-        machine = fit_machine(
-            scaling(X), y, kernel, params["C"], options.tol, n_jobs=options.n_jobs
-        )
+        model = tuning.recipe.fit(X, y, tuning.best.params)
     seconds = time.perf_counter() - began
-    if not machine.converged:
+    if not model.machine.converged:
         warnings.warn(NOT_CONVERGED, stacklevel=1)
 
-    test_score = None
-    if test is not None:
-        test_score = float(np.mean(machine.predict(scaling(test.X), options.n_jobs) == test.y))
     return Result(
-        best_params=params,
+        best_params=dict(sorted(tuning.best.params.items())),
         cv_score=tuning.best.score,
         cv_std=float(tuning.best.fold_scores.std()),
-        test_score=test_score,
+        test_score=model.accuracy(test.X, test.y) if test else None,
         metric="accuracy",
         kernel=options.kernel,
-        scale=tuning.scale,
+        scale=tuning.recipe.scale,
         scaled_per_fold=tuning.scaled_per_fold,
         search=options.search,
         stop_reason=tuning.stop_reason,
         n_rows=X.shape[0],
         n_features=X.shape[1],
-        n_classes=len(machine.labels),
+        n_classes=len(model.machine.labels),
         n_folds=options.cv,
         n_candidates=len(tuning.trials),
-        n_support_vectors=len(machine.support),
+        n_support_vectors=len(model.machine.support),
         n_test_rows=len(test.y) if test else None,
         read_as=training.description,
         test_read_as=test.description if test else None,
         seconds=seconds,
     )
-
-
-def _unscaled(X: Matrix) -> Matrix:
-    return X
 
 
 def _check_classes(training: Dataset, source: str, n_folds: int) -> None:

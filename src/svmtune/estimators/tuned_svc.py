@@ -17,7 +17,6 @@ from sklearn.utils.metaestimators import available_if
 from svmtune.estimators.results import cv_results
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.validation import new_data, training_data, with_input_tags
-from svmtune.kernels.points import Matrix
 from svmtune.search.strategy import Strategy
 from svmtune.tuning.tuner import Progress, tune
 
@@ -120,16 +119,19 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         )
         self.classes_, self.n_splits_ = classes, len(splits)
         self.cv_results_ = cv_results(tuning.trials)
-        self.best_index_ = [trial is tuning.best for trial in tuning.trials].index(True)
+        self.best_index_ = tuning.trials.index(tuning.best)
         self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
         self.best_score_ = tuning.best.score
         self.stop_reason_ = tuning.stop_reason
-        self.scale_, self.scaled_per_fold_ = tuning.scale, tuning.scaled_per_fold
+        self.scale_, self.scaled_per_fold_ = tuning.recipe.scale, tuning.scaled_per_fold
+        self._is_sparse = sparse.issparse(rows)
+        for stale in ("best_estimator_", "refit_time_"):
+            vars(self).pop(stale, None)
         if self.refit:
             began = time.perf_counter()
             # Named columns stay with the pipeline, which then checks them as this estimator does.
             raw = X if hasattr(self, "feature_names_in_") else rows
-            self.best_estimator_ = self._pipeline(rows).fit(raw, y)
+            self.best_estimator_ = self._pipeline().fit(raw, y)
             self.refit_time_ = time.perf_counter() - began
         return self
 
@@ -153,22 +155,24 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
 
     def _raw(self, X: Any) -> Any:
         rows = new_data(self, X)
+        if sparse.issparse(rows) and not self._is_sparse:
+            return rows.toarray()  # A scaler that was fitted on dense rows shifts them.
         return X if hasattr(self, "feature_names_in_") else rows
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)
-        is_number = isinstance(self.random_state, int | np.integer)
-        return int(self.random_state if is_number else random.randint(2**31))  # type: ignore[arg-type]
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)  # As it is, so that --seed means the same.
+        return int(random.randint(2**31, dtype=np.int64))
 
     def _report(self, progress: Progress) -> None:
         if self.verbose:
             print(f"[TunedSVC] {progress}", file=sys.stderr)
 
-    def _pipeline(self, rows: Matrix) -> Pipeline:
-        is_sparse = sparse.issparse(rows)
+    def _pipeline(self) -> Pipeline:
         scaler = {
-            "standard": StandardScaler(with_mean=not is_sparse),
-            "minmax": MaxAbsScaler() if is_sparse else MinMaxScaler(),
+            "standard": StandardScaler(with_mean=not self._is_sparse),
+            "minmax": MaxAbsScaler() if self._is_sparse else MinMaxScaler(),
             None: "passthrough",
         }[self.scale_]
         svm = SVC(kernel=self.kernel, tol=self.tol, n_jobs=self.n_jobs, **self.best_params_)

@@ -50,7 +50,7 @@ class ThreadBackend:
         # A view is a run of folds that see the same features.
         own_views = [slice(fold, fold + 1) for fold in range(n_folds)]
         self._views = own_views if fold_features else [slice(0, n_folds)]
-        view_bytes = gram_bytes(n_rows) + 8 * X.size
+        view_bytes = gram_bytes(n_rows) + 8 * max(X.size, n_rows * min(X.shape))
         keeps = not fold_features or n_folds * view_bytes <= _PER_FOLD_BYTES
         kept = len(self._views) if keeps else 1
         shared_bytes = kept * view_bytes + threads.count * duel_bytes(layout)

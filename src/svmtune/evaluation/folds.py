@@ -31,13 +31,15 @@ class Folds:
         if not splits:
             raise ValueError("cv gave no folds.")
         position = np.argsort(layout.order)
-        self.training_rows = [np.asarray(train) for train, _ in splits]
-        self.held_out = [np.sort(position[test]) for _, test in splits]
-        self.weights = np.array(
-            [np.bincount(position[train], minlength=len(position)) for train, _ in splits], float
-        )
-        for fold, (weights, held_out) in enumerate(zip(self.weights, self.held_out, strict=True)):
-            if not weights.any() or len(held_out) == 0:
+        self.training_rows = [train for train, _ in splits]
+        self.held_out, self.weights = [], np.empty((len(splits), len(position)))
+        for fold, (train, test) in enumerate(splits):
+            try:
+                self.weights[fold] = np.bincount(position[train], minlength=len(position))
+                self.held_out.append(np.sort(position[test]))
+            except IndexError as error:
+                raise ValueError(f"Fold {fold} does not list rows of the data: {error}.") from None
+            if not self.weights[fold].any() or len(self.held_out[fold]) == 0:
                 raise ValueError(f"Fold {fold} has no rows to train on or none to score.")
 
     def __len__(self) -> int:

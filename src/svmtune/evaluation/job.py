@@ -27,7 +27,7 @@ class Job:
     inner: InnerSearch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One candidate's cross-validation. A failed one has NaN scores and says why."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from svmtune.kernels.gram import GramSource
 from svmtune.kernels.kernel import Kernel
 from svmtune.model.duel_loop import CHAINED, COLD
-from svmtune.model.duels import NOISE_LIMIT, DuelSolver, rounding_noise
+from svmtune.model.duels import NOISE_LIMIT, DuelSolver
 from svmtune.model.solutions import Solutions
 from svmtune.model.voting import held_out_winners
 from svmtune.runtime.threads import Threads
@@ -44,7 +44,7 @@ class PenaltyPath:
         for start in range(0, len(penalties), self._capacity):
             solutions = self._solve(penalties[start : start + self._capacity])
             scores.append(self._accuracies(solutions))
-            is_sound = rounding_noise(self._gram, solutions.norm) <= NOISE_LIMIT
+            is_sound = solutions.noise <= NOISE_LIMIT
             converged.append(((solutions.gap < self._solver.tol) & is_sound).all(axis=(1, 2)))
         return np.concatenate(scores), np.concatenate(converged)
 
@@ -65,8 +65,8 @@ class PenaltyPath:
     def _load_starts(self, penalties: np.ndarray, solutions: Solutions) -> np.ndarray:
         """Put each penalty's starting point in its place, and return where each came from."""
         origins = np.full(len(penalties), COLD)
-        if not self._kernel.is_convex:
-            return origins  # The answer depends on the start, so start as the final fit will.
+        if not self._gram.is_convex:
+            return origins  # The answer depends on the start, so start cold, as a fit does.
         for slot, penalty in enumerate(penalties):
             known = [*penalties[:slot][-1:], *self._solved]
             if not known:
@@ -85,7 +85,9 @@ class PenaltyPath:
 
         def accuracy(fold: int) -> np.ndarray:
             rows = self._held_out[fold]
-            winners = held_out_winners(self._gram.values, layout.starts, solutions, fold, rows)
+            winners = held_out_winners(
+                self._gram.values, layout.starts, self._weights, solutions, fold, rows
+            )
             return np.mean(winners == row_classes[rows], axis=1)
 
         # With two classes there is nothing to count, and nothing worth handing to other threads.

@@ -65,14 +65,15 @@ class Scaling:
             shift, divisor = X.mean(axis=0), X.std(axis=0)
         else:
             shift, divisor = low, high - low
-        if method == "standard":
-            # A constant feature's deviation is not always exactly zero.
-            divisor[divisor <= X.shape[0] * np.finfo(float).eps * np.abs(high)] = 0
-        return cls(shift, np.where(divisor > 0, divisor, 1.0))
+        # Where scikit-learn's scalers take a feature for constant, so that the refit agrees.
+        floor = np.finfo(float).eps * (X.shape[0] * np.abs(high) if method == "standard" else 10)
+        return cls(shift, np.where(divisor > floor, divisor, 1.0))
 
     def __call__(self, X: Matrix) -> Matrix:
         if sparse.issparse(X):
-            return X @ sparse.diags(1 / self.divisor, format="csr")
+            return sparse.csr_matrix(
+                (X.data / self.divisor[X.indices], X.indices, X.indptr), X.shape
+            )
         return (X - self.shift) / self.divisor
 
 

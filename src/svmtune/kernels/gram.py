@@ -16,6 +16,7 @@ _TILE = 384
 _VALUES_PER_TASK = 1 << 20
 # Magnitudes outside these would overflow or vanish in the solver's float32 arithmetic.
 _FLOAT32_FLOOR, _FLOAT32_CEILING = 1e-15, 1e15
+_FLOAT64_CEILING = 1e290
 
 
 class KernelOverflowError(ValueError):
@@ -28,6 +29,7 @@ class Gram:
 
     values: np.ndarray
     peak: float  # The largest magnitude in it.
+    is_convex: bool
 
     @property
     def is_float64(self) -> bool:
@@ -46,22 +48,23 @@ class GramSource:
         self._threads = threads
         self._measures, self._extremes = self._tiled(np.float32, points.block)
         stride = max(len(points) // 32, 1)
-        self._typical = float(np.median(self._measures[::stride, : len(points) : stride]))
+        sample = self._measures[::stride, : len(points) : stride]
+        self._typical = float(np.sort(sample, axis=None)[sample.size // 2])
 
     def gram(self, kernel: Kernel, *, last: bool = False) -> Gram:
         """In float32 if that can hold it. The `last` matrix overwrites the measures."""
         peak = self._peak(kernel)
-        magnitudes = peak, np.abs(self._extremes).max()
+        magnitudes = peak, kernel.gamma, np.abs(self._extremes).max()
         if not all(size == 0 or _FLOAT32_FLOOR < size < _FLOAT32_CEILING for size in magnitudes):
             return self.float64_gram(kernel)
         measures, less_one = self._measures, self._is_near_one(kernel)
         if kernel.is_measure:
-            return Gram(measures, peak)
+            return Gram(measures, peak, kernel.is_convex)
         values = measures if last else aligned_empty(measures.shape, np.float32)
         height = max(_VALUES_PER_TASK // measures.shape[1], 1)
         strips = [slice(top, top + height) for top in range(0, len(measures), height)]
         self._threads.map(lambda s: kernel.apply(measures[s], values[s], less_one=less_one), strips)
-        return Gram(values, peak)
+        return Gram(values, peak, kernel.is_convex)
 
     def float64_gram(self, kernel: Kernel) -> Gram:
         """Computed afresh from the points, for the problems that float32 cannot resolve."""
@@ -71,7 +74,7 @@ class GramSource:
             measures = self.points.block(rows, columns)
             return kernel.apply(measures, measures, less_one=less_one)
 
-        return Gram(self._tiled(np.float64, block)[0], self._peak(kernel))
+        return Gram(self._tiled(np.float64, block)[0], self._peak(kernel), kernel.is_convex)
 
     def _is_near_one(self, kernel: Kernel) -> bool:
         """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.
@@ -82,7 +85,7 @@ class GramSource:
 
     def _peak(self, kernel: Kernel) -> float:
         ends = kernel.apply(self._extremes, np.empty(2), less_one=self._is_near_one(kernel))
-        if not (np.isfinite(ends).all() and np.isfinite(self._extremes).all()):
+        if not (np.abs(ends).max() < _FLOAT64_CEILING and np.isfinite(self._extremes).all()):
             raise KernelOverflowError(
                 f"The {kernel.name} kernel overflows on this data. Scale the features, or lower "
                 "the kernel's parameters."

@@ -55,6 +55,8 @@ def checked_parameter(name: str, value: Any) -> float:
         if number < 0 or not number.is_integer():
             raise ValueError(f"degree must be a whole number, 0 or more; got {value!r}.")
         return int(number)
+    if name == "tol" and not 1e-12 <= number <= 1:
+        raise ValueError(f"tol must be from 1e-12 to 1; got {value!r}.")
     if name != "coef0" and number <= 0:
         raise ValueError(f"{name} must be above 0; got {value!r}.")
     return number

@@ -31,7 +31,13 @@ class FeaturePoints:
 
     def block(self, rows: Rows, columns: Rows) -> np.ndarray:
         """The measure between some of the points and some others."""
-        return pairwise(self.measure, self.vectors[rows], self.vectors[columns])
+        values = pairwise(self.measure, self.vectors[rows], self.vectors[columns])
+        if self.measure is Measure.SQUARED_DISTANCE:
+            # Far from the origin, cancellation leaves a point at some distance from itself.
+            index = np.arange(len(self))
+            _, at_row, at_column = np.intersect1d(index[rows], index[columns], return_indices=True)
+            values[at_row, at_column] = 0
+        return values
 
     def against(self, X: Matrix) -> np.ndarray:
         """The measure between new rows and every point."""
@@ -78,7 +84,8 @@ def prepare_points(measure: Measure, X: Matrix, order: np.ndarray) -> Points:
     if not sparse.issparse(X) or X.shape[1] <= max(len(order), 1024):
         vectors = _dense(vectors)
         if measure is not Measure.DOT:
-            origin = vectors.mean(axis=0)
+            # Not the mean, which one outlier would drag away from all the other rows.
+            origin = np.median(vectors[:: len(order) // 64 + 1], axis=0)
             vectors -= origin
     return FeaturePoints(measure, vectors, origin)
 

@@ -52,22 +52,26 @@ def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -
     """Set up a duel. With two classes its block is the whole matrix, and is not copied."""
     for k in range(0, n, LANES):
         store(problem.diagonal, k, 0)
-        for values in (
-            problem.target,
-            problem.unit_lo,
-            problem.unit_hi,
-            problem.b,
-            problem.residual,
-        ):
+        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.b):
             store(values, k, 0)
     for a in range(first.size + second.size):
         row = first.start + a if a < first.size else second.start + a - first.size
         source, out = offset(batch.gram, row * batch.stride), offset(problem.gram, a * n)
-        problem.target[a], problem.diagonal[a] = 1.0 if a < first.size else -1.0, source[row]
+        problem.diagonal[a] = source[row]
         if batch.n_classes > 2:
             store(out, n - LANES, 0)
             for side in (first, second):
                 _copy(offset(source, side.start), offset(out, side.at), side.size)
+
+
+@subroutine
+def _set_fold(weights: Pointer, first: Side, second: Side, problem: Problem) -> None:
+    for k in range(first.size):
+        problem.unit_hi[k] = weights[first.start + k]
+        problem.target[k] = 1.0 if problem.unit_hi[k] > 0 else 0.0
+    for k in range(second.at, second.at + second.size):
+        problem.unit_lo[k] = -weights[second.start + k - second.at]
+        problem.target[k] = -1.0 if problem.unit_lo[k] < 0 else 0.0
 
 
 @subroutine
@@ -114,18 +118,16 @@ def solve_duels(task: Task, begin: int, end: int) -> None:
         n = (first.size + second.size + LANES - 1) // LANES * LANES
         if unit == begin or fold == 0:
             _gather(batch, first, second, problem, n)
-        weights = offset(batch.weights, fold * batch.n_rows)
-        _copy(offset(weights, first.start), problem.unit_hi, first.size)
-        for k in range(second.size):
-            problem.unit_lo[second.at + k] = -weights[second.start + k]
+        _set_fold(offset(batch.weights, fold * batch.n_rows), first, second, problem)
 
         for slot in range(batch.n_penalties):
             old, model = batch.origins[slot], slot * batch.n_folds + fold
             if old > COLD:
+                store(problem.residual, n - LANES, 0)  # Or the padding keeps another fold's.
                 _transfer(batch, out, model, (first, second), problem, saving=bool(ZERO))
             elif old == CHAINED:
                 old = batch.penalties[slot - 1]
             report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
             at = model * n_pairs + pair
-            out.steps[at], out.gap[at], out.intercept[at], out.norm[at] = report
+            out.steps[at], out.gap[at], out.intercept[at], out.noise[at] = report
             _transfer(batch, out, model, (first, second), problem, saving=not ZERO)

@@ -22,11 +22,6 @@ _TASKS_PER_THREAD = 3
 _EASY_STIFFNESS = 8
 
 
-def rounding_noise(gram: Gram, norm: np.ndarray | float) -> np.ndarray | float:
-    """About the most that the matrix's rounding errors add to a margin, given the norm of b."""
-    return float(np.finfo(gram.values.dtype).epsneg) * gram.peak * norm
-
-
 def duel_bytes(layout: ClassLayout) -> int:
     """The size of the float32 block that each thread gathers, or 0 where there is one duel."""
     return 0 if layout.n_classes == 2 else 4 * _largest_duel(layout) ** 2
@@ -80,19 +75,19 @@ class DuelSolver:
     def needs_float64(self, gram: Gram, solutions: Solutions) -> bool:
         """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
         allowed = np.where(solutions.gap < self.tol, NOISE_LIMIT, min(self.tol, NOISE_LIMIT))
-        return not (gram.is_float64 or np.all(rounding_noise(gram, solutions.norm) <= allowed))
+        return not (gram.is_float64 or np.all(solutions.noise <= allowed))
 
     def _settings(self, gram: Gram) -> PathSettings:
         stride = max(len(gram.values) // 32, 1)
         sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
         curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
-        easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 else np.inf
-        max_norm = np.inf
-        if gram.peak > 0 and not gram.is_float64:
-            max_norm = NOISE_LIMIT / float(rounding_noise(gram, 1.0))
+        # Without convexity, a path through smaller penalties only leads to some other optimum.
+        easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
+        entry_error = float(np.finfo(gram.values.dtype).epsneg) * gram.peak
+        max_noise = np.inf if gram.is_float64 else NOISE_LIMIT
         flat = 1e-12 * curvature if curvature > 0 else 1e-12
         limits = Limits(self._max_steps, float(flat), self._threads.stop)
-        return PathSettings(float(self.tol), float(easy_penalty), max_norm, limits)
+        return PathSettings(float(self.tol), float(easy_penalty), entry_error, max_noise, limits)
 
     def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
         """This thread's buffers, kept between calls so that their pages stay mapped."""

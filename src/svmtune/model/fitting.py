@@ -7,7 +7,7 @@ from svmtune.kernels.kernel import Kernel, family
 from svmtune.kernels.points import Matrix, Points, prepare_points
 from svmtune.model.classes import ClassLayout, class_pairs, pair_number
 from svmtune.model.duel_loop import COLD
-from svmtune.model.duels import DuelSolver, rounding_noise
+from svmtune.model.duels import DuelSolver
 from svmtune.model.machine import Machine, duel_sums, strips
 from svmtune.model.solutions import Solutions
 from svmtune.runtime.threads import Threads, open_threads
@@ -63,7 +63,7 @@ class _Fit:
         if self._solver.needs_float64(gram, self.solution):
             gram, self.steps[:] = self._source.float64_gram(self._kernel), 0
             converged = self._solve(gram, COLD)
-        elif converged and not gram.is_float64 and self._noise(gram) > allowed_noise:
+        elif converged and not gram.is_float64 and self.solution.noise.max() > allowed_noise:
             for _ in range(_MAX_REFINEMENTS):
                 self._recompute_residual()
                 if self._solve(gram, self._penalty) and not self.solution.steps.any():
@@ -71,10 +71,7 @@ class _Fit:
             self._recompute_residual()
             gram = self._source.float64_gram(self._kernel)
             converged = self._solve(gram, self._penalty)
-        return converged and self._noise(gram) <= tol
-
-    def _noise(self, gram: Gram) -> float:
-        return float(rounding_noise(gram, self.solution.norm.max()))
+        return converged and bool(self.solution.noise.max() <= tol)
 
     def _solve(self, gram: Gram, origin: float) -> bool:
         weights = np.ones((1, len(gram.values)))

@@ -10,7 +10,7 @@ from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Matrix, Points
 from svmtune.model.classes import class_pairs
 from svmtune.model.voting import class_scores
-from svmtune.runtime.threads import open_threads
+from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
 
 _VALUES_PER_STRIP = 1 << 19
 
@@ -70,6 +70,7 @@ class Machine:
 
         first, *others = parts = strips(0, X.shape[0], max(len(self.support), len(self.intercept)))
         if not others:
-            return decide(first)
+            with ONE_BLAS_THREAD:
+                return decide(first)
         with open_threads(n_jobs) as threads:
             return np.concatenate(threads.map(decide, parts))

@@ -13,14 +13,15 @@ class Solutions(NamedTuple):
 
     A row meets each other class once, so `b` and `residual` have the shape of scikit-learn's
     `dual_coef_`: entry [j, row] belongs to its duel with the j-th of the other classes. The rest
-    have an entry a duel.
+    have an entry a duel. A row that is not trained on has a target of 0, so that not even the
+    rounding of its margin knows its class.
     """
 
     b: np.ndarray
     residual: np.ndarray
     intercept: np.ndarray
     gap: np.ndarray
-    norm: np.ndarray
+    noise: np.ndarray
     steps: np.ndarray
 
 

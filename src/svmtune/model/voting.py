@@ -10,11 +10,15 @@ from svmtune.runtime.compiler import ZERO, compiled, subroutine
 from svmtune.runtime.lanes import LANES, lane_numbers, like, load, select, total
 from svmtune.runtime.pointers import Pointer, offset, pointers
 
+# A margin this small is rounding error, which must not decide a duel.
+_TIE = 1e-12
+
 
 def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
     """Duels won, plus under a third of a vote for the margins: scikit-learn's "ovr" scores."""
     votes, sums = np.zeros((2, n_classes, len(margins)))
     for (first, second), margin in zip(class_pairs(n_classes), margins.T, strict=True):
+        margin = np.where(np.abs(margin) > _TIE, margin, 0)
         vote = (np.sign(margin) + 1) / 2
         votes[first] += vote
         votes[second] += 1 - vote
@@ -26,16 +30,17 @@ def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
 def held_out_winners(
     gram: np.ndarray,
     starts: np.ndarray,
+    weights: np.ndarray,
     solutions: Solutions,
     fold: int,
     rows: np.ndarray,
 ) -> np.ndarray:
     """The class that one fold's models give each of the ascending `rows`, as (penalties, rows)."""
     # Once no coefficient is at its bound, every larger C has the same solution.
-    norms, steps = solutions.norm[:, fold], solutions.steps[:, fold]
-    is_new = np.concatenate([[True], ((norms[1:] != norms[:-1]) | (steps[1:] > 0)).any(axis=1)])
+    noise, steps = solutions.noise[:, fold], solutions.steps[:, fold]
+    is_new = np.concatenate([[True], ((noise[1:] != noise[:-1]) | (steps[1:] > 0)).any(axis=1)])
     winners = np.empty((is_new.sum(), len(rows)), np.intp)
-    _elect_all(gram, starts, solutions, np.flatnonzero(is_new), fold, rows, winners)
+    _elect_all(gram, starts, weights[fold], solutions, np.flatnonzero(is_new), fold, rows, winners)
     return winners[np.cumsum(is_new) - 1]
 
 
@@ -44,6 +49,7 @@ class Ballot(NamedTuple):
 
     kernel_row: Pointer
     own: int  # The row's class.
+    target: float  # 1 if the model was trained on the row, else 0.
     residual: Pointer  # The model's, moved on to this row.
     b: Pointer
     intercept: Pointer
@@ -76,11 +82,12 @@ def _margin(ballot: Ballot, favoured: int, other: int) -> float:
     margin = ballot.intercept[a * (2 * ballot.n_classes - a - 3) // 2 + c - 1]
     # The solver has already worked out a row's margins in the duels of its own class.
     if a == ballot.own:
-        margin += 1 - against(ballot.residual, ballot.n_rows, a, c)[0]
+        margin += ballot.target - against(ballot.residual, ballot.n_rows, a, c)[0]
     elif c == ballot.own:
-        margin += -1 - against(ballot.residual, ballot.n_rows, c, a)[0]
+        margin += -ballot.target - against(ballot.residual, ballot.n_rows, c, a)[0]
     else:
         margin += _pull(ballot, a, c) + _pull(ballot, c, a)
+    margin = margin if abs(margin) > _TIE else 0.0
     return margin if favoured < other else -margin
 
 
@@ -113,6 +120,7 @@ def _elect(ballot: Ballot) -> int:
 def _elect_all(
     gram: np.ndarray,
     class_starts: np.ndarray,
+    weights: np.ndarray,
     solutions: Solutions,
     slots: np.ndarray,
     fold: int,
@@ -134,6 +142,7 @@ def _elect_all(
             ballot = Ballot(
                 kernel_row,
                 own,
+                1.0 if pointers(weights)[row] > 0 else 0.0,
                 offset(residual, row),
                 b,
                 intercept,

@@ -1,7 +1,6 @@
 """How svmtune calls Numba: no GIL, no allocation, cached on disk, and never silent for long."""
 
 import logging
-import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -54,17 +53,25 @@ class _Announcer(event.Listener):
     """Explains the pause, once a process, when svmtune's code has to be compiled."""
 
     def __init__(self) -> None:
-        self._announced = threading.Lock()
+        self._has_announced = False
+        self.depth = 0  # Events come under Numba's own lock, one thread at a time.
 
     def on_start(self, started: event.Event) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("svmtune.") and self._announced.acquire(blocking=False):
+        self.depth += 1
+        if module.startswith("svmtune.") and not self._has_announced:
+            self._has_announced = True
             logging.getLogger("svmtune").warning(
                 "svmtune is compiling its solver for this processor. Later runs use a cache."
             )
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        self.depth -= 1
 
 
-event.register("numba:compile", _Announcer())
+_ANNOUNCER = _Announcer()
+event.register("numba:compile", _ANNOUNCER)
+
+
+def is_compiling() -> bool:
+    return _ANNOUNCER.depth > 0

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import TypeVar
@@ -13,6 +13,8 @@ import joblib
 import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from svmtune.runtime.compiler import is_compiling
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -80,25 +82,46 @@ class Threads:
         return function(item)
 
 
-@cache
-def _native_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """Holds BLAS to one thread for as long as any pool in the process is open."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @contextmanager
 def open_threads(n_jobs: int | None) -> Iterator[Threads]:
-    """A pool that leaves no thread behind.
+    """A pool that stops its work on the way out.
 
     BLAS is held to one thread meanwhile. Products are cut into tiles of a fixed size instead, so
     their rounding, and with it every result, is the same at any `n_jobs`.
     """
     count = thread_count(n_jobs)
-    with (
-        _native_pools().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(count, "svmtune") as executor,
-    ):
-        threads = Threads(executor, count)
+    executor = ThreadPoolExecutor(count, "svmtune")
+    threads = Threads(executor, count)
+    with ONE_BLAS_THREAD:
         try:
             yield threads
         finally:
             threads.stop[0] = 1
+            # The compiler cannot be stopped, and Ctrl-C should not have to wait for it.
+            executor.shutdown(wait=not is_compiling())

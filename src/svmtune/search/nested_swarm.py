@@ -20,12 +20,12 @@ class NestedSwarm(SwarmStrategy):
     ----------
     outer_particles : int, optional
         By default 2, plus 4 for each kernel parameter that is searched.
-    inner_particles : int, default=4
+    inner_particles : int, default=3
     outer_generations, inner_generations : int, default=4 and 3
         The most that each swarm runs.
     first_inertia, last_inertia : float, default=0.4 and 0.2
         The share of its velocity that a particle keeps, falling linearly over the generations.
-    cognitive, social : float, default=0.5 and 2.0
+    cognitive, social : float, default=0.5 and 1.5
         The pull towards a particle's own best position, and towards the swarm's.
     max_velocity : float, default=1.0
         As a share of each range.
@@ -46,7 +46,7 @@ class NestedSwarm(SwarmStrategy):
     """
 
     outer_particles: int | None = None
-    inner_particles: int = 4
+    inner_particles: int = 3
     outer_generations: int = 4
     inner_generations: int = 3
 

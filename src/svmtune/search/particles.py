@@ -33,7 +33,7 @@ class SwarmStrategy(Strategy):
     first_inertia: float = 0.4
     last_inertia: float = 0.2
     cognitive: float = 0.5
-    social: float = 2.0
+    social: float = 1.5
     max_velocity: float = 1.0
     start: str = "spread"
     patience: int | None = 1

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -28,8 +28,7 @@ class Strategy(ABC):
         """Change some settings."""
         if unknown := sorted(params.keys() - self.get_params().keys()):
             raise ValueError(f"{type(self).__name__} has no setting {unknown[0]!r}.")
-        vars(self).update(params)
-        self.__post_init__()
+        vars(self).update(vars(replace(self, **params)))  # The copy checks them first.
         return self
 
     @abstractmethod

@@ -18,13 +18,17 @@ _WAYPOINT_TOL = 0.05
 class PathSettings(NamedTuple):
     tol: float
     easy_penalty: float  # A C that is cheap to solve from nothing.
-    max_norm: float  # Past this norm of b, the matrix's rounding errors swamp the margins.
+    entry_error: float  # The largest rounding error in an entry of the matrix.
+    max_noise: float
     limits: Limits
 
 
 @subroutine
-def _describe(problem: Problem, n: int, penalty: float) -> tuple[float, float, float]:
-    """Of a solution at `penalty`: its support vectors, those at the bound, and the norm of b."""
+def _describe(problem: Problem, n: int, penalty: float, error: float) -> tuple[float, float, float]:
+    """Of a solution at `penalty`: its support vectors, those at the bound, and its noise.
+
+    The noise is about the most that the matrix's rounding errors add to a margin.
+    """
     b = problem.b
     supports, inside, squares = like(b, 0), like(b, 0), like(b, 0)
     for k in range(0, n, LANES):
@@ -32,7 +36,7 @@ def _describe(problem: Problem, n: int, penalty: float) -> tuple[float, float, f
         above_lo = select(value > penalty * load(problem.unit_lo, k), one, 0)
         inside += select(value < penalty * load(problem.unit_hi, k), above_lo, 0)
         supports += select(max(value, 0 - value) > 0, one, 0)
-        squares += value * value
+        squares += (value * error) * (value * error)
     return total(supports), total(supports - inside), np.sqrt(total(squares))
 
 
@@ -69,15 +73,15 @@ def solve_at(
 ) -> tuple[int, float, float, float]:
     """Turn the solution at C = `old` (0 for none) into that at `new`.
 
-    Returns the steps taken, the gap, the intercept and the norm of b. The gap is infinite if `new`
-    was not reached because the norm passed its limit.
+    Returns the steps taken, the gap, the intercept and the noise. The gap is infinite if `new`
+    was not reached because the noise passed its limit.
     """
     steps = ZERO
     if old == 0:
         for k in range(0, n, LANES):
             store(problem.b, k, 0)
             store(problem.residual, k, load(problem.target, k))
-    supports, bounded, norm = _describe(problem, n, old)
+    supports, bounded, noise = _describe(problem, n, old, settings.entry_error)
     while True:
         goal, scale = new, bool(ZERO)
         if old == 0:
@@ -92,7 +96,7 @@ def solve_at(
         _resize(problem, n, old, goal, scale)
         tol = settings.tol if goal == new else max(settings.tol, _WAYPOINT_TOL)
         steps, gap, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
-        supports, bounded, norm = _describe(problem, n, goal)
-        if goal == new or not norm <= settings.max_norm:
-            return steps, gap if goal == new else np.inf, intercept, norm
+        supports, bounded, noise = _describe(problem, n, goal, settings.entry_error)
+        if goal == new or not noise <= settings.max_noise:
+            return steps, gap if goal == new else np.inf, intercept, noise
         old = goal

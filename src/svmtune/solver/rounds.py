@@ -39,9 +39,8 @@ def _survey(problem: Problem, n: int) -> tuple[float, float, int, float]:
         can_rise, can_fall = value < load(problem.hi, k), value > load(problem.lo, k)
         tops = max(select(can_rise, residual, -np.inf), tops)
         depths = max(select(can_fall, 0 - residual, -np.inf), depths)
-        is_free = select(can_rise, select(can_fall, like(b, 1), 0), 0)
-        counts += is_free
-        sums += is_free * residual
+        counts += select(can_rise, select(can_fall, like(b, 1), 0), 0)
+        sums += select(can_rise, select(can_fall, residual, 0), 0)
     top, bottom, free = largest(tops), -largest(depths), total(counts)
     if free > 0:
         intercept = total(sums) / free

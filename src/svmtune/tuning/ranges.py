@@ -14,6 +14,10 @@ _SAMPLE_ROWS = 400
 _MAX_DEGREES = 100
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
+# The lead, in standard errors of its score, that a winner there needs over all the rest.
+_CLEAR_LEAD = 0.25
+# How far a range then moves, as a share of its length.
+_SHIFT = 5 / 8
 
 
 def checked_space(kernel: str, space: Mapping[str, Any] | None) -> Space:
@@ -71,16 +75,18 @@ def _quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
 
 
 def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Space:
-    """For each named range whose edge holds a winner that beats all the rest: the range past it."""
-    best, moved = best_trial(trials), {}
+    """For each named range whose edge holds a clear winner: the range that reaches past it."""
+    best = best_trial(trials)
+    moved: Space = {}
+    noise = _CLEAR_LEAD * best.fold_scores.std() / np.sqrt(len(best.fold_scores))
+    contenders = [trial for trial in trials if trial.score >= best.score - noise]
     for name in names:
         axis = space[name]
         if not (isinstance(axis, Range) and axis.log):
             continue
         outward = 1 if position_of(axis, best.params[name]) > 0.5 else -1
-        contenders = [trial for trial in trials if trial.score == best.score]
         from_centre = min(outward * (position_of(axis, t.params[name]) - 0.5) for t in contenders)
         if from_centre >= 0.5 - _EDGE - 1e-9:
-            shift = outward * 0.625
+            shift = outward * _SHIFT
             moved[name] = Range(value_at(axis, shift), value_at(axis, 1 + shift))
-    return dict(moved)
+    return moved

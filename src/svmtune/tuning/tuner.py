@@ -21,7 +21,9 @@ from svmtune.search.random_search import RandomSearch
 from svmtune.search.space import Space
 from svmtune.search.strategy import Outcome, Strategy
 from svmtune.search.swarm import Swarm
+from svmtune.tuning.finalists import rescore_leaders
 from svmtune.tuning.ranges import beyond_edges, checked_space, derived_space
+from svmtune.tuning.recipe import Recipe
 
 PER_FOLD_SCALING_ROWS = 2000
 _MAX_WIDENINGS = 3
@@ -61,7 +63,7 @@ class Tuning:
     trials: list[Trial]
     best: Trial
     stop_reason: str
-    scale: str | None
+    recipe: Recipe
     scaled_per_fold: bool
 
 
@@ -95,13 +97,15 @@ def tune(
         whole = {name: settled.get(name, axis) for name, axis in derived.items()}
         movable = [name for name in derived if name not in settled]
         trials, stop_reason = _search_widening(strategy, whole, movable, backend, seed, progress)
+    recipe = Recipe(kernel, scale, tol, n_jobs)
+    trials = rescore_leaders(trials, recipe, X, y, splits)
     best = best_trial(trials)
     if best.failure:
         raise ValueError(f"No candidate could be scored. {best.failure}")
     if failures := [trial.failure for trial in trials if trial.failure]:
         message = f"{len(failures)} of {len(trials)} candidates failed. {failures[0]}"
         warnings.warn(message, stacklevel=3)
-    return Tuning(trials, best, stop_reason, scale, per_fold is not None)
+    return Tuning(trials, best, stop_reason, recipe, per_fold is not None)
 
 
 def _strategy(search: str | Strategy) -> Strategy:

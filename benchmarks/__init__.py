@@ -1,0 +1,1 @@
+"""Races svmtune against scikit-learn. Run `python -m benchmarks --help`."""
