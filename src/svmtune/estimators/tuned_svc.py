@@ -126,7 +126,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         self.scale_, self.scaled_per_fold_ = tuning.recipe.scale, tuning.scaled_per_fold
         self._is_sparse = sparse.issparse(rows)
         for stale in ("best_estimator_", "refit_time_"):
-            vars(self).pop(stale, None)
+            if hasattr(self, stale):
+                delattr(self, stale)
         if self.refit:
             began = time.perf_counter()
             # Named columns stay with the pipeline, which then checks them as this estimator does.

@@ -85,8 +85,11 @@ def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Spa
         if not (isinstance(axis, Range) and axis.log):
             continue
         outward = 1 if position_of(axis, best.params[name]) > 0.5 else -1
-        from_centre = min(outward * (position_of(axis, t.params[name]) - 0.5) for t in contenders)
-        if from_centre >= 0.5 - _EDGE - 1e-9:
+        innermost = min(outward * position_of(axis, t.params[name]) for t in contenders)
+        outermost = max(outward * position_of(axis, t.params[name]) for t in trials)
+        wall = max(outward, 0)
+        # With worse scores well beyond it, the winner is on a peak, however near the wall.
+        if wall - innermost <= _EDGE + 1e-9 and outermost - innermost < _EDGE / 2:
             shift = outward * _SHIFT
             moved[name] = Range(value_at(axis, shift), value_at(axis, 1 + shift))
     return moved
