@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, random_array
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from svmtune.files.reading import read_test, read_training
 
@@ -333,3 +334,16 @@ def test_round_trip(write, table, separator, header):
         training = read_training(source)
         assert_holds(training, X, y)
         assert_holds(read_test(source, training), X, y)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+@pytest.mark.parametrize("density", [0.05, 0.6])
+def test_libsvm_text_reads_as_in_scikit_learn(tmp_path, density, zero_based):
+    path = str(tmp_path / "data")
+    written = random_array((80, 30), density=density, random_state=0).toarray() * 1e3
+    labels, queries = np.arange(80) % 3 - 1, np.arange(80)
+    dump_svmlight_file(written, labels, path, zero_based=zero_based, comment="x", query_id=queries)
+    X, y = load_svmlight_file(path)
+    data = read_training(path)
+    np.testing.assert_array_equal(csr_matrix(data.X).toarray(), X.toarray())
+    np.testing.assert_array_equal(data.y, y)
