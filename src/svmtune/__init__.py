@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmtune.estimators.kernel_matrix import kernel_matrix
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.search.grid import Grid
@@ -13,12 +14,22 @@ if TYPE_CHECKING:
     from svmtune.search.swarm import Swarm
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "Grid", "NestedSwarm", "RandomSearch", "Range", "Swarm", "TunedSVC"]
+__all__ = [
+    "SVC",
+    "Grid",
+    "NestedSwarm",
+    "RandomSearch",
+    "Range",
+    "Swarm",
+    "TunedSVC",
+    "kernel_matrix",
+]
 
 # Imported on first use, so that the command starts without scikit-learn and Numba.
 _HOMES = {
     "SVC": "estimators.svc",
     "TunedSVC": "estimators.tuned_svc",
+    "kernel_matrix": "estimators.kernel_matrix",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",

@@ -13,7 +13,6 @@ _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-KernelName = StrEnum("KernelName", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
 SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random"])
 ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
 
@@ -52,7 +51,14 @@ def tune(
             metavar="COLUMN", help="A CSV's label column, by name or position; by default the last."
         ),
     ] = None,
-    kernel: Annotated[KernelName, typer.Option(help="The kernel to tune.")] = KernelName.rbf,
+    kernel: Annotated[
+        str,
+        typer.Option(
+            metavar="TEXT",
+            help="rbf, linear, poly, sigmoid, laplacian, or a formula such as "
+            "'exp(-gamma*norm1(x-y))'.",
+        ),
+    ] = "rbf",
     search: Annotated[
         SearchName, typer.Option(help="Nested swarms, one flat swarm, a grid or random draws.")
     ] = SearchName.npso,
@@ -80,7 +86,7 @@ def tune(
         gc.freeze()
         gc.enable()
         scaling = None if scale is ScaleName.none else scale.value
-        options = TuneOptions(kernel.value, search.value, scaling, cv, tol, seed, n_jobs)
+        options = TuneOptions(kernel, search.value, scaling, cv, tol, seed, n_jobs)
         result = run_tune(data, test, target, options)
     print(summary.as_json(result) if json else summary.as_text(result))
 

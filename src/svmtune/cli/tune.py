@@ -12,6 +12,8 @@ from svmtune.evaluation.folds import stratified_splits
 from svmtune.files.dataset import Dataset
 from svmtune.files.reading import read_test, read_training
 from svmtune.files.values import listed
+from svmtune.kernels.catalogue import family
+from svmtune.kernels.kernel import Measure
 from svmtune.model.fitting import NOT_CONVERGED
 from svmtune.tuning.tuner import tune
 
@@ -27,6 +29,8 @@ class TuneOptions(NamedTuple):
 
 
 def run_tune(data: str, test_file: str | None, target: str | None, options: TuneOptions) -> Result:
+    if family(options.kernel).measure is Measure.GIVEN:
+        raise ValueError("--kernel precomputed is for the library; the command reads features.")
     training = read_training(data, target)
     _check_classes(training, data, options.cv)
     test = None if test_file is None else read_test(test_file, training)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from svmtune.estimators.kernel_settings import as_svc_params
 from svmtune.evaluation.job import Trial
 
 
 def cv_results(trials: Sequence[Trial]) -> dict[str, Any]:
     fold_scores = np.array([trial.fold_scores for trial in trials])
-    results: dict[str, Any] = {"params": [dict(sorted(trial.params.items())) for trial in trials]}
+    results: dict[str, Any] = {"params": [as_svc_params(trial.params) for trial in trials]}
     for name in sorted(trials[0].params):
         results[f"param_{name}"] = np.ma.array([trial.params[name] for trial in trials], mask=False)
     for fold, scores in enumerate(fold_scores.T):

@@ -1,19 +1,20 @@
 """One support vector classifier."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from svmtune.estimators.kernel_settings import DEFAULTS, resolve_kernel
 from svmtune.estimators.validation import new_data, training_data, with_input_tags
-from svmtune.kernels.kernel import Kernel, checked_parameter, family
-from svmtune.kernels.points import FeaturePoints, Matrix
+from svmtune.kernels.kernel import checked_parameter, checked_tol
+from svmtune.kernels.points import FeaturePoints
 from svmtune.model.fitting import NOT_CONVERGED, fit_machine
 from svmtune.model.machine import Machine, duel_sums
 
@@ -27,11 +28,14 @@ class SVC(ClassifierMixin, BaseEstimator):
     ----------
     C : float, default=1.0
         The penalty on margin violations.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"}, default="rbf"
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"} or a formula
+        By default "rbf". A formula is text such as "exp(-gamma*norm1(x-y))".
     degree : int, default=3
     gamma : {"scale", "auto"} or float, default="scale"
         "scale" is `1 / (n_features * X.var())`, and "auto" is `1 / n_features`.
     coef0 : float, default=0.0
+    kernel_params : dict, optional
+        Values for a formula's constants, other than `gamma`, `degree` and `coef0`.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, against the float64 kernel.
     max_iter : int, default=-1
@@ -63,6 +67,7 @@ fit_status_
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        kernel_params: Mapping[str, float] | None = None,
         tol: float = 1e-3,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -73,6 +78,7 @@ fit_status_
         self.degree = degree
         self.gamma = gamma
         self.coef0 = coef0
+        self.kernel_params = kernel_params
         self.tol = tol
         self.max_iter = max_iter
         self.decision_function_shape = decision_function_shape
@@ -90,11 +96,11 @@ fit_status_
         if self.decision_function_shape not in ("ovr", "ovo"):
             shape = self.decision_function_shape
             raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo'; got {shape!r}.")
-        penalty, tol = checked_parameter("C", self.C), checked_parameter("tol", self.tol)
+        penalty, tol = checked_parameter("C", self.C), checked_tol(self.tol)
         max_steps = None if self.max_iter == -1 else int(self.max_iter)
-        machine = fit_machine(
-            X, y, self._kernel(X), penalty, tol, max_steps=max_steps, n_jobs=self.n_jobs
-        )
+        named = {name: getattr(self, name) for name in DEFAULTS}
+        kernel = resolve_kernel(self.kernel, named, self.kernel_params, X)
+        machine = fit_machine(X, y, kernel, penalty, tol, max_steps=max_steps, n_jobs=self.n_jobs)
         self._machine = machine
         self.classes_ = machine.labels
         self.support_ = machine.support
@@ -147,21 +153,3 @@ fit_status_
     def _sign(self) -> int:
         """scikit-learn turns the margin round when there are two classes."""
         return -1 if len(self.classes_) == 2 else 1
-
-    def _kernel(self, X: Matrix) -> Kernel:
-        values = {name: getattr(self, name) for name in family(self.kernel).parameters}
-        if isinstance(values.get("gamma"), str):
-            values["gamma"] = _named_gamma(values["gamma"], X)
-        return Kernel(self.kernel, **{k: checked_parameter(k, v) for k, v in values.items()})
-
-
-def _named_gamma(name: str, X: Matrix) -> float:
-    if name == "auto":
-        return 1 / X.shape[1]
-    if name != "scale":
-        raise ValueError(f"gamma must be 'scale', 'auto' or a number; got {name!r}.")
-    with np.errstate(all="ignore"):
-        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
-    if not np.isfinite(variance):
-        raise ValueError("The features are so large that their variance overflows. Scale them.")
-    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0

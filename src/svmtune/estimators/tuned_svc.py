@@ -14,6 +14,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
+from svmtune.estimators.kernel_settings import as_svc_params
 from svmtune.estimators.results import cv_results
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.validation import new_data, training_data, with_input_tags
@@ -32,7 +33,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"}, default="rbf"
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"} or a formula
+        By default "rbf". The constants of a formula, such as "exp(-a*norm1(x-y))", are searched.
     search : {"npso", "pso", "grid", "random"} or a strategy, default="npso"
         The names stand for `NestedSwarm()`, `Swarm()`, `Grid()` and `RandomSearch()`.
     space : dict, optional
@@ -120,7 +122,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         self.classes_, self.n_splits_ = classes, len(splits)
         self.cv_results_ = cv_results(tuning.trials)
         self.best_index_ = tuning.trials.index(tuning.best)
-        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        self.best_params_ = as_svc_params(tuning.best.params)
         self.best_score_ = tuning.best.score
         self.stop_reason_ = tuning.stop_reason
         self.scale_, self.scaled_per_fold_ = tuning.recipe.scale, tuning.scaled_per_fold

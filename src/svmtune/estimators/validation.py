@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmtune.kernels.kernel import family
+from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Matrix
 
 

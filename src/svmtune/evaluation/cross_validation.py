@@ -8,8 +8,8 @@ import numpy as np
 from svmtune.evaluation.folds import Folds, Split
 from svmtune.evaluation.job import Job, Params, Trial
 from svmtune.evaluation.path import WARM_START_BYTES, PenaltyPath
-from svmtune.kernels.gram import GramSource, KernelOverflowError, gram_bytes
-from svmtune.kernels.kernel import Kernel, family
+from svmtune.kernels.catalogue import AnyKernel, Source, family, make_kernel, open_source
+from svmtune.kernels.gram import UnusableKernelError, gram_bytes
 from svmtune.kernels.points import Matrix, prepare_points
 from svmtune.model.classes import ClassLayout
 from svmtune.model.duels import DuelSolver, duel_bytes
@@ -66,30 +66,33 @@ class ThreadBackend:
             self._on_trials(trials)
         return [finished[position] for position in range(len(jobs))]
 
-    def _source(self, view: slice) -> GramSource:
+    def _source(self, view: slice) -> Source:
         X = self._X
         if self._fold_features:
             X = self._fold_features(self._folds.training_rows[view.start])
         points = prepare_points(family(self._kernel).measure, X, self._solver.layout.order)
-        return GramSource(points, self._threads)
+        return open_source(points, self._threads)
 
     def _run_job(self, job: Job) -> list[Trial]:
-        kernel = Kernel(self._kernel, **job.kernel_params)
+        kernel = make_kernel(self._kernel, job.kernel_params)
         paths: dict[int, PenaltyPath] = {}
         trials: list[Trial] = []
+        failure = ""
         while settings := job.inner.ask():
             candidates = [setting | job.kernel_params for setting in settings]
             try:
-                scored = self._score(candidates, kernel, paths)
-            except KernelOverflowError as error:
+                scored = [] if failure else self._score(candidates, kernel, paths)
+            except UnusableKernelError as error:
+                failure = str(error)
+            if failure:
                 no_scores = np.full(len(self._folds), np.nan)
-                scored = [Trial(params, no_scores, failure=str(error)) for params in candidates]
+                scored = [Trial(params, no_scores, failure=failure) for params in candidates]
             job.inner.tell([trial.score for trial in scored])
             trials += scored
         return trials
 
     def _score(
-        self, candidates: list[Params], kernel: Kernel, paths: dict[int, PenaltyPath]
+        self, candidates: list[Params], kernel: AnyKernel, paths: dict[int, PenaltyPath]
     ) -> list[Trial]:
         began = time.perf_counter()
         penalties, slots = np.unique([params["C"] for params in candidates], return_inverse=True)
@@ -109,7 +112,7 @@ class ThreadBackend:
             for params, slot in zip(candidates, slots, strict=True)
         ]
 
-    def _path(self, number: int, kernel: Kernel) -> PenaltyPath:
+    def _path(self, number: int, kernel: AnyKernel) -> PenaltyPath:
         view, folds = self._views[number], self._folds
         source = self._sources[number] if self._sources else self._source(view)
         return PenaltyPath(

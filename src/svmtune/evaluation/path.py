@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from svmtune.kernels.gram import GramSource
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.catalogue import AnyKernel, Source
 from svmtune.model.duel_loop import CHAINED, COLD
 from svmtune.model.duels import NOISE_LIMIT, DuelSolver
 from svmtune.model.solutions import Solutions
@@ -24,8 +23,8 @@ class PenaltyPath:
 
     def __init__(
         self,
-        source: GramSource,
-        kernel: Kernel,
+        source: Source,
+        kernel: AnyKernel,
         solver: DuelSolver,
         weights: np.ndarray,
         held_out: Sequence[np.ndarray],

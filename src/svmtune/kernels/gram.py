@@ -6,21 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.kernel import FLOAT64_CEILING, Kernel
 from svmtune.kernels.points import Points
 from svmtune.runtime.lanes import aligned_empty, padded
 from svmtune.runtime.memory import require_memory
 from svmtune.runtime.threads import Threads
 
-_TILE = 384
+TILE = 384
 _VALUES_PER_TASK = 1 << 20
 # Magnitudes outside these would overflow or vanish in the solver's float32 arithmetic.
 _FLOAT32_FLOOR, _FLOAT32_CEILING = 1e-15, 1e15
-_FLOAT64_CEILING = 1e290
 
 
-class KernelOverflowError(ValueError):
-    """The kernel's values do not fit in a float64."""
+class UnusableKernelError(ValueError):
+    """No SVM can be fitted with these values of the kernel. A search goes on to others."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class GramSource:
     def __init__(self, points: Points, threads: Threads) -> None:
         self.points = points
         self._threads = threads
-        self._measures, self._extremes = self._tiled(np.float32, points.block)
+        self._measures, self._extremes = tiled(len(points), np.float32, points.block, threads)
         stride = max(len(points) // 32, 1)
         sample = self._measures[::stride, : len(points) : stride]
         self._typical = float(np.sort(sample, axis=None)[sample.size // 2])
@@ -54,8 +53,7 @@ class GramSource:
     def gram(self, kernel: Kernel, *, last: bool = False) -> Gram:
         """In float32 if that can hold it. The `last` matrix overwrites the measures."""
         peak = self._peak(kernel)
-        magnitudes = peak, kernel.gamma, np.abs(self._extremes).max()
-        if not all(size == 0 or _FLOAT32_FLOOR < size < _FLOAT32_CEILING for size in magnitudes):
+        if not fits_float32(peak, kernel.gamma, np.abs(self._extremes).max()):
             return self.float64_gram(kernel)
         measures, less_one = self._measures, self._is_near_one(kernel)
         if kernel.is_measure:
@@ -74,7 +72,8 @@ class GramSource:
             measures = self.points.block(rows, columns)
             return kernel.apply(measures, measures, less_one=less_one)
 
-        return Gram(self._tiled(np.float64, block)[0], self._peak(kernel), kernel.is_convex)
+        values, _ = tiled(len(self.points), np.float64, block, self._threads)
+        return Gram(values, self._peak(kernel), kernel.is_convex)
 
     def _is_near_one(self, kernel: Kernel) -> bool:
         """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.
@@ -85,31 +84,40 @@ class GramSource:
 
     def _peak(self, kernel: Kernel) -> float:
         ends = kernel.apply(self._extremes, np.empty(2), less_one=self._is_near_one(kernel))
-        if not (np.abs(ends).max() < _FLOAT64_CEILING and np.isfinite(self._extremes).all()):
-            raise KernelOverflowError(
-                f"The {kernel.name} kernel overflows on this data. Scale the features, or lower "
-                "the kernel's parameters."
-            )
-        return float(np.abs(ends).max())
+        require_finite(kernel.name, self._extremes)
+        return float(np.abs(require_finite(kernel.name, ends)).max())
 
-    def _tiled(
-        self, dtype: DTypeLike, block: Callable[[slice, slice], np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A symmetric matrix from its upper tiles, and its least and greatest values."""
-        n = len(self.points)
-        require_memory(gram_bytes(n, dtype), f"The {np.dtype(dtype)} kernel matrix of {n:,} rows")
-        matrix = aligned_empty((n, padded(n)), dtype)
-        matrix[:, n:] = 0
 
-        def fill(tile: tuple[slice, slice]) -> tuple[float, float]:
-            rows, columns = tile
-            values = block(rows, columns)
-            with np.errstate(over="ignore"):
-                stored = values.astype(dtype, copy=False)
-            matrix[rows, columns], matrix[columns, rows] = stored, stored.T
-            return values.min(), values.max()
+def fits_float32(*magnitudes: float) -> bool:
+    return all(size == 0 or _FLOAT32_FLOOR < size < _FLOAT32_CEILING for size in magnitudes)
 
-        edges = [slice(start, min(start + _TILE, n)) for start in range(0, n, _TILE)]
-        tiles = [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
-        ends = np.array(self._threads.map(fill, tiles))
-        return matrix, np.array([ends.min(), ends.max()])
+
+def require_finite(kernel_name: str, values: np.ndarray) -> np.ndarray:
+    if not np.abs(values).max() < FLOAT64_CEILING:
+        raise UnusableKernelError(
+            f"The kernel {kernel_name} overflows or is undefined on this data. Scale the features, "
+            "or change the kernel's parameters."
+        )
+    return values
+
+
+def tiled(
+    n: int, dtype: DTypeLike, block: Callable[[slice, slice], np.ndarray], threads: Threads
+) -> tuple[np.ndarray, np.ndarray]:
+    """A symmetric matrix from its upper tiles, and its least and greatest values."""
+    require_memory(gram_bytes(n, dtype), f"The {np.dtype(dtype)} kernel matrix of {n:,} rows")
+    matrix = aligned_empty((n, padded(n)), dtype)
+    matrix[:, n:] = 0
+
+    def fill(tile: tuple[slice, slice]) -> tuple[float, float]:
+        rows, columns = tile
+        values = block(rows, columns)
+        with np.errstate(over="ignore"):
+            stored = values.astype(dtype, copy=False)
+        matrix[rows, columns], matrix[columns, rows] = stored, stored.T
+        return values.min(), values.max()
+
+    edges = [slice(start, min(start + TILE, n)) for start in range(0, n, TILE)]
+    tiles = [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
+    ends = np.array(threads.map(fill, tiles))
+    return matrix, np.array([ends.min(), ends.max()])

@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from difflib import get_close_matches
 from enum import Enum, auto
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from svmtune.kernels.exponential import exponential
+
+if TYPE_CHECKING:
+    from svmtune.kernels.points import Matrix, Points, Rows
+
+# Larger kernel values would overflow in the solver.
+FLOAT64_CEILING = 1e290
 
 
 class Measure(Enum):
@@ -20,34 +25,8 @@ class Measure(Enum):
     GIVEN = auto()
 
 
-class Family(NamedTuple):
-    """What a kernel's name stands for."""
-
-    measure: Measure
-    parameters: tuple[str, ...]
-
-
-_FAMILIES = {
-    "rbf": Family(Measure.SQUARED_DISTANCE, ("gamma",)),
-    "laplacian": Family(Measure.MANHATTAN_DISTANCE, ("gamma",)),
-    "linear": Family(Measure.CENTRED_DOT, ()),
-    "poly": Family(Measure.DOT, ("gamma", "degree", "coef0")),
-    "sigmoid": Family(Measure.DOT, ("gamma", "coef0")),
-    "precomputed": Family(Measure.GIVEN, ()),
-}
-
-
-def family(name: object) -> Family:
-    if isinstance(name, str) and name in _FAMILIES:
-        return _FAMILIES[name]
-    hint = "".join(
-        f" Did you mean {near!r}?" for near in get_close_matches(str(name), _FAMILIES, 1)
-    )
-    raise ValueError(f"Unknown kernel {name!r}.{hint} The kernels are {', '.join(_FAMILIES)}.")
-
-
 def checked_parameter(name: str, value: Any) -> float:
-    """The value of C, tol or a kernel's parameter as a plain number, if it is valid."""
+    """The value of C or a kernel's parameter as a plain number, if it is valid."""
     if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number; got {value!r}.")
     number = float(value)
@@ -55,11 +34,15 @@ def checked_parameter(name: str, value: Any) -> float:
         if number < 0 or not number.is_integer():
             raise ValueError(f"degree must be a whole number, 0 or more; got {value!r}.")
         return int(number)
-    if name == "tol" and not 1e-12 <= number <= 1:
-        raise ValueError(f"tol must be from 1e-12 to 1; got {value!r}.")
-    if name != "coef0" and number <= 0:
+    if name in ("C", "gamma") and number <= 0:
         raise ValueError(f"{name} must be above 0; got {value!r}.")
     return number
+
+
+def checked_tol(value: Any) -> float:
+    if not 1e-12 <= (tol := checked_parameter("tol", value)) <= 1:
+        raise ValueError(f"tol must be from 1e-12 to 1; got {value!r}.")
+    return tol
 
 
 @dataclass(frozen=True)
@@ -101,13 +84,26 @@ class Kernel:
                 out[...] = measures
                 return out
             base = measures * self.gamma + self.coef0
-            return np.tanh(base, out=out) if self.name == "sigmoid" else self._power(base, out)
+            if self.name == "sigmoid":
+                return np.tanh(base, out=out)
+            return raise_to(base, int(self.degree), out)
 
-    def _power(self, base: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """By repeated squaring: `np.power` is not vectorised for negative bases."""
-        out[...] = 1
-        for bit in f"{int(self.degree):b}":
-            out *= out
-            if bit == "1":
-                out *= base
-        return out
+    def block(self, points: "Points", rows: "Rows", columns: "Rows") -> np.ndarray:
+        """The kernel between some of the points and some others."""
+        measures = points.block(rows, columns)
+        return self.apply(measures, measures)
+
+    def against(self, points: "Points", X: "Matrix") -> np.ndarray:
+        """The kernel between new rows and every point."""
+        measures = points.against(X)
+        return self.apply(measures, measures)
+
+
+def raise_to(base: np.ndarray, exponent: int, out: np.ndarray) -> np.ndarray:
+    """By repeated squaring: `np.power` is not vectorised for negative bases."""
+    out[...] = 1
+    for bit in f"{exponent:b}":
+        out *= out
+        if bit == "1":
+            out *= base
+    return out

@@ -19,7 +19,7 @@ Rows = slice | np.ndarray
 class FeaturePoints:
     """Feature vectors, moved by `origin`: on data with a large offset, products would cancel."""
 
-    measure: Measure
+    measure: Measure | None  # A formula takes the vectors as they are.
     vectors: Matrix
     origin: np.ndarray
 
@@ -43,7 +43,7 @@ class FeaturePoints:
         """The measure between new rows and every point."""
         if sparse.issparse(self.vectors):
             return pairwise(self.measure, sparse.csr_matrix(X), self.vectors)
-        return pairwise(self.measure, _dense(X) - self.origin, self.vectors)
+        return pairwise(self.measure, dense(X) - self.origin, self.vectors)
 
 
 @dataclass(frozen=True)
@@ -68,34 +68,38 @@ class GivenPoints:
         return self.matrix[np.ix_(self.index[rows], self.index[columns])] - self.offset
 
     def against(self, X: Matrix) -> np.ndarray:
-        return _dense(X)[:, self.index] - self.offset
+        return dense(X)[:, self.index] - self.offset
 
 
 Points = FeaturePoints | GivenPoints
 
 
-def prepare_points(measure: Measure, X: Matrix, order: np.ndarray) -> Points:
+def prepare_points(measure: Measure | None, X: Matrix, order: np.ndarray) -> Points:
     """The rows of X that `order` lists."""
     if measure is Measure.GIVEN:
-        matrix = _dense(X)
+        matrix = dense(X)
         return GivenPoints(matrix, order, max(float(matrix.min()), 0.0))
     vectors, origin = X[order], np.zeros(X.shape[1])
     # Dense products are far faster, and this narrow a copy is no larger than the kernel matrix.
     if not sparse.issparse(X) or X.shape[1] <= max(len(order), 1024):
-        vectors = _dense(vectors)
-        if measure is not Measure.DOT:
-            # Not the mean, which one outlier would drag away from all the other rows.
-            origin = np.median(vectors[:: len(order) // 64 + 1], axis=0)
+        vectors = dense(vectors)
+        if measure not in (Measure.DOT, None):
+            origin = central_row(vectors)
             vectors -= origin
     return FeaturePoints(measure, vectors, origin)
 
 
-def pairwise(measure: Measure, left: Matrix, right: Matrix) -> np.ndarray:
+def central_row(X: np.ndarray) -> np.ndarray:
+    """The median of some rows. One outlier would drag the mean away from all the others."""
+    return np.median(X[:: len(X) // 64 + 1], axis=0)
+
+
+def pairwise(measure: Measure | None, left: Matrix, right: Matrix) -> np.ndarray:
     """The measure between two sets of rows, both dense or both sparse."""
     if measure is Measure.MANHATTAN_DISTANCE:
         return _manhattan(left, right)
     with np.errstate(over="ignore", invalid="ignore"):
-        result = _dense(left @ right.T)
+        result = dense(left @ right.T)
         if measure is Measure.SQUARED_DISTANCE:
             result *= -2
             result += _squared_norms(left)[:, None]
@@ -104,7 +108,7 @@ def pairwise(measure: Measure, left: Matrix, right: Matrix) -> np.ndarray:
     return result
 
 
-def _dense(X: Matrix) -> np.ndarray:
+def dense(X: Matrix) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from svmtune.kernels.gram import Gram, GramSource
-from svmtune.kernels.kernel import Kernel, family
+from svmtune.kernels.catalogue import AnyKernel, Source, measure_of, open_source
+from svmtune.kernels.gram import Gram
 from svmtune.kernels.points import Matrix, Points, prepare_points
 from svmtune.model.classes import ClassLayout, class_pairs, pair_number
 from svmtune.model.duel_loop import COLD
@@ -26,7 +26,7 @@ _MAX_REFINEMENTS = 4
 def fit_machine(
     X: Matrix,
     y: np.ndarray,
-    kernel: Kernel,
+    kernel: AnyKernel,
     penalty: float,
     tol: float,
     *,
@@ -34,10 +34,10 @@ def fit_machine(
     n_jobs: int | None = None,
 ) -> Machine:
     layout = ClassLayout.of(y)
-    points = prepare_points(family(kernel.name).measure, X, layout.order)
+    points = prepare_points(measure_of(kernel), X, layout.order)
     with open_threads(n_jobs) as threads:
         solver = DuelSolver(layout, (1 - _ROUNDING_SHARE) * tol, threads, max_steps)
-        fit = _Fit(GramSource(points, threads), kernel, penalty, solver, threads)
+        fit = _Fit(open_source(points, threads), kernel, penalty, solver, threads)
         converged = fit.run(allowed_noise=_ROUNDING_SHARE * tol / _NOISE_SAFETY, tol=tol)
     return _sorted_machine(layout, kernel, points, fit.solution, fit.steps, converged)
 
@@ -45,8 +45,8 @@ def fit_machine(
 class _Fit:
     def __init__(
         self,
-        source: GramSource,
-        kernel: Kernel,
+        source: Source,
+        kernel: AnyKernel,
         penalty: float,
         solver: DuelSolver,
         threads: Threads,
@@ -92,8 +92,7 @@ class _Fit:
         starts, b = np.searchsorted(support, layout.starts), b[:, support]
 
         def recompute(rows: slice) -> None:
-            measures = self._source.points.block(rows, support)
-            sums = duel_sums(self._kernel.apply(measures, measures), starts, b)
+            sums = duel_sums(self._kernel.block(self._source.points, rows, support), starts, b)
             own = row_classes[rows]
             others = _opponents(own, layout.n_classes)
             own_sums = np.take_along_axis(
@@ -112,7 +111,7 @@ def _opponents(own: np.ndarray, n_classes: int) -> np.ndarray:
 
 def _sorted_machine(
     layout: ClassLayout,
-    kernel: Kernel,
+    kernel: AnyKernel,
     points: Points,
     solution: Solutions,
     steps: np.ndarray,

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from svmtune.kernels.gram import KernelOverflowError
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.catalogue import AnyKernel
+from svmtune.kernels.gram import UnusableKernelError
 from svmtune.kernels.points import Matrix, Points
 from svmtune.model.classes import class_pairs
 from svmtune.model.voting import class_scores
@@ -35,7 +35,7 @@ class Machine:
     """Laid out as in LIBSVM: classes sorted, and support vectors grouped by class."""
 
     labels: np.ndarray
-    kernel: Kernel
+    kernel: AnyKernel
     points: Points
     support: np.ndarray  # Each support vector's row in the training data.
     starts: np.ndarray
@@ -57,13 +57,12 @@ class Machine:
 
     def _by_strips(self, X: Matrix, n_jobs: int | None, *, as_scores: bool) -> np.ndarray:
         def decide(rows: slice) -> np.ndarray:
-            measures = self.points.against(X[rows])
             with np.errstate(all="ignore"):
-                sums = duel_sums(self.kernel.apply(measures, measures), self.starts, self.b)
+                sums = duel_sums(self.kernel.against(self.points, X[rows]), self.starts, self.b)
             if not np.isfinite(sums).all():
-                raise KernelOverflowError(
-                    f"The {self.kernel.name} kernel overflows on the rows to predict: their values "
-                    "are far larger than those it was trained on."
+                raise UnusableKernelError(
+                    f"The kernel {self.kernel.name} overflows on the rows to predict, or is "
+                    "undefined there: they are unlike the rows that it was trained on."
                 )
             margins = sums + self.intercept
             return class_scores(margins, len(self.labels)) if as_scores else margins

@@ -23,7 +23,7 @@ ZERO = cast(int, np.intp(0))
 def _digest_of_compiled_sources() -> int:
     package = Path(__file__).parent.parent
     folders = ("runtime", "kernels", "solver", "model")
-    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    files = sorted(file for folder in folders for file in (package / folder).rglob("*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

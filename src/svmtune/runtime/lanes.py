@@ -97,8 +97,11 @@ for _function in (operator.add, operator.iadd):
 for _function in (operator.sub, operator.isub):
     _define(_function, lambda ir_, a, b: ir_.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda ir_, a, b: ir_.fmul(a, b, flags=_FUSE))
+_define(operator.truediv, lambda ir_, a, b: ir_.fdiv(a, b))
+_define(operator.ne, lambda ir_, a, b: ir_.fcmp_unordered("!=", a, b), gives_mask=True)
 _define(operator.gt, lambda ir_, a, b: ir_.fcmp_ordered(">", a, b), gives_mask=True)
 _define(operator.lt, lambda ir_, a, b: ir_.fcmp_ordered("<", a, b), gives_mask=True)
+# Where either is NaN, these give the second.
 _define(max, lambda ir_, a, b: ir_.select(ir_.fcmp_ordered(">", a, b), a, b))
 _define(min, lambda ir_, a, b: ir_.select(ir_.fcmp_ordered("<", a, b), a, b))
 
@@ -213,5 +216,40 @@ def rough_reciprocal(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def low_bits_as_exponent(_: Any, vector: Any) -> Any:
-    """The float32 whose exponent field is the low bits of each float32 lane."""
-    return _on_bits(vector, lambda ir_, x: ir_.shl(x, _constant(x.type.element, 23)))
+    """The number whose exponent field is the low bits of each lane."""
+    shift = np.finfo(str(vector.element)).nmant
+    return _on_bits(vector, lambda ir_, x: ir_.shl(x, _constant(x.type.element, shift)))
+
+
+@intrinsic
+def exponent_bits(_: Any, vector: Any) -> Any:
+    """The exponent field of each positive float64 lane, as a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        field = builder.lshr(
+            builder.bitcast(args[0], ir.VectorType(word, LANES)), _constant(word, 52)
+        )
+        return builder.sitofp(
+            builder.trunc(field, ir.VectorType(cgutils.int32_t, LANES)), args[0].type
+        )
+
+    return vector(vector), emit
+
+
+def _llvm_function(name: str) -> Any:
+    @intrinsic
+    def function(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type])
+            full_name = f"llvm.{name}.v{LANES}f{vector.element.bitwidth}"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, full_name), args
+            )
+
+        return vector(vector), emit
+
+    return function
+
+
+absolute, rounded, square_root = map(_llvm_function, ("fabs", "rint", "sqrt"))

@@ -7,9 +7,9 @@ import numpy as np
 
 from svmtune.evaluation.folds import Split
 from svmtune.evaluation.job import Trial, best_trial
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.catalogue import make_kernel
+from svmtune.kernels.gram import UnusableKernelError
 from svmtune.kernels.points import Matrix
-from svmtune.search.space import split_by_level
 from svmtune.tuning.recipe import Recipe
 
 
@@ -24,11 +24,16 @@ def rescore_leaders(
     while True:
         leader = best_trial(trials)
         position = trials.index(leader)
-        kernel = Kernel(recipe.kernel, **split_by_level(leader.params)[0])
+        kernel = make_kernel(recipe.kernel, leader.params)
         if kernel.is_convex or leader.failure or position in fresh:
             return trials
-        scores = [_fresh_score(recipe, leader, X, y, split) for split in splits]
-        trials[position] = replace(leader, fold_scores=np.array(scores))
+        try:
+            scores = [_fresh_score(recipe, leader, X, y, split) for split in splits]
+            trials[position] = replace(leader, fold_scores=np.array(scores))
+        except UnusableKernelError as error:
+            trials[position] = Trial(
+                leader.params, np.full(len(splits), np.nan), failure=str(error)
+            )
         fresh.add(position)
 
 

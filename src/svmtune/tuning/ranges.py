@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from svmtune.evaluation.job import Trial, best_trial
-from svmtune.kernels.kernel import Kernel, checked_parameter, family
+from svmtune.kernels.catalogue import family
+from svmtune.kernels.formula.parser import parse_kernel
+from svmtune.kernels.kernel import Kernel, checked_parameter
 from svmtune.kernels.points import Matrix, prepare_points
 from svmtune.search.space import Axis, Range, Space, position_of, value_at
+from svmtune.tuning.formula_ranges import formula_space
 
 _SAMPLE_ROWS = 400
 _MAX_DEGREES = 100
@@ -48,6 +51,8 @@ def _checked_axis(name: str, given: Any) -> Axis:
 
 def derived_space(kernel: str, X: Matrix) -> Space:
     """Ranges that follow the data's units, from the distances among some evenly spaced rows."""
+    if family(kernel).measure is None:
+        return formula_space(parse_kernel(kernel), X)
     sample = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_ROWS).astype(int))
     measures = prepare_points(family(kernel).measure, X, sample).block(slice(None), slice(None))
     own = np.diagonal(measures)

@@ -6,11 +6,10 @@ import numpy as np
 
 from svmtune.evaluation.job import Params
 from svmtune.evaluation.scaling import Scaling
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.catalogue import make_kernel
 from svmtune.kernels.points import Matrix
 from svmtune.model.fitting import fit_machine
 from svmtune.model.machine import Machine
-from svmtune.search.space import split_by_level
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Recipe:
 
     def fit(self, X: Matrix, y: np.ndarray, params: Params) -> Classifier:
         scaling = Scaling.fit(self.scale, X) if self.scale else None
-        kernel = Kernel(self.kernel, **split_by_level(params)[0])
+        kernel = make_kernel(self.kernel, params)
         scaled = scaling(X) if scaling else X
         machine = fit_machine(scaled, y, kernel, params["C"], self.tol, n_jobs=self.n_jobs)
         return Classifier(scaling, machine, self.n_jobs)

@@ -11,7 +11,7 @@ from svmtune.evaluation.cross_validation import FoldFeatures, ThreadBackend
 from svmtune.evaluation.folds import Split
 from svmtune.evaluation.job import Backend, Trial, best_trial
 from svmtune.evaluation.scaling import Scaling, resolve_scale
-from svmtune.kernels.kernel import checked_parameter
+from svmtune.kernels.kernel import checked_tol
 from svmtune.kernels.points import Matrix
 from svmtune.model.classes import ClassLayout
 from svmtune.runtime.threads import open_threads
@@ -82,7 +82,7 @@ def tune(
     listener: Callable[[Progress], None],
 ) -> Tuning:
     strategy, given = _strategy(search), checked_space(kernel, space)
-    tol, layout = checked_parameter("tol", tol), ClassLayout.of(y)
+    tol, layout = checked_tol(tol), ClassLayout.of(y)
     scale = resolve_scale(scale, kernel, X)
     scaled = Scaling.fit(scale, X)(X) if scale else X
     per_fold = _per_fold_scaling(scale, X)

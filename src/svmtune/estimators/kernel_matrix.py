@@ -1,0 +1,54 @@
+"""The plain kernel matrix."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import check_pairwise_arrays
+
+from svmtune.estimators.kernel_settings import DEFAULTS, resolve_kernel
+from svmtune.kernels.catalogue import family
+from svmtune.kernels.gram import require_finite
+from svmtune.kernels.kernel import Measure
+from svmtune.kernels.points import prepare_points
+from svmtune.model.machine import strips
+from svmtune.runtime.memory import require_memory
+from svmtune.runtime.threads import open_threads
+
+
+def kernel_matrix(kernel: str, X: Any, Y: Any = None, **params: Any) -> np.ndarray:
+    """The kernel between every row of X and every row of Y, in float64.
+
+    Parameters
+    ----------
+    kernel : str
+        A built-in kernel's name, or a formula.
+    X : array or sparse matrix
+    Y : array or sparse matrix, optional
+        By default X. Where the matrix is for predicting, these are the training rows.
+    **params
+        The kernel's parameters. `gamma`, `degree` and `coef0` have the defaults of `SVC`, with
+        "scale" taken from Y.
+
+    Examples
+    --------
+    >>> kernel_matrix("sum(min(x, y)) + shift", [[1, 4], [2, 3]], shift=10)
+    array([[15., 14.],
+           [14., 15.]])
+    """
+    measure = family(kernel).measure
+    if measure is Measure.GIVEN:
+        raise ValueError("A precomputed kernel is a matrix already.")
+    X, Y = check_pairwise_arrays(X, Y, dtype=np.float64)
+    function = resolve_kernel(kernel, DEFAULTS, params, Y)
+    shape = X.shape[0], Y.shape[0]
+    require_memory(8 * shape[0] * shape[1], f"A {shape[0]:,} by {shape[1]:,} kernel matrix")
+    # Centring leaves the linear SVM as it is, but not its matrix.
+    measure = Measure.DOT if measure is Measure.CENTRED_DOT else measure
+    points, matrix = prepare_points(measure, Y, np.arange(shape[1])), np.empty(shape)
+
+    def fill(rows: slice) -> None:
+        matrix[rows] = require_finite(function.name, function.against(points, X[rows]))
+
+    with open_threads(None) as threads:
+        threads.map(fill, strips(0, *shape))
+    return matrix

@@ -1,0 +1,99 @@
+"""A canonical formula between every row of one block and every row of another.
+
+What depends on one row is computed once a row. A sum over features goes to BLAS if it is a dot
+product or a squared distance, of the rows or of any maps of them, and else to the interpreter.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from svmtune.kernels.formula.canonical import whole_power
+from svmtune.kernels.formula.interpreter import sum_over_features
+from svmtune.kernels.formula.program import compile_program
+from svmtune.kernels.formula.rowwise import Values, combine, divide, rowwise
+from svmtune.kernels.formula.tree import SIDES, Node, apply, joined
+from svmtune.kernels.kernel import Measure
+from svmtune.kernels.points import central_row, pairwise
+
+# A squared distance below this share of the squared lengths is rounding error.
+_CANCELLED = 1e-14
+
+
+class Block:
+    """`remembered` may stand in for `summed`, to share its results among formulas."""
+
+    def __init__(
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        remembered: Callable[[Node], np.ndarray] | None = None,
+    ) -> None:
+        self._left, self._right, self._remembered = left, right, remembered
+        self._shape = len(left), len(right)
+
+    def evaluate(self, formula: Node) -> np.ndarray:
+        """The result may be read-only, and is not finite where the formula is not."""
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(self._scalar(formula), self._shape)
+
+    def summed(self, vector: Node) -> np.ndarray:
+        """The sum over features of a vector that depends on both rows."""
+        if vector.op == "*" and (halves := self._halves(vector)):
+            return pairwise(Measure.DOT, *halves)
+        is_squared_sum = whole_power(vector) == 2 and vector.args[0].op == "+"
+        if is_squared_sum and (halves := self._halves(vector.args[0])):
+            return _squared_distances(halves[0], -halves[1])
+        program = compile_program(vector)
+        return sum_over_features(
+            program,
+            [self._of_side(node, "x") for node in program.x_inputs],
+            [self._of_side(node, "y") for node in program.y_inputs],
+            [self._scalar(node) for node in program.pair_inputs],
+            (*self._shape, self._left.shape[1]),
+        )
+
+    def _scalar(self, node: Node) -> Values:
+        """Something that broadcasts to the block's shape."""
+        if node.sides != SIDES:
+            values = rowwise(node, self._left, self._right)
+            return np.transpose(values) if "y" in node.sides else values
+        if node.op == "sum":
+            return self._sum(node.args[0])
+        return combine(node, [self._scalar(arg) for arg in node.args])
+
+    def _sum(self, node: Node) -> Values:
+        """Takes out of the sum what it can, so that what is left is simpler and shared more."""
+        if not node.is_vector:
+            return self._scalar(node) * self._left.shape[1]
+        if node.sides != SIDES:
+            return self._scalar(apply("sum", node))
+        if node.op in ("+", "neg"):
+            return combine(node, [self._sum(arg) for arg in node.args])
+        if node.op == "/" and not node.args[1].is_vector:
+            return divide(self._sum(node.args[0]), self._scalar(node.args[1]))
+        if node.op == "*" and (scalars := [arg for arg in node.args if not arg.is_vector]):
+            vectors = [arg for arg in node.args if arg.is_vector]
+            return self._scalar(joined("*", scalars)) * self._sum(joined("*", vectors))
+        return (self._remembered or self.summed)(node)
+
+    def _halves(self, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+        """A sum or product as its part without y and its part in y, if no argument has both."""
+        if any(arg.sides == SIDES for arg in node.args):
+            return None
+        of_x = joined(node.op, [arg for arg in node.args if "y" not in arg.sides])
+        of_y = joined(node.op, [arg for arg in node.args if "y" in arg.sides])
+        return self._of_side(of_x, "x"), self._of_side(of_y, "y")
+
+    def _of_side(self, node: Node, side: str) -> np.ndarray:
+        shape = (self._left if side == "x" else self._right).shape
+        return np.ascontiguousarray(np.broadcast_to(rowwise(node, self._left, self._right), shape))
+
+
+def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Exactly zero between equal rows: a root or a division would magnify what rounding leaves."""
+    origin = np.nan_to_num(central_row(right), posinf=0, neginf=0)
+    left, right = left - origin, right - origin
+    distances = pairwise(Measure.SQUARED_DISTANCE, left, right)
+    distances[distances < _CANCELLED * np.einsum("ij,ij->i", right, right)] = 0
+    return distances

@@ -1,0 +1,185 @@
+"""Runs a program for every pair of rows and every feature, and sums over the features.
+
+It is compiled once, whatever the formula. Each instruction handles one feature of one left row
+against a run of right rows, so that dispatch is cheap and the registers stay in the first cache.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.formula import functions
+from svmtune.kernels.formula.program import KINDS, OF_X, OF_Y, REGISTER, Op, Program
+from svmtune.kernels.formula.rowwise import Values
+from svmtune.runtime.compiler import compiled, subroutine
+from svmtune.runtime.lanes import (
+    LANES,
+    absolute,
+    aligned_empty,
+    largest,
+    like,
+    load,
+    padded,
+    select,
+    square_root,
+    store,
+)
+from svmtune.runtime.pointers import Pointer, offset, pointers
+
+_RUN = 384
+# So many features of a run fit in the second cache, where they stay while the left rows go by.
+_FEATURES_AT_ONCE = 64
+
+
+class Frame(NamedTuple):
+    code: Pointer
+    xs: Pointer  # (inputs, rows, features)
+    ys: Pointer  # (inputs, features, width)
+    pairs: Pointer  # (inputs, rows, width)
+    registers: Pointer  # (registers, width)
+    spares: Pointer  # (2, LANES)
+    sums: Pointer  # (rows, width)
+    n_instructions: int
+    n_rows: int
+    n_features: int
+    width: int
+
+
+def sum_over_features(
+    program: Program,
+    xs: Sequence[np.ndarray],
+    ys: Sequence[np.ndarray],
+    pairs: Sequence[Values],
+    shape: tuple[int, int, int],
+) -> np.ndarray:
+    """From the values of the program's inputs. `shape` is (left rows, right rows, features)."""
+    n_rows, n_columns, n_features = shape
+    result = np.empty((n_rows, n_columns))
+    x_stack = np.array(xs, float).reshape(len(xs), n_rows, n_features)
+    pairs = [np.broadcast_to(values, result.shape) for values in pairs]
+    for start in range(0, n_columns, _RUN):
+        run = slice(start, start + _RUN)
+        count = min(_RUN, n_columns - start)
+        width = padded(count)
+        y_stack = _padded_stack([values[run].T for values in ys], n_features, width)
+        pair_stack = _padded_stack([values[:, run] for values in pairs], n_rows, width)
+        registers = aligned_empty((program.n_registers, width), float)
+        spares, sums = aligned_empty((2, LANES), float), aligned_empty((n_rows, width), float)
+        sums[:] = 0
+        buffers = program.code, x_stack, y_stack, pair_stack, registers, spares, sums
+        frame = Frame(*buffers, len(program.code), n_rows, n_features, width)
+        for first in range(0, n_features, _FEATURES_AT_ONCE):
+            _run(frame, first, min(first + _FEATURES_AT_ONCE, n_features))
+        result[:, run] = sums[:, :count]
+    return result
+
+
+def _padded_stack(layers: list[np.ndarray], height: int, width: int) -> np.ndarray:
+    stack = aligned_empty((len(layers), height, width), float)
+    for out, layer in zip(stack, layers, strict=True):
+        out[:, : layer.shape[1]], out[:, layer.shape[1] :] = layer, layer[:, -1:]
+    return stack
+
+
+@subroutine
+def _locate(
+    frame: Frame, operand: int, row: int, feature: int, spare: Pointer
+) -> tuple[Pointer, int]:
+    """Where an operand's values are, and their stride: 0 where one value serves the whole run."""
+    kind, index = operand % KINDS, operand // KINDS
+    if kind == REGISTER:
+        return offset(frame.registers, index * frame.width), 1
+    if kind == OF_Y:
+        return offset(frame.ys, (index * frame.n_features + feature) * frame.width), 1
+    if kind == OF_X:
+        store(spare, 0, frame.xs[(index * frame.n_rows + row) * frame.n_features + feature])
+        return spare, 0
+    return offset(frame.pairs, (index * frame.n_rows + row) * frame.width), 1
+
+
+@subroutine
+def _arithmetic(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, width: int) -> None:
+    """The operations so cheap that each needs a loop of its own. `i` and `j` are the strides."""
+    if op == Op.ADD:
+        for k in range(0, width, LANES):
+            store(out, k, load(a, k * i) + load(b, k * j))
+    elif op == Op.SUBTRACT:
+        for k in range(0, width, LANES):
+            store(out, k, load(a, k * i) - load(b, k * j))
+    elif op == Op.MULTIPLY:
+        for k in range(0, width, LANES):
+            store(out, k, load(a, k * i) * load(b, k * j))
+    elif op == Op.ABS:
+        for k in range(0, width, LANES):
+            store(out, k, absolute(load(a, k)))
+    elif op == Op.NEG:
+        for k in range(0, width, LANES):
+            store(out, k, 0 - load(a, k))
+    else:
+        for k in range(0, width, LANES):
+            first, second = load(a, k * i), load(b, k * j)
+            chosen = min(first, second) if op == Op.MIN else max(first, second)
+            store(out, k, select(first != first, first, chosen))  # NaN wins, as in NumPy.
+
+
+@subroutine
+def _trigonometry(op: int, a: Pointer, out: Pointer, width: int) -> None:
+    sizes = like(a, 0)
+    for k in range(0, width, LANES):
+        value = load(a, k)
+        sizes = max(absolute(value), sizes)
+        store(out, k, functions.sine(value, 0.0 if op == Op.SIN else 0.5))
+    if largest(sizes) > functions.MAX_ANGLE:
+        for k in range(width):
+            if abs(a[k]) > functions.MAX_ANGLE:
+                out[k] = np.sin(a[k]) if op == Op.SIN else np.cos(a[k])
+
+
+@subroutine
+def _function(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, width: int) -> None:
+    for k in range(0, width, LANES):
+        value, other = load(a, k * i), load(b, k * j)
+        if op == Op.DIVIDE:
+            value = select(other != 0, value / other, 0)
+        elif op == Op.SQRT:
+            value = square_root(value)
+        elif op == Op.EXP:
+            value = functions.exp(value, 0.0)
+        elif op == Op.POWER:
+            value = functions.power(value, other)
+        elif op == Op.LOG:
+            value = functions.log(value)
+        elif op == Op.SOFTPLUS:
+            value = functions.softplus(value)
+        elif op == Op.SIGMOID:
+            value = 1 / (1 + functions.exp(0 - value, 0.0))
+        elif op == Op.SINH:
+            value = functions.sinh(value)
+        elif op == Op.COSH:
+            value = functions.cosh(value)
+        else:
+            value = functions.tanh(value)
+        store(out, k, value)
+
+
+@compiled
+def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
+    frame = pointers(arrays)
+    width, out = frame.width, frame.registers
+    for row in range(frame.n_rows):
+        sums = offset(frame.sums, row * width)
+        for feature in range(first_feature, end_feature):
+            for number in range(frame.n_instructions):
+                line = offset(frame.code, 4 * number)
+                op, out = line[0], offset(frame.registers, line[1] * width)
+                a, i = _locate(frame, line[2], row, feature, frame.spares)
+                b, j = _locate(frame, line[3], row, feature, offset(frame.spares, LANES))
+                if op < Op.DIVIDE:
+                    _arithmetic(op, a, i, b, j, out, width)
+                elif (op == Op.SIN) | (op == Op.COS):
+                    _trigonometry(op, a, out, width)
+                else:
+                    _function(op, a, i, b, j, out, width)
+            for k in range(0, width, LANES):
+                store(sums, k, load(sums, k) + load(out, k))

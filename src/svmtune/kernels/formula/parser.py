@@ -1,0 +1,95 @@
+"""From text to a checked tree. Python's parser reads the syntax, and nothing is evaluated."""
+
+import ast
+from difflib import get_close_matches
+from functools import lru_cache
+
+from svmtune.kernels.formula.canonical import is_symmetric
+from svmtune.kernels.formula.tree import ARITIES, SIDES, Node, apply, number, variable
+
+MAX_LENGTH = 1000
+MAX_DEPTH = 50
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_RESERVED = ("C", "epsilon")
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+
+
+class _Fault(Exception):
+    def __init__(self, reason: str, column: int) -> None:
+        self.reason, self.column = reason, column
+
+
+@lru_cache(maxsize=256)
+def parse_kernel(text: str) -> Node:
+    """The tree of a formula that is fit to be a kernel."""
+    tree = parse(text)
+    if missing := SIDES - tree.sides:
+        fault = f"it does not use {' or '.join(sorted(missing))}"
+    elif tree.is_vector:
+        fault = "it gives a vector, not one number. Reduce it with sum, norm1, norm2 or dot"
+    elif not is_symmetric(tree):
+        fault = "it is not symmetric. Swapping x and y must give the same formula"
+    else:
+        return tree
+    raise ValueError(f"The formula {text!r} is no kernel: {fault}.")
+
+
+def parse(text: str) -> Node:
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"A formula may have {MAX_LENGTH:,} characters; this has {len(text):,}.")
+    line = " ".join(text.split())
+    try:
+        return _convert(_syntax_tree(line), depth=1)
+    except _Fault as fault:
+        rest = line[fault.column :]
+        place = f"character {fault.column + 1}, {rest[:24]!r}" if rest else "its end"
+        raise ValueError(f"The formula {line!r} has a fault at {place}: {fault.reason}.") from None
+
+
+def _syntax_tree(line: str) -> ast.expr:
+    for column, character in enumerate(line):
+        if not (character.isascii() and (character.isalnum() or character in "_+-*/(),. ")):
+            hint = ". Write a power as **" if character == "^" else ""
+            raise _Fault(f"{character!r} is not allowed{hint}", column)
+    try:
+        return ast.parse(line, mode="eval").body
+    except SyntaxError as error:
+        raise _Fault(error.msg, error.offset - 1 if error.offset else len(line)) from None
+    except (RecursionError, MemoryError):
+        raise _Fault(_TOO_DEEP, 0) from None
+
+
+def _convert(source: ast.expr, depth: int) -> Node:
+    if depth > MAX_DEPTH:
+        raise _Fault(_TOO_DEEP, source.col_offset)
+    match source:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            if not value < 1e308:
+                raise _Fault("the number is too large", source.col_offset)
+            return number(value)
+        case ast.Name(id=name) if name in _RESERVED:
+            raise _Fault(f"{name} belongs to the SVM, not to its kernel", source.col_offset)
+        case ast.Name(id=name) if name in ARITIES:
+            raise _Fault(f"{name} is a function, and needs brackets", source.col_offset)
+        case ast.Name(id=name):
+            return variable(name)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return apply("neg", _convert(operand, depth + 1))
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return _convert(operand, depth + 1)
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return apply(_OPERATORS[type(op)], *(_convert(arg, depth + 1) for arg in (left, right)))
+        case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
+            _check_call(name, len(args), source.col_offset)
+            return apply(name, *(_convert(arg, depth + 1) for arg in args))
+    raise _Fault("only numbers, names, functions and + - * / ** are allowed", source.col_offset)
+
+
+def _check_call(name: str, n_args: int, column: int) -> None:
+    if name not in ARITIES:
+        near = get_close_matches(name, ARITIES, 1)
+        hint = f"Perhaps you meant {near[0]}" if near else f"There are {', '.join(sorted(ARITIES))}"
+        raise _Fault(f"there is no function {name}. {hint}", column)
+    if n_args != ARITIES[name]:
+        wanted = "one argument" if ARITIES[name] == 1 else "two arguments"
+        raise _Fault(f"{name} takes {wanted}, not {n_args}", column)

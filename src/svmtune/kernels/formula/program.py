@@ -1,0 +1,107 @@
+"""Turns the vector inside a sum into instructions for the interpreter."""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.formula.canonical import whole_power
+from svmtune.kernels.formula.tree import SIDES, Node, joined
+
+# An operand is `KINDS * index + kind`.
+REGISTER, OF_X, OF_Y, OF_PAIR = range(KINDS := 4)
+
+Op = IntEnum(
+    "Op",
+    "ADD SUBTRACT MULTIPLY MIN MAX NEG ABS DIVIDE POWER SQRT EXP LOG SOFTPLUS SIGMOID SIN COS SINH "
+    "COSH TANH",
+)
+_OPERATORS = {"+": "ADD", "*": "MULTIPLY", "/": "DIVIDE", "**": "POWER"}
+
+
+class Program(NamedTuple):
+    """Rows of (operation, register to write, operand, operand). The last row gives the result.
+
+    The inputs are the largest subtrees that need no loop over both pairs and features.
+    """
+
+    code: np.ndarray
+    n_registers: int
+    x_inputs: list[Node]
+    y_inputs: list[Node]
+    pair_inputs: list[Node]
+
+
+@lru_cache(maxsize=256)
+def compile_program(vector: Node) -> Program:
+    builder = _Builder()
+    builder.operand(vector)
+    inputs = builder.inputs
+    code = np.array(builder.code, np.int64)
+    return Program(code, builder.n_registers, inputs[OF_X], inputs[OF_Y], inputs[OF_PAIR])
+
+
+def _kind(node: Node) -> int:
+    if not node.is_vector:
+        return OF_PAIR
+    if node.sides == SIDES:
+        return REGISTER
+    return OF_X if "x" in node.sides else OF_Y
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.code: list[tuple[int, int, int, int]] = []
+        self.inputs: dict[int, list[Node]] = {OF_X: [], OF_Y: [], OF_PAIR: []}
+        self.n_registers = 0
+        self._free: list[int] = []
+
+    def operand(self, node: Node) -> int:
+        """Emit whatever computes the node, and say where its value is."""
+        if (kind := _kind(node)) != REGISTER:
+            if node not in self.inputs[kind]:
+                self.inputs[kind].append(node)
+            return KINDS * self.inputs[kind].index(node) + kind
+        if times := whole_power(node):
+            return self._power(self.operand(node.args[0]), times)
+        op = Op[_OPERATORS.get(node.op) or node.op.upper()]
+        first, *others = _grouped(node) if node.op in ("+", "*") else node.args
+        result = self.operand(first)
+        if not others:
+            return self._emit(op, result, result)
+        for other in others:
+            if op == Op.ADD and other.op == "neg":
+                result = self._emit(Op.SUBTRACT, result, self.operand(other.args[0]))
+            else:
+                result = self._emit(op, result, self.operand(other))
+        return result
+
+    def _power(self, base: int, times: int) -> int:
+        """By repeated squaring."""
+        result = base
+        for bit in f"{times:b}"[1:]:
+            result = self._emit(Op.MULTIPLY, result, result, keep=base)
+            if bit == "1":
+                result = self._emit(Op.MULTIPLY, result, base, keep=base)
+        self._release({base} - {result})
+        return result
+
+    def _emit(self, op: int, first: int, second: int, keep: int = -1) -> int:
+        if not self._free:
+            self._free.append(self.n_registers)
+            self.n_registers += 1
+        register = self._free.pop()
+        self.code.append((op, register, first, second))
+        self._release({first, second} - {keep})
+        return KINDS * register + REGISTER
+
+    def _release(self, operands: set[int]) -> None:
+        self._free += [place // KINDS for place in sorted(operands) if place % KINDS == REGISTER]
+
+
+def _grouped(node: Node) -> list[Node]:
+    """A sum's or product's arguments, with those that can be one input joined."""
+    groups = ([arg for arg in node.args if _kind(arg) == kind] for kind in (OF_X, OF_Y, OF_PAIR))
+    both_sides = [arg for arg in node.args if _kind(arg) == REGISTER]
+    return both_sides + [joined(node.op, group) for group in groups if group]

@@ -1,0 +1,97 @@
+"""A formula as an immutable tree whose nodes are scalars or vectors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+SIDES = frozenset("xy")
+N_FEATURES = "d"
+ELEMENTWISE = (
+    *("abs", "sqrt", "exp", "log", "softplus", "sigmoid"),
+    *("sin", "cos", "sinh", "cosh", "tanh"),
+)
+REDUCTIONS = {"sum": 1, "norm1": 1, "norm2": 1, "dot": 2}
+ARITIES = dict.fromkeys(ELEMENTWISE, 1) | {"min": 2, "max": 2} | REDUCTIONS
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4}
+_ATOM = 5
+
+
+@dataclass(frozen=True, order=True)
+class Node:
+    """`op` is "number", "name", "neg", an operator or a function. Scalars broadcast."""
+
+    op: str
+    args: tuple["Node", ...] = ()
+    name: str = ""
+    value: float = 0.0
+
+    @cached_property
+    def is_vector(self) -> bool:
+        if self.op in REDUCTIONS:
+            return False
+        return self.name in SIDES or any(arg.is_vector for arg in self.args)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        if self.op == "name":
+            return frozenset([self.name])
+        return frozenset().union(*(arg.names for arg in self.args))
+
+    @property
+    def sides(self) -> frozenset[str]:
+        """Which of x and y it depends on."""
+        return self.names & SIDES
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        """The names that can be tuned."""
+        return tuple(sorted(self.names - SIDES - {N_FEATURES}))
+
+    def substitute(self, replacements: Mapping[str, "Node"]) -> "Node":
+        if self.op == "name":
+            return replacements.get(self.name, self)
+        args = tuple(arg.substitute(replacements) for arg in self.args)
+        return Node(self.op, args, value=self.value)
+
+    def bind(self, values: Mapping[str, float]) -> "Node":
+        """With numbers written in for some names."""
+        return self.substitute({key: number(value) for key, value in values.items()})
+
+    def __str__(self) -> str:
+        """Text that parses back to this tree, with no more brackets than that needs."""
+        if self.op == "name":
+            return self.name
+        if self.op == "number":
+            return repr(self.value).removesuffix(".0")
+        if self.op not in _PRECEDENCE:
+            return f"{self.op}({', '.join(map(str, self.args))})"
+        level = _PRECEDENCE[self.op]
+        if self.op == "neg":
+            return f"-{self.args[0]._bracketed_below(level)}"
+        first, *rest = self.args
+        if self.op == "**":
+            return f"{first._bracketed_below(_ATOM)}**{rest[0]._bracketed_below(level - 1)}"
+        parts = [first._bracketed_below(level), *(arg._bracketed_below(level + 1) for arg in rest)]
+        return (f" {self.op} " if level == 1 else self.op).join(parts)
+
+    def _bracketed_below(self, level: int) -> str:
+        return f"({self})" if _PRECEDENCE.get(self.op, _ATOM) < level else str(self)
+
+
+def apply(op: str, *args: Node) -> Node:
+    return Node(op, args)
+
+
+def variable(name: str) -> Node:
+    return Node("name", name=name)
+
+
+def number(value: float) -> Node:
+    """A negative one is the negation of a positive one, as it is in text."""
+    magnitude = Node("number", value=abs(float(value)))
+    return apply("neg", magnitude) if value < 0 else magnitude
+
+
+def joined(op: str, args: list[Node]) -> Node:
+    """The sum or product of one or more nodes."""
+    return args[0] if len(args) == 1 else apply(op, *args)
