@@ -1,1 +1,1 @@
-"""Data files in: LIBSVM text, CSV and the bundled samples."""
+"""Data in and models out."""

@@ -1,0 +1,1 @@
+"""Data files in: from what people save to arrays of numbers."""

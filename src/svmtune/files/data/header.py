@@ -1,0 +1,147 @@
+"""Where the table starts in a CSV or a sheet, and whether its first row is a header."""
+
+from collections.abc import Iterator
+from copy import copy
+from itertools import islice, tee
+
+from svmtune.files.data.options import ReadOptions
+from svmtune.files.data.schema import Schema
+from svmtune.files.data.table import INDEX_NAMES, Row, position
+from svmtune.files.data.values import is_gap, is_number, is_word, meaning, quoted
+
+HEAD_ROWS = 100
+
+
+class Opening:
+    """The rows from some row on, which can be looked at without using them up."""
+
+    def __init__(self, rows: Iterator[Row]) -> None:
+        self.rows = tee(rows, 1)[0]
+        self.head = list(islice(copy(self.rows), HEAD_ROWS))
+        if not self.head:
+            raise ValueError("every cell is empty.")
+        self.line, first = self.head[0]
+        self.stored_width = len(first)
+        self.first = first[: max(_extent(cells) for _, cells in self.head)]
+
+    def after(self, n_rows: int) -> "Opening":
+        return Opening(islice(copy(self.rows), n_rows, None))
+
+    def recurs(self, column: int, whole_file: bool = False) -> bool:
+        rows = islice(copy(self.rows), 1, None if whole_file else HEAD_ROWS)
+        return any(cells[column : column + 1] == [self.first[column]] for _, cells in rows)
+
+    def is_word_above_numbers(self, column: int) -> bool:
+        if not is_word(self.first[column]):
+            return False
+        below = [cell for _, cells in self.head[1:] for cell in cells[column : column + 1]]
+        return sum(map(is_number, below)) > sum(map(is_word, below))
+
+
+def locate(
+    rows: Iterator[Row], options: ReadOptions, schema: Schema | None
+) -> tuple[Opening, bool]:
+    """Return the rows from the table's first on, and whether that is a header."""
+    if options.header:
+        opening = Opening(_from_line(rows, options.header))
+        return opening, True
+    opening = Opening(rows)
+    if options.header == 0:
+        return opening, False
+    if n_titles := _count_titles(opening):
+        below = opening.after(n_titles)
+        if _holds_names(below) if schema is None else _is_later_header(below, schema):
+            return below, True
+    if schema is None:
+        return opening, _is_training_header(opening, (options.target or "-1").strip())
+    return opening, _is_later_header(opening, schema)
+
+
+def _from_line(rows: Iterator[Row], wanted: int) -> Iterator[Row]:
+    row = next((row for row in rows if row[0] >= wanted), None)
+    if row is None or row[0] != wanted:
+        raise ValueError(f"--header is {wanted}, but no row starts on that line.")
+    yield row
+    yield from rows
+
+
+def _extent(cells: list[str]) -> int:
+    return next(n for n in range(len(cells), 0, -1) if cells[n - 1])
+
+
+def _count_titles(opening: Opening) -> int:
+    """Count the opening rows that end short of the table's last column."""
+    extents = [_extent(cells) for _, cells in opening.head]
+    full = max(extents[len(extents) // 2 :])
+    return next(n for n, extent in enumerate(extents) if extent >= full)
+
+
+def _holds_names(opening: Opening) -> bool:
+    words = [column for column, cell in enumerate(opening.first) if is_word(cell)]
+    return 2 * len(words) > sum(map(bool, opening.first)) and not any(map(opening.recurs, words))
+
+
+def _is_training_header(opening: Opening, target: str) -> bool:
+    first = opening.first
+    if target in first:
+        named = first.index(target)
+        if is_word(target) and not opening.recurs(named, whole_file=True):
+            return True
+        if target != "-1" and _has_header(opening, named):
+            return True
+    if (column := position(target, len(first))) is None:
+        return _holds_names(opening)  # only to word the error that follows
+    return _has_header(opening, column)
+
+
+def _has_header(opening: Opening, target: int) -> bool:
+    first, label = opening.first, opening.first[target]
+    start = int(first[0] in INDEX_NAMES)
+    columns = [column for column in range(start, len(first)) if column != target]
+    features = [first[column] for column in columns if first[column]]
+    names_numbers = any(map(opening.is_word_above_numbers, columns))
+    if features and all(map(is_word, features)):
+        n_recurring = sum(map(opening.recurs, [*columns, target]))
+        # A lone word among empty cells is more likely a slip in a row of data.
+        if names_numbers and (len(features) == len(columns) or not opening.recurs(target)):
+            return True
+        if opening.is_word_above_numbers(target) or (is_word(label) and not n_recurring):
+            return True
+        if not is_word(label) or 2 * n_recurring > len(features):
+            return False
+        raise _ambiguous(opening, "some of its cells come again below and some do not")
+    if not is_word(label):
+        # Two features of 0 and 1 are common in data, so then the label must fit the count too.
+        return _counts(first[start:]) or (_counts(features) and len(features) > 2)
+    if opening.recurs(target, whole_file=True):
+        return False
+    if _counts(features) or names_numbers:
+        return True
+    raise _ambiguous(opening, f"it has no feature names, but {quoted(label)} labels no other row")
+
+
+def _is_later_header(opening: Opening, schema: Schema) -> bool:
+    """Judge by the training file, since a file to predict may have a single row."""
+    first = opening.first[opening.first[0] in INDEX_NAMES :]
+    known = {meaning(text) for texts in schema.categories.values() for text in texts}
+    words = [cell for cell in first if is_word(cell) and meaning(cell) not in known]
+    if schema.names and (set(schema.names) <= set(first) or set(schema.names) & set(words)):
+        return True
+    if len(first) > 2 and (_counts(first) or (len(first) > 3 and _counts(first[:-1]))):
+        return True
+    if not words or len(words) < len(first) or any(map(is_gap, first)):
+        return sum(map(opening.is_word_above_numbers, range(len(opening.first)))) > 1
+    if len(schema.categories) == schema.n_features and not schema.names:
+        raise _ambiguous(opening, "it holds no category of the training file")
+    return True
+
+
+def _counts(cells: list[str]) -> bool:
+    return bool(cells) and cells == [str(number) for number in range(len(cells))]
+
+
+def _ambiguous(opening: Opening, reason: str) -> ValueError:
+    return ValueError(
+        f"line {opening.line} could be a header or data: {reason}. "
+        f"Give --header {opening.line} if it is a header, or --header 0 if it is data."
+    )

@@ -1,0 +1,137 @@
+"""How a file writes its numbers and gaps, and reading a column by that."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svmtune.files.data.table import Cells
+from svmtune.files.data.values import (
+    as_written_number,
+    cell_text,
+    is_gap,
+    is_number,
+    is_word,
+    meaning,
+    quoted,
+)
+
+SAMPLED_CELLS = 200
+
+
+@dataclass(frozen=True)
+class Notation:
+    decimal: str = "."
+    missing: tuple[str, ...] = ()
+
+    @cached_property
+    def _gaps(self) -> set[float | str]:
+        return {meaning(text.strip()) for text in self.missing}
+
+    def is_gap(self, text: str) -> bool:
+        return is_gap(text) or (bool(self.missing) and meaning(text) in self._gaps)
+
+    def numbers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers, with NaN for gaps and words, and which cells are words."""
+        numbers, is_word = self._plain_numbers(values), np.zeros(len(values), bool)
+        if numbers is None:
+            texts, codes = distinct(values)
+            read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in texts]
+            numbers = np.array(read, float)[codes]
+            is_word = np.array([number is None for number in read])[codes]
+        if self.missing:
+            numbers[np.isin(numbers, [gap for gap in self._gaps if type(gap) is float])] = np.nan
+        return numbers, is_word
+
+    def _plain_numbers(self, values: np.ndarray) -> np.ndarray | None:
+        """Convert a whole column at once, which is several times faster, where that is right."""
+        if is_text(values) and (
+            _holds(values, "_").any() or (self.decimal == "," and _holds(values, ".").any())
+        ):
+            return None
+        try:
+            with np.errstate(over="ignore"):
+                numbers = values.astype(np.float64)
+        except ValueError:
+            return None
+        return None if self.missing and np.isinf(numbers).any() else numbers
+
+
+def is_text(values: np.ndarray) -> bool:
+    return values.dtype.kind == "T"
+
+
+def distinct(values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Return a column's different cells as text, and the place of each cell among them."""
+    if not is_text(values):
+        numbers, codes = np.unique(values, return_inverse=True)
+        return list(map(cell_text, numbers.tolist())), codes
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(text, len(places)) for text in values.tolist()], np.intp)
+    return list(places), codes
+
+
+def refuse_infinite(cells: Cells, numbers: np.ndarray) -> None:
+    if np.isinf(numbers).any():
+        row = int(np.isinf(numbers).argmax())
+        raise ValueError(
+            f"{cells.place(row)}: {quoted(str(cells.values[row]))} is not a finite number. "
+            "Mend it, or give it to --missing if it marks a gap."
+        )
+
+
+def not_a_number(cells: Cells, is_word: np.ndarray, notation: Notation, advice: str) -> ValueError:
+    row = int(is_word.argmax())
+    text = str(cells.values[row])
+    if is_number(text):
+        advice = f"The decimal mark is {quoted(notation.decimal)}: mend the cell or give --decimal."
+    elif row == 0:
+        advice += f" If this {cells.unit} is a header, give --header {cells.lines[0]}."
+    return ValueError(f"{cells.place(row)}: {quoted(text)} is not a number. {advice}")
+
+
+def decimal_mark(columns: Sequence[Cells], doubt_points: bool = False) -> str | None:
+    """Return the mark that the numbers use, or None if none has one.
+
+    "1.234" alone is taken as it stands, unless `doubt_points`; "1,234" alone is ambiguous.
+    """
+    columns = [cells for cells in columns if is_text(cells.values)]
+    if not doubt_points and not _any_number_holds(columns, ","):
+        return "." if _any_number_holds(columns, ".") else None
+    votes: Counter[str] = Counter()
+    doubts: Counter[str] = Counter()
+    first_doubt = None
+    for cells in filter(_is_mostly_numbers, columns):
+        marked = np.flatnonzero(_holds(cells.values, ",") | _holds(cells.values, "."))
+        for row in marked[:SAMPLED_CELLS]:
+            text = cells.values[row]
+            fitting = [mark for mark in ".," if as_written_number(text, mark) is not None]
+            if len(fitting) == 1:
+                votes[fitting[0]] += 1
+            elif fitting:
+                doubts["." if "." in text else ","] += 1
+                first_doubt = first_doubt or f"{cells.place(row)}: in {quoted(text)}"
+    # One stray cell must not turn a column of "1.234" into thousands.
+    if votes[","] > votes["."] + doubts["."]:
+        return ","
+    if first_doubt is None or votes["."] >= max(1, doubts[","]):
+        return "." if votes else None
+    raise ValueError(
+        f"{first_doubt} the mark could set off decimals or thousands. "
+        'Give --decimal "," or --decimal ".".'
+    )
+
+
+def _any_number_holds(columns: Sequence[Cells], mark: str) -> bool:
+    return any(_holds(cells.values, mark).any() and _is_mostly_numbers(cells) for cells in columns)
+
+
+def _is_mostly_numbers(cells: Cells) -> bool:
+    sample = cells.values[:SAMPLED_CELLS].tolist()
+    return sum(map(is_number, sample)) >= sum(map(is_word, sample))
+
+
+def _holds(values: np.ndarray, mark: str) -> np.ndarray:
+    return np.strings.find(values, mark) >= 0
