@@ -1,13 +1,14 @@
 """Where the table starts in a CSV or a sheet, and whether its first row is a header."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from itertools import islice, tee
 
 from svmtune.files.data.options import ReadOptions
 from svmtune.files.data.schema import Schema
 from svmtune.files.data.table import INDEX_NAMES, Row, position
-from svmtune.files.data.values import is_gap, is_number, is_word, meaning, quoted
+from svmtune.files.data.values import is_number, is_word, meaning, quoted
 
 HEAD_ROWS = 100
 
@@ -115,21 +116,32 @@ def _has_header(opening: Opening, target: int) -> bool:
         return _counts(first[start:]) or (_counts(features) and len(features) > 2)
     if opening.recurs(target, whole_file=True):
         return False
-    if _counts(features) or names_numbers:
+    if _counts(features) or names_numbers or not columns:
         return True
     raise _ambiguous(opening, f"it has no feature names, but {quoted(label)} labels no other row")
 
 
 def _is_later_header(opening: Opening, schema: Schema) -> bool:
     """Judge by the training file, since a file to predict may have a single row."""
-    first = opening.first[opening.first[0] in INDEX_NAMES :]
-    known = {meaning(text) for texts in schema.categories.values() for text in texts}
+    has_index = opening.first[0] in INDEX_NAMES
+    first = opening.first[has_index:]
+    known = {
+        meaning(text) for texts in (schema.labels, *schema.categories.values()) for text in texts
+    }
     words = [cell for cell in first if is_word(cell) and meaning(cell) not in known]
     if schema.names and (set(schema.names) <= set(first) or set(schema.names) & set(words)):
         return True
+    if any(is_word(cell) and cell in schema.labels for cell in first):
+        return False
     if len(first) > 2 and (_counts(first) or (len(first) > 3 and _counts(first[:-1]))):
         return True
-    if not words or len(words) < len(first) or any(map(is_gap, first)):
+    if len(words) < len(first):
+        is_whole = len(first) == schema.n_features + len(schema.set_aside)
+        if schema.target and is_whole and not schema.categories and len(opening.head) > 1:
+            with suppress(ValueError):  # an ambiguous row that fits the training file is data
+                return _has_header(opening, schema.target.position + has_index)
+        if first == ["0", "1"] and not schema.names:
+            raise _ambiguous(opening, "pandas numbers its columns in this way")
         return sum(map(opening.is_word_above_numbers, range(len(opening.first)))) > 1
     if len(schema.categories) == schema.n_features and not schema.names:
         raise _ambiguous(opening, "it holds no category of the training file")

@@ -9,7 +9,7 @@ from svmtune.files.data.later_table import Coder
 from svmtune.files.data.options import ReadOptions
 from svmtune.files.data.schema import Schema
 from svmtune.files.data.table import TEXT, Block, Table
-from svmtune.files.data.values import cell_text
+from svmtune.files.data.values import cell_text, counted
 
 
 def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
@@ -21,12 +21,13 @@ def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
     if not columns or not len(columns[0]):
         raise ValueError("X is empty.")
     table = Table("X", "table", names, len(columns), iter(()))
-    coder = Coder(table, schema, ReadOptions(), needs_target=False)
     if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
-        raise ValueError(f"X has {len(columns)} columns, but the model takes {schema.n_features}.")
+        found = counted(len(columns), "column")
+        raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
+    coder = Coder(table, schema, ReadOptions(), needs_target=False, advice="")
     for feature, column in enumerate(coder.match.features):
         columns[column] = _cells(columns[column], feature in schema.categories)
-    block = Block(np.arange(len(columns[0])), columns)
+    block = Block(np.arange(len(columns[0])) + 1, columns)
     coder.settle_decimal(block, [])
     X = coder.code(block)
     coder.report()

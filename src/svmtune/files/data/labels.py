@@ -10,6 +10,7 @@ from svmtune.files.data.values import (
     cell_text,
     counted,
     joined,
+    likeness,
     listed,
     meaning,
     quoted,
@@ -77,18 +78,14 @@ def _respelled(y: np.ndarray, classes: list[str], source: str) -> np.ndarray:
     exact = {meaning(name): name for name in classes}
     alike: dict[float | str, list[str]] = {}
     for name in classes:
-        alike.setdefault(_loosely(name), []).append(name)
+        alike.setdefault(likeness(name), []).append(name)
     found, codes = np.unique(y, return_inverse=True)
     spelled, matches = [], []
     for label in map(cell_text, found.tolist()):
-        if meaning(label) not in exact and len(near := alike.get(_loosely(label), [])) == 1:
+        if meaning(label) not in exact and len(near := alike.get(likeness(label), [])) == 1:
             matches.append(f"{quoted(label)} as {quoted(near[0])}")
             label = near[0]
         spelled.append(exact.get(meaning(label), label))
     if matches:
         warn(source, f"labels were matched despite case or a full stop: {joined(matches)}.")
     return np.array(spelled)[codes]
-
-
-def _loosely(label: str) -> float | str:
-    return meaning(label.removesuffix(".").casefold())

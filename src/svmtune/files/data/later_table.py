@@ -19,17 +19,23 @@ from svmtune.files.data.schema import Schema
 from svmtune.files.data.table import Block, Cells, Table, shown_column
 from svmtune.files.data.values import counted, joined, quoted
 
-NUMBERS_EXPECTED = (
-    "The training file has numbers here: mend the cell, or give it to --missing if it marks a gap."
-)
+ADVICE = " Mend the cell, or give it to --missing if it marks a gap."
 SHOWN_CATEGORIES = 5
 
 
 class Coder:
     """Codes a table a block at a time, and keeps a bounded tally of what to report."""
 
-    def __init__(self, table: Table, schema: Schema, options: ReadOptions, needs_target: bool):
+    def __init__(
+        self,
+        table: Table,
+        schema: Schema,
+        options: ReadOptions,
+        needs_target: bool,
+        advice: str = ADVICE,
+    ) -> None:
         self.table, self.schema = table, schema
+        self._advice = "The model takes numbers here." + advice
         self.match = match_columns(table, schema, options.target, needs_target)
         self.notation = Notation(options.decimal or ".", (*schema.missing, *options.missing))
         self._knows_decimal = options.decimal is not None
@@ -70,7 +76,7 @@ class Coder:
     def _numbers(self, cells: Cells) -> np.ndarray:
         numbers, is_word = self.notation.numbers(cells.values)
         if is_word.any():
-            raise not_a_number(cells, is_word, self.notation, NUMBERS_EXPECTED)
+            raise not_a_number(cells, is_word, self.notation, self._advice)
         refuse_infinite(cells, numbers)
         if self.schema.sparse and np.isnan(numbers).any():
             place = cells.place(int(np.isnan(numbers).argmax()))

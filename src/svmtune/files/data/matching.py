@@ -85,7 +85,7 @@ def _by_position(table: Table, schema: Schema, target: int | None, needs_target:
     if not matches or (needs_target and target is None and not label):
         advice = "" if label else " If one is the target, give --target."
         raise ValueError(
-            f"there are {counted(table.width - table.has_index, 'column')}, but the training file "
+            f"it has {counted(table.width - table.has_index, 'column')}, but the training file "
             f"has {counted(schema.n_features, 'feature')} and a target.{advice}"
         )
     return matches.pop()

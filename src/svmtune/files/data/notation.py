@@ -87,8 +87,8 @@ def not_a_number(cells: Cells, is_word: np.ndarray, notation: Notation, advice: 
     text = str(cells.values[row])
     if is_number(text):
         advice = f"The decimal mark is {quoted(notation.decimal)}: mend the cell or give --decimal."
-    elif row == 0:
-        advice += f" If this {cells.unit} is a header, give --header {cells.lines[0]}."
+    elif cells.unit == "line" and cells.lines[row] == 1:
+        advice += " If this line is a header, give --header 1."
     return ValueError(f"{cells.place(row)}: {quoted(text)} is not a number. {advice}")
 
 

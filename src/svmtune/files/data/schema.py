@@ -27,6 +27,7 @@ class Schema:
     categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by text feature
     with_gaps: tuple[int, ...] = ()  # the features that had gaps
     target: Column | None = None  # None for LIBSVM text and for a model fitted in Python
+    labels: tuple[str, ...] = ()  # the target's values if text: they tell data from a header
     groups: Column | None = None
     ignored: tuple[Column, ...] = ()
     decimal: str = "."
@@ -68,6 +69,7 @@ class Schema:
             ],
             "with_gaps": list(self.with_gaps),
             "target": self.target and asdict(self.target),
+            "labels": list(self.labels),
             "groups": self.groups and asdict(self.groups),
             "ignored": list(map(asdict, self.ignored)),
             "decimal": self.decimal,
@@ -86,6 +88,7 @@ class Schema:
             categories=list_of(is_a(dict)),
             with_gaps=set_of(lambda feature: whole(0, content["n_features"] - 1)(feature)),
             target=optional(is_a(dict)),
+            labels=list_of(is_a(str)),
             groups=optional(is_a(dict)),
             ignored=list_of(is_a(dict)),
             decimal=lambda mark: mark in (".", ","),
@@ -104,6 +107,7 @@ class Schema:
             categories={entry["feature"]: tuple(entry["values"]) for entry in texts},
             with_gaps=tuple(content["with_gaps"]),
             target=None if content["target"] is None else _column(content["target"]),
+            labels=tuple(content["labels"]),
             groups=None if content["groups"] is None else _column(content["groups"]),
             ignored=tuple(map(_column, content["ignored"])),
             decimal=content["decimal"],

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmtune.files.data.table import Cells
-from svmtune.files.data.values import listed, quoted
+from svmtune.files.data.values import likeness, listed, quoted
 
 ID_FROM_ROWS = 20  # in fewer, values often differ by chance
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index|no|nr)\.?)|.*[a-z](Id|ID)")
@@ -34,7 +34,7 @@ def about_text(cells: Cells, categories: Sequence[str]) -> str | None:
         )
     if len(cells.values) >= ID_FROM_ROWS and len(categories) >= 0.9 * len(cells.values):
         return f"column {cells.shown} {ID_ADVICE}"
-    return _about_case(cells, categories)
+    return _about_spelling(cells, categories)
 
 
 def about_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str | None:
@@ -45,15 +45,15 @@ def about_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str |
             "numbers into classes of text. Give it to --missing if it marks a gap, or give the "
             "column to --text."
         )
-    return _about_case(cells, np.unique(y).tolist())
+    return _about_spelling(cells, np.unique(y).tolist())
 
 
-def _about_case(cells: Cells, texts: Sequence[str]) -> str | None:
-    first: dict[str, str] = {}
+def _about_spelling(cells: Cells, texts: Sequence[str]) -> str | None:
+    first: dict[float | str, str] = {}
     for text in texts:
-        if (other := first.setdefault(text.casefold(), text)) != text:
+        if (other := first.setdefault(likeness(text), text)) != text:
             pair = listed([other, text])
-            return f"column {cells.shown} keeps apart values that differ only in case: {pair}."
+            return f"column {cells.shown} keeps apart values that are spelled nearly alike: {pair}."
     return None
 
 

@@ -50,6 +50,7 @@ def read(table: Table, options: ReadOptions) -> Dataset:
         categories={i: categories[column] for i, column in enumerate(kept) if column in categories},
         with_gaps=tuple(np.flatnonzero(np.isnan(X).any(axis=0)).tolist()),
         target=aside(roles.target),
+        labels=tuple(np.unique(y).tolist()) if y.dtype.kind == "U" else (),
         groups=None if roles.groups is None else aside(roles.groups),
         ignored=tuple(map(aside, sorted(roles.ignored | set(roles.features) - set(kept)))),
         decimal=notation.decimal,

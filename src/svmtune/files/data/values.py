@@ -56,6 +56,11 @@ def meaning(text: str) -> float | str:
     return unicodedata.normalize("NFC", text)
 
 
+def likeness(text: str) -> float | str:
+    """Return a key shared by spellings that differ in case, letter width or a closing full stop."""
+    return meaning(unicodedata.normalize("NFKC", text).removesuffix(".").casefold())
+
+
 def cell_text(value: object) -> str:
     """Spell a value of a typed format as a CSV would."""
     if isinstance(value, bytes):

@@ -8,7 +8,7 @@ from svmtune.files.data.messages import warn
 from svmtune.files.data.options import ReadOptions
 from svmtune.files.data.schema import Schema
 from svmtune.files.data.table import Row, Table, text_blocks
-from svmtune.files.data.values import counted, is_word
+from svmtune.files.data.values import counted, is_number, is_word
 
 
 def grid_table(
@@ -27,10 +27,10 @@ def grid_table(
             width = max(width, min(opening.stored_width, schema.n_features))
     elif opening.line > 1:
         format += f", header on {unit} {opening.line}"
-    if has_header and not options.header and not any(map(is_word, opening.first)):
+    if has_header and not options.header and _could_be_data(opening.first, schema):
         warn(
             source,
-            f"{unit} {opening.line} holds only numbers but was taken for a header; "
+            f"{unit} {opening.line} holds numbers but was taken for a header; "
             "if it is data, give --header 0.",
         )
     advice = "Mend it, or give --header" + " or --separator" * (not is_sheet)
@@ -38,6 +38,12 @@ def grid_table(
     body = _of_width(islice(opening.rows, has_header, None), width, unit, first, pad=is_sheet)
     names = opening.first if has_header else None
     return Table(source, format, names, width, text_blocks(body, width), unit)
+
+
+def _could_be_data(names: list[str], schema: Schema | None) -> bool:
+    if schema is not None and not schema.names:  # no names to check it against
+        return any(map(is_number, names))
+    return not any(map(is_word, names))
 
 
 def _of_width(rows: Iterator[Row], width: int, unit: str, first: str, pad: bool) -> Iterator[Row]:

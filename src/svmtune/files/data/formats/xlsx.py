@@ -3,10 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from svmtune.files.data.formats.grid import grid_table
+from svmtune.files.data.header import HEAD_ROWS
 from svmtune.files.data.messages import import_extra, library_errors
 from svmtune.files.data.options import ReadOptions
 from svmtune.files.data.schema import Schema
@@ -32,17 +34,21 @@ def _choose(sheets: list[Any], wanted: str | None) -> Any:
         if wanted not in titles:
             raise ValueError(f"there is no sheet {quoted(wanted)}. --sheet takes {listed(titles)}.")
         return sheets[titles.index(wanted)]
-    tables = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _is_filled(sheet)]
+    widths = {sheet: _width(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    # A sheet of a single column beside a wider one holds notes.
+    least = 2 if max(widths.values(), default=0) > 1 else 1
+    tables = [sheet for sheet, width in widths.items() if width >= least]
     if not tables:
         raise ValueError("every visible sheet is empty.")
     if len(tables) > 1:
         choices = listed(sheet.title for sheet in tables)
-        raise ValueError(f"several sheets hold data: {choices}. Choose one with --sheet.")
+        raise ValueError(f"several sheets hold tables: {choices}. Choose one with --sheet.")
     return tables[0]
 
 
-def _is_filled(sheet: Any) -> bool:
-    return any(any(cells) for _, cells in _rows(sheet))
+def _width(sheet: Any) -> int:
+    filled = (sum(map(bool, cells)) for _, cells in _rows(sheet))
+    return max(islice(filter(None, filled), HEAD_ROWS), default=0)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
