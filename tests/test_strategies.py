@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm
+from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm, TunedSVC
 from svmtune.evaluation.job import Trial, best_trial
 from svmtune.search.particles import Particles
 from svmtune.tuning.tuner import Progress, _search_widening
@@ -34,7 +34,7 @@ class Landscape:
         trials = []
         while settings := job.inner.ask():
             candidates = [setting | job.kernel_params for setting in settings]
-            trials += [Trial(params, np.array([self.score(params)])) for params in candidates]
+            trials += [Trial(params, np.array([[self.score(params)]])) for params in candidates]
             job.inner.tell([trial.score for trial in trials[-len(settings) :]])
         return trials
 
@@ -131,8 +131,7 @@ def test_the_grid_shares_a_job_among_the_penalties_of_a_kernel():
 
 
 def widened(score, movable):
-    progress = Progress(lambda progress: None)
-    return _search_widening(Grid(), SPACE, movable, Landscape(score), 0, progress).trials
+    return _search_widening(Grid(), SPACE, movable, Landscape(score), 0, Progress()).trials
 
 
 def test_only_derived_ranges_widen_and_only_for_a_real_gain():
@@ -145,8 +144,12 @@ def test_only_derived_ranges_widen_and_only_for_a_real_gain():
 
 
 def test_an_edge_that_keeps_winning_gets_a_warning():
+    def widest_margins(model, X, y):
+        return -np.ptp(model.decision_function(X))  # The smaller C, the better.
+
+    search = TunedSVC(kernel="linear", search="grid", scoring=widest_margins, cv=2)
     with pytest.warns(UserWarning, match="best C is still at the edge"):
-        widened(lambda params: params["C"], ["C", "gamma"])
+        search.set_params(tol=1e-12).fit([[0], [1]] * 4, [0, 1] * 4)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from svmtune import Grid, NestedSwarm, Range, TunedSVC
 from svmtune.evaluation import cross_validation
-from svmtune.evaluation.folds import stratified_splits
+from svmtune.evaluation.folds import shuffled_splits
 from svmtune.evaluation.scaling import Scaling
 
 LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
@@ -125,7 +125,7 @@ def test_a_class_missing_from_a_training_fold_is_never_predicted_there():
     ],
 )
 def test_scaling_is_fitted_per_fold(scale, scaler, container, kept_bytes, monkeypatch):
-    monkeypatch.setattr(cross_validation, "_PER_FOLD_BYTES", kept_bytes)
+    monkeypatch.setattr(cross_validation, "memory_budget", lambda: kept_bytes)
     X, y = load_wine(return_X_y=True)
     X = container(np.column_stack([np.where(X.mean(0) < X, X, 0), np.full(len(X), 0.1)]))
     ours = TunedSVC(search="grid", space=SMALL_GRID, scale=scale).fit(X, y)
@@ -243,7 +243,7 @@ def test_verbose_reports_the_best_so_far(capsys):
 
 def test_ctrl_c_ends_a_search_and_leaves_no_thread(monkeypatch):
     jobs = []
-    run_job = cross_validation.ThreadBackend._run_job
+    run_job = cross_validation.ThreadRunner._run_job
 
     def interrupted(backend, job):
         jobs.append(job)
@@ -251,7 +251,7 @@ def test_ctrl_c_ends_a_search_and_leaves_no_thread(monkeypatch):
             _thread.interrupt_main()
         return run_job(backend, job)
 
-    monkeypatch.setattr(cross_validation.ThreadBackend, "_run_job", interrupted)
+    monkeypatch.setattr(cross_validation.ThreadRunner, "_run_job", interrupted)
     with pytest.raises(KeyboardInterrupt):
         TunedSVC(search=Grid(n_points=50), n_jobs=2).fit(*blobs(500))
     assert len(jobs) < 5
@@ -270,7 +270,7 @@ def test_ctrl_c_ends_a_search_and_leaves_no_thread(monkeypatch):
         ({"space": {"gamma": "scale"}}, "gamma must be a finite number"),
         ({"space": [{"C": [1]}]}, "space must be a dict"),
         ({"scale": "robust"}, "scale must be one of"),
-        ({"refit": "accuracy"}, "refit must be True or False"),
+        ({"refit": "f1"}, "refit must be True or False"),
         ({"cv": []}, "no folds"),
         ({"cv": [(np.arange(9), np.arange(0))]}, "Fold 0 has no rows"),
         ({"cv": [([0, 1, 2], [40])]}, "Fold 0 does not list rows"),
@@ -286,7 +286,9 @@ def test_bad_settings_are_named(settings, message):
 def test_the_commands_folds_are_scikit_learns(extra, n_folds, seed):
     y = np.array([*extra, *"bca" * n_folds])
     expected = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y)
-    np.testing.assert_equal(stratified_splits(y, n_folds, seed), [*expected])
+    np.testing.assert_equal(shuffled_splits(len(y), y, n_folds, seed), [*expected])
+    expected = KFold(n_folds, shuffle=True, random_state=seed).split(y)
+    np.testing.assert_equal(shuffled_splits(len(y), None, n_folds, seed), [*expected])
 
 
 def test_a_model_scaled_on_dense_rows_predicts_sparse_ones():

@@ -1,8 +1,8 @@
 """The seam between the strategies and the engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,23 +19,51 @@ class InnerSearch(Protocol):
         """Their scores, in order. Higher is better, and a failure is minus infinity."""
 
 
+@dataclass
+class Listed:
+    """The inner search that tries a fixed list."""
+
+    settings: list[Params]
+
+    def ask(self) -> list[Params]:
+        return self.settings
+
+    def tell(self, scores: Sequence[float]) -> None:
+        self.settings = []
+
+
 @dataclass(frozen=True)
 class Job:
     """One kernel matrix, and the search that runs on it. Plain data, so that it can travel."""
 
     kernel_params: Params
     inner: InnerSearch
+    formula: str = ""  # In place of the back end's own formula.
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One candidate's cross-validation. A failed one has NaN scores and says why."""
+    """One candidate's cross-validation. A failed one has no scores, and says why."""
 
     params: Params
-    fold_scores: np.ndarray
+    scores: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # (metrics, folds)
     converged: bool = False
-    seconds: float = 0.0
+    n_support: float = np.nan  # The mean over the folds.
+    seconds: float = 0.0  # Its share of the time of those that were solved with it.
     failure: str = ""
+    elapsed: float = 0.0  # Seconds from the start of the search to its end.
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"scores": self.scores.tolist()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Trial":
+        return replace(cls(**content), scores=np.array(content["scores"], float))
+
+    @property
+    def fold_scores(self) -> np.ndarray:
+        """By the metric that the search follows."""
+        return self.scores[0]
 
     @property
     def score(self) -> float:

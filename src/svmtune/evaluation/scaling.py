@@ -13,7 +13,7 @@ _COMPARABLE_SPAN = 1 / 4
 _NEARLY_CONSTANT = 0.9
 
 
-def resolve_scale(scale: str | None, kernel: str, X: Matrix) -> str | None:
+def resolve_scale(scale: str | None, kernel: object, X: Matrix) -> str | None:
     """The scaling to use: "standard", "minmax" or None."""
     if scale not in _SCALES:
         raise ValueError(f"scale must be one of {_SCALES}; got {scale!r}.")

@@ -1,23 +1,25 @@
-"""What a `kernel=` stands for: one of the built-in kernels, or a formula."""
+"""What a `kernel=` stands for: one of the built-in kernels, a formula or a function."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from svmtune.kernels.formula.kernel import FormulaKernel, FormulaSource
+from svmtune.kernels.direct import CallableKernel, DirectSource
+from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
 from svmtune.kernels.gram import GramSource
 from svmtune.kernels.kernel import Kernel, Measure
 from svmtune.kernels.points import FeaturePoints, Points
 from svmtune.runtime.threads import Threads
 
-# A Kernel and a GramSource, or a FormulaKernel and a FormulaSource; they always come as a pair.
+KernelSpec = str | Callable[[Any, Any], Any]
+# A Kernel comes with a GramSource; a FormulaKernel or CallableKernel with a DirectSource.
 AnyKernel = Any
 Source = Any
 
 
 class Family(NamedTuple):
-    """A kernel without values for its parameters. A formula has no measure."""
+    """A kernel without values for its parameters. Only a built-in one has a measure."""
 
     measure: Measure | None
     parameters: tuple[str, ...]
@@ -32,8 +34,18 @@ _BUILT_IN = {
     "precomputed": Family(Measure.GIVEN, ()),
 }
 
+WRITTEN_OUT = {
+    "rbf": "exp(-gamma*sum((x - y)**2))",
+    "laplacian": "exp(-gamma*norm1(x - y))",
+    "linear": "dot(x, y)",
+    "poly": "(gamma*dot(x, y) + coef0)**degree",
+    "sigmoid": "tanh(gamma*dot(x, y) + coef0)",
+}
+
 
 def family(text: object) -> Family:
+    if callable(text):
+        return Family(None, ())
     if isinstance(text, str) and text in _BUILT_IN:
         return _BUILT_IN[text]
     if isinstance(text, str) and text.strip() and not text.strip().isidentifier():
@@ -41,24 +53,32 @@ def family(text: object) -> Family:
     near = get_close_matches(str(text).lower(), _BUILT_IN, 1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     raise ValueError(
-        f"Unknown kernel {text!r}.{hint} A kernel is one of {', '.join(_BUILT_IN)}, or a formula "
-        "such as 'exp(-gamma*norm1(x-y))'."
+        f"Unknown kernel {text!r}.{hint} A kernel is one of {', '.join(_BUILT_IN)}, a formula "
+        "such as 'exp(-gamma*norm1(x-y))', or in Python a function of two matrices."
     )
 
 
-def make_kernel(text: str, params: Mapping[str, float]) -> AnyKernel:
+def make_kernel(text: KernelSpec, params: Mapping[str, float]) -> AnyKernel:
     """`params` may hold others beside the kernel's own."""
+    if callable(text):
+        return CallableKernel(text)
     measure, names = family(text)
     values = {name: params[name] for name in names}
-    return Kernel(text, **values) if measure else FormulaKernel(parse_kernel(text).bind(values))
+    return Kernel(text, **values) if measure else FormulaKernel(parse_kernel(text), values)
+
+
+def values_of(kernel: Kernel | FormulaKernel) -> dict[str, float]:
+    if isinstance(kernel, FormulaKernel):
+        return dict(kernel.values)
+    return {name: getattr(kernel, name) for name in family(kernel.name).parameters}
 
 
 def measure_of(kernel: AnyKernel) -> Measure | None:
-    return None if isinstance(kernel, FormulaKernel) else family(kernel.name).measure
+    return family(kernel.name).measure if isinstance(kernel, Kernel) else None
 
 
 def open_source(points: Points, threads: Threads) -> Source:
     """What makes kernel matrices on the points, sharing the work among them."""
     if isinstance(points, FeaturePoints) and points.measure is None:
-        return FormulaSource(points, threads)
+        return DirectSource(points, threads)
     return GramSource(points, threads)

@@ -36,6 +36,8 @@ def checked_parameter(name: str, value: Any) -> float:
         return int(number)
     if name in ("C", "gamma") and number <= 0:
         raise ValueError(f"{name} must be above 0; got {value!r}.")
+    if name == "epsilon" and number < 0:
+        raise ValueError(f"epsilon must be 0 or more; got {value!r}.")
     return number
 
 
@@ -101,8 +103,8 @@ class Kernel:
 
 def raise_to(base: np.ndarray, exponent: int, out: np.ndarray) -> np.ndarray:
     """By repeated squaring: `np.power` is not vectorised for negative bases."""
-    out[...] = 1
-    for bit in f"{exponent:b}":
+    out[...] = base if exponent else 1
+    for bit in f"{exponent:b}"[1:]:
         out *= out
         if bit == "1":
             out *= base

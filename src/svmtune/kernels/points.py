@@ -6,10 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from svmtune.kernels.feature_sums import manhattan
 from svmtune.kernels.kernel import Measure
-from svmtune.runtime.compiler import compiled
-from svmtune.runtime.lanes import LANES, like, load, padded, total
-from svmtune.runtime.pointers import pointers
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
@@ -125,22 +123,4 @@ def _manhattan(left: Matrix, right: Matrix) -> np.ndarray:
         # scikit-learn wants 32-bit indices, which rebuilding from the parts gives where they fit.
         parts = (sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape) for X in (left, right))
         return manhattan_distances(*parts)
-    padding = ((0, 0), (0, padded(left.shape[1]) - left.shape[1]))
-    left, right = (np.ascontiguousarray(np.pad(X, padding)) for X in (left, right))
-    result = np.empty((len(left), len(right)))
-    _sum_absolute_differences(left, right, result)
-    return result
-
-
-@compiled
-def _sum_absolute_differences(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    lefts, rights = pointers(left), pointers(right)
-    width, strip = left.shape[1], 16
-    for first in range(0, len(left), strip):  # A strip stays in cache while `right` streams by.
-        for j in range(len(right)):
-            for i in range(first, min(first + strip, len(left))):
-                distance = like(lefts, 0)
-                for k in range(0, width, LANES):
-                    a, b = load(lefts, i * width + k), load(rights, j * width + k)
-                    distance += max(a - b, b - a)
-                out[i, j] = total(distance)
+    return manhattan(left, right)

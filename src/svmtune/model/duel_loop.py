@@ -1,4 +1,4 @@
-"""The compiled loop over duels, folds and penalties."""
+"""The compiled loop over duels, folds and settings."""
 
 from typing import NamedTuple
 
@@ -9,26 +9,29 @@ from svmtune.runtime.pointers import Pointer, offset, pointers
 from svmtune.solver.path import PathSettings, solve_at
 from svmtune.solver.problem import Problem, Workspace
 
-COLD = 0.0
-CHAINED = -1.0
+COLD = -1
 
 
 class Batch(NamedTuple):
-    """What to solve: every duel of every fold, at each of some penalties."""
+    """What to solve: every duel of every fold, at each of some settings of C and epsilon."""
 
     gram: Pointer
     starts: Pointer
     pairs: Pointer
     weights: Pointer
+    targets: Pointer  # For regression.
     penalties: Pointer
-    # Where each penalty starts from: COLD, CHAINED to the one before it, or the C of a solution
-    # that already stands in its place.
+    epsilons: Pointer
+    # Each setting starts COLD, or from the solution in an earlier slot, or from one that was put
+    # in its own slot beforehand. Its origin is that solution's C.
+    sources: Pointer
     origins: Pointer
+    is_regression: bool
     n_rows: int
     stride: int
     n_classes: int
     n_folds: int
-    n_penalties: int
+    n_settings: int
 
 
 class Side(NamedTuple):
@@ -65,10 +68,13 @@ def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -
 
 
 @subroutine
-def _set_fold(weights: Pointer, first: Side, second: Side, problem: Problem) -> None:
+def _set_fold(batch: Batch, fold: int, first: Side, second: Side, problem: Problem) -> None:
+    weights = offset(batch.weights, fold * batch.n_rows)
     for k in range(first.size):
         problem.unit_hi[k] = weights[first.start + k]
-        problem.target[k] = 1.0 if problem.unit_hi[k] > 0 else 0.0
+        problem.unit_lo[k] = -problem.unit_hi[k] if batch.is_regression else 0.0
+        target = batch.targets[k] if batch.is_regression else 1.0
+        problem.target[k] = target if problem.unit_hi[k] > 0 else 0.0
     for k in range(second.at, second.at + second.size):
         problem.unit_lo[k] = -weights[second.start + k - second.at]
         problem.target[k] = -1.0 if problem.unit_lo[k] < 0 else 0.0
@@ -107,7 +113,7 @@ class Task(NamedTuple):
 
 @compiled
 def solve_duels(task: Task, begin: int, end: int) -> None:
-    """Solve units `begin` to `end` of (duel, fold), each at every penalty."""
+    """Solve units `begin` to `end` of (duel, fold), each at every setting."""
     batch, out, problem, workspace, settings = pointers(task)
     starts, n_pairs = batch.starts, batch.n_classes * (batch.n_classes - 1) // 2
     for unit in range(begin, end):
@@ -118,15 +124,16 @@ def solve_duels(task: Task, begin: int, end: int) -> None:
         n = (first.size + second.size + LANES - 1) // LANES * LANES
         if unit == begin or fold == 0:
             _gather(batch, first, second, problem, n)
-        _set_fold(offset(batch.weights, fold * batch.n_rows), first, second, problem)
+        _set_fold(batch, fold, first, second, problem)
 
-        for slot in range(batch.n_penalties):
-            old, model = batch.origins[slot], slot * batch.n_folds + fold
-            if old > COLD:
+        for slot in range(batch.n_settings):
+            source, model = batch.sources[slot], slot * batch.n_folds + fold
+            if source != COLD and source != slot - 1:
                 store(problem.residual, n - LANES, 0)  # Or the padding keeps another fold's.
-                _transfer(batch, out, model, (first, second), problem, saving=bool(ZERO))
-            elif old == CHAINED:
-                old = batch.penalties[slot - 1]
+                stored = source * batch.n_folds + fold
+                _transfer(batch, out, stored, (first, second), problem, saving=bool(ZERO))
+            old = 0.0 if source == COLD else batch.origins[slot]
+            problem.epsilon[0] = batch.epsilons[slot]
             report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
             at = model * n_pairs + pair
             out.steps[at], out.gap[at], out.intercept[at], out.noise[at] = report

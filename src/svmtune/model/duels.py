@@ -2,12 +2,13 @@
 
 import threading
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from svmtune.kernels.gram import Gram
-from svmtune.model.classes import ClassLayout, class_pairs
-from svmtune.model.duel_loop import Batch, Task, solve_duels
+from svmtune.model.duel_loop import COLD, Batch, Task, solve_duels
+from svmtune.model.layout import Layout, RegressionLayout, class_pairs
 from svmtune.model.solutions import Solutions
 from svmtune.runtime.lanes import aligned_empty, padded
 from svmtune.runtime.threads import Threads
@@ -15,19 +16,31 @@ from svmtune.solver.path import PathSettings
 from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace
 from svmtune.solver.rounds import Limits
 
-# Margins are about 1, so beyond this much rounding noise a float32 solution means little.
-NOISE_LIMIT = 0.1
 _TASKS_PER_THREAD = 3
 # A cold start is cheap while C times the typical curvature of a pair is below this.
 _EASY_STIFFNESS = 8
 
 
-def duel_bytes(layout: ClassLayout) -> int:
+class Setting(NamedTuple):
+    """The parameters that leave the kernel matrix as it is, in the target's own units."""
+
+    penalty: float
+    epsilon: float = 0.0
+
+
+class Start(NamedTuple):
+    """The slot whose solution a solve starts from, and that solution's C."""
+
+    slot: int = COLD
+    penalty: float = 0.0
+
+
+def duel_bytes(layout: Layout) -> int:
     """The size of the float32 block that each thread gathers, or 0 where there is one duel."""
     return 0 if layout.n_classes == 2 else 4 * _largest_duel(layout) ** 2
 
 
-def _largest_duel(layout: ClassLayout) -> int:
+def _largest_duel(layout: Layout) -> int:
     return padded(int(np.sort(np.diff(layout.starts))[-2:].sum()))
 
 
@@ -35,7 +48,7 @@ class DuelSolver:
     """Holds what does not depend on the kernel: the classes, the limits and the scratch space."""
 
     def __init__(
-        self, layout: ClassLayout, tol: float, threads: Threads, max_steps: int | None = None
+        self, layout: Layout, tol: float, threads: Threads, max_steps: int | None = None
     ) -> None:
         self.layout, self.tol = layout, tol
         self._threads = threads
@@ -44,47 +57,55 @@ class DuelSolver:
         self._max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
         self._scratch = threading.local()
 
-    def blank(self, n_penalties: int, n_folds: int) -> Solutions:
-        per_row = (n_penalties, n_folds, self.layout.n_classes - 1, len(self.layout.order))
-        per_duel = (n_penalties, n_folds, len(self._pairs))
+    def blank(self, n_settings: int, n_folds: int) -> Solutions:
+        per_row = (n_settings, n_folds, self.layout.n_classes - 1, len(self.layout.order))
+        per_duel = (n_settings, n_folds, len(self._pairs))
         return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_duel)))
 
     def solve(
         self,
         gram: Gram,
         weights: np.ndarray,
-        penalties: np.ndarray,
-        origins: np.ndarray,
+        settings: list[Setting],
+        starts: list[Start],
         solutions: Solutions,
     ) -> None:
         """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
-        matrix, settings = gram.values.ravel(), self._settings(gram)
-        arrays = matrix, self.layout.starts, self._pairs, weights, penalties, origins
-        sizes = *gram.values.shape, self.layout.n_classes, len(weights), len(penalties)
-        batch = Batch(*arrays, *sizes)
+        layout, matrix, path = self.layout, gram.values.ravel(), self._path_settings(gram)
+        targets = layout.targets if isinstance(layout, RegressionLayout) else np.empty(0)
+        penalties, epsilons = np.transpose(settings).astype(float, order="C") / layout.unit
+        sources = np.array([start.slot for start in starts])
+        origins = np.array([start.penalty for start in starts], float) / layout.unit
+        batch = Batch(
+            *(matrix, layout.starts, self._pairs, weights, targets),
+            *(penalties, epsilons, sources, origins, len(targets) > 0),
+            *(*gram.values.shape, layout.n_classes, len(weights), len(settings)),
+        )
 
         def solve_units(span: tuple[int, int]) -> None:
-            solve_duels(Task(batch, solutions, *self._scratch_for(matrix), settings), *span)
+            solve_duels(Task(batch, solutions, *self._scratch_for(matrix), path), *span)
 
         n_units = len(self._pairs) * len(weights)
         # Small problems go in one piece: handing them over would cost more than solving them.
-        worth = n_units * len(penalties) * self._size**2 // 2_000_000 + 1
+        worth = n_units * len(settings) * self._size**2 // 2_000_000 + 1
         n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
         self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
+        self._threads.check()  # A solve that was stopped has left no solution.
 
     def needs_float64(self, gram: Gram, solutions: Solutions) -> bool:
         """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
-        allowed = np.where(solutions.gap < self.tol, NOISE_LIMIT, min(self.tol, NOISE_LIMIT))
+        limit = self.layout.noise_limit
+        allowed = np.where(solutions.gap < self.tol, limit, min(self.tol, limit))
         return not (gram.is_float64 or np.all(solutions.noise <= allowed))
 
-    def _settings(self, gram: Gram) -> PathSettings:
+    def _path_settings(self, gram: Gram) -> PathSettings:
         stride = max(len(gram.values) // 32, 1)
         sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
         curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
         # Without convexity, a path through smaller penalties only leads to some other optimum.
         easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
         entry_error = float(np.finfo(gram.values.dtype).epsneg) * gram.peak
-        max_noise = np.inf if gram.is_float64 else NOISE_LIMIT
+        max_noise = np.inf if gram.is_float64 else self.layout.noise_limit
         flat = 1e-12 * curvature if curvature > 0 else 1e-12
         limits = Limits(self._max_steps, float(flat), self._threads.stop)
         return PathSettings(float(self.tol), float(easy_penalty), entry_error, max_noise, limits)

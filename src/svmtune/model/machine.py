@@ -1,5 +1,6 @@
-"""A fitted classifier: its support vectors, and what they say about new rows."""
+"""A fitted SVM: its support vectors, and what they say about new rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ import numpy as np
 from svmtune.kernels.catalogue import AnyKernel
 from svmtune.kernels.gram import UnusableKernelError
 from svmtune.kernels.points import Matrix, Points
-from svmtune.model.classes import class_pairs
+from svmtune.model.layout import class_pairs
 from svmtune.model.voting import class_scores
 from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
 
@@ -34,7 +35,7 @@ def duel_sums(kernel_rows: np.ndarray, starts: np.ndarray, b: np.ndarray) -> np.
 class Machine:
     """Laid out as in LIBSVM: classes sorted, and support vectors grouped by class."""
 
-    labels: np.ndarray
+    labels: np.ndarray | None  # None for regression, whose one margin is the prediction.
     kernel: AnyKernel
     points: Points
     support: np.ndarray  # Each support vector's row in the training data.
@@ -46,16 +47,24 @@ class Machine:
 
     def margins(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """(rows, duels), positive for the first class of each duel."""
-        return self._by_strips(X, n_jobs, as_scores=False)
+        return self.read(X, n_jobs, lambda margins: margins)
 
-    def scores(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        """(rows, classes), highest for the winner."""
-        return self._by_strips(X, n_jobs, as_scores=True)
+    def decisions(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """scikit-learn's `decision_function`: the second class's margin, or a score a class."""
+        if (n_classes := len(self.starts) - 1) == 2:
+            return -self.margins(X, n_jobs)[:, 0]
+        return self.read(X, n_jobs, lambda margins: class_scores(margins, n_classes))
 
     def predict(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        return self.labels[self.scores(X, n_jobs).argmax(axis=1)]
+        if (labels := self.labels) is None:
+            return self.margins(X, n_jobs)[:, 0]
+        return labels[self.read(X, n_jobs, lambda m: class_scores(m, len(labels)).argmax(axis=1))]
 
-    def _by_strips(self, X: Matrix, n_jobs: int | None, *, as_scores: bool) -> np.ndarray:
+    def read(
+        self, X: Matrix, n_jobs: int | None, reading: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """A function of the margins, a strip of rows at a time."""
+
         def decide(rows: slice) -> np.ndarray:
             with np.errstate(all="ignore"):
                 sums = duel_sums(self.kernel.against(self.points, X[rows]), self.starts, self.b)
@@ -64,8 +73,7 @@ class Machine:
                     f"The kernel {self.kernel.name} overflows on the rows to predict, or is "
                     "undefined there: they are unlike the rows that it was trained on."
                 )
-            margins = sums + self.intercept
-            return class_scores(margins, len(self.labels)) if as_scores else margins
+            return reading(sums + self.intercept)
 
         first, *others = parts = strips(0, X.shape[0], max(len(self.support), len(self.intercept)))
         if not others:

@@ -9,7 +9,7 @@ from svmtune.runtime.pointers import Pointer, offset
 
 
 class Solutions(NamedTuple):
-    """Every duel of every fold at several penalties; the first two axes are penalty and fold.
+    """Every duel of every fold at several settings; the first two axes are setting and fold.
 
     A row meets each other class once, so `b` and `residual` have the shape of scikit-learn's
     `dual_coef_`: entry [j, row] belongs to its duel with the j-th of the other classes. The rest

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.model.classes import class_pairs
+from svmtune.model.layout import class_pairs
 from svmtune.model.solutions import Solutions, against
 from svmtune.runtime.compiler import ZERO, compiled, subroutine
 from svmtune.runtime.lanes import LANES, lane_numbers, like, load, select, total
@@ -35,7 +35,7 @@ def held_out_winners(
     fold: int,
     rows: np.ndarray,
 ) -> np.ndarray:
-    """The class that one fold's models give each of the ascending `rows`, as (penalties, rows)."""
+    """The class that one fold's models give each of the ascending `rows`, as (settings, rows)."""
     # Once no coefficient is at its bound, every larger C has the same solution.
     noise, steps = solutions.noise[:, fold], solutions.steps[:, fold]
     is_new = np.concatenate([[True], ((noise[1:] != noise[:-1]) | (steps[1:] > 0)).any(axis=1)])

@@ -1,6 +1,7 @@
 """One pool of threads for a whole fit or search, shared by nested levels of work."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -21,7 +22,29 @@ Result = TypeVar("Result")
 
 
 class StoppedError(Exception):
-    """Ends work that was under way when its pool was closed."""
+    """Ends work that was under way when its pool was closed, or when its time ran out."""
+
+
+class Deadline:
+    """A time limit, whose clock stands still while the solver is being compiled."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._began = time.monotonic()
+
+    @property
+    def share_used(self) -> float:
+        return (time.monotonic() - self._began) / self.seconds
+
+    def watch(self, stop: np.ndarray, closed: threading.Event, share: float) -> None:
+        """Raise the flag once that share of the time is used."""
+        while self.share_used < share:
+            before = time.monotonic()
+            if closed.wait(0.02):
+                return
+            if is_compiling():
+                self._began += time.monotonic() - before
+        stop[0] = 1
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -70,15 +93,18 @@ class Threads:
         running: dict[Future[Result], int] = {}
         while True:
             for position, item in islice(waiting, at_once - len(running)):
-                running[self._executor.submit(function, item)] = position
+                running[self._executor.submit(self._checked, function, item)] = position
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
-    def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
+    def check(self) -> None:
         if self.stop[0]:
             raise StoppedError
+
+    def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
+        self.check()
         return function(item)
 
 
@@ -109,8 +135,10 @@ ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @contextmanager
-def open_threads(n_jobs: int | None) -> Iterator[Threads]:
-    """A pool that stops its work on the way out.
+def open_threads(
+    n_jobs: int | None, deadline: Deadline | None = None, share: float = 1.0
+) -> Iterator[Threads]:
+    """A pool that stops its work on the way out, or when a share of the deadline's time is used.
 
     BLAS is held to one thread meanwhile. Products are cut into tiles of a fixed size instead, so
     their rounding, and with it every result, is the same at any `n_jobs`.
@@ -118,10 +146,19 @@ def open_threads(n_jobs: int | None) -> Iterator[Threads]:
     count = thread_count(n_jobs)
     executor = ThreadPoolExecutor(count, "svmtune")
     threads = Threads(executor, count)
+    closed, watcher = threading.Event(), None
     with ONE_BLAS_THREAD:
         try:
+            if deadline:
+                watcher = threading.Thread(
+                    target=deadline.watch, args=(threads.stop, closed, share)
+                )
+                watcher.start()
             yield threads
         finally:
             threads.stop[0] = 1
+            closed.set()
+            if watcher:
+                watcher.join()
             # The compiler cannot be stopped, and Ctrl-C should not have to wait for it.
             executor.shutdown(wait=not is_compiling())

@@ -13,14 +13,15 @@ from svmtune.search.strategy import COMPLETED, Outcome
 class NestedSwarm(SwarmStrategy):
     """Nested particle swarms (Liao, Wang, Zhang, Li and Wang).
 
-    Each outer particle is a kernel matrix. A fresh inner swarm tries values of C on it, and the
-    best of their cross-validated scores is that particle's fitness.
+    Each outer particle is a kernel matrix. A fresh inner swarm tries values of C on it, with
+    epsilon for regression, and the best of their cross-validated scores is that particle's fitness.
 
     Parameters
     ----------
     outer_particles : int, optional
         By default 2, plus 4 for each kernel parameter that is searched.
-    inner_particles : int, default=3
+    inner_particles : int, optional
+        By default 3, or 5 where epsilon is searched beside C.
     outer_generations, inner_generations : int, default=4 and 3
         The most that each swarm runs.
     first_inertia, last_inertia : float, default=0.4 and 0.2
@@ -46,7 +47,7 @@ class NestedSwarm(SwarmStrategy):
     """
 
     outer_particles: int | None = None
-    inner_particles: int = 3
+    inner_particles: int | None = None
     outer_generations: int = 4
     inner_generations: int = 3
 
@@ -58,8 +59,8 @@ class NestedSwarm(SwarmStrategy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_counts("outer_particles", optional=True)
-        self._require_counts("inner_particles", "outer_generations", "inner_generations")
+        self._require_counts("outer_particles", "inner_particles", optional=True)
+        self._require_counts("outer_generations", "inner_generations")
 
     def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
         kernel_space, inner_space = split_by_level(space)
@@ -85,4 +86,5 @@ class NestedSwarm(SwarmStrategy):
         return self.outer_particles or 2 + 4 * len(free_names(split_by_level(space)[0]))
 
     def _inner_swarm(self, space: Space, seed: tuple[int, ...]) -> Particles:
-        return Particles(space, self, self.inner_particles, self.inner_generations, seed)
+        count = self.inner_particles or 1 + 2 * len(free_names(space))
+        return Particles(space, self, count, self.inner_generations, seed)

@@ -42,7 +42,7 @@ Axis = Range | tuple[float, ...]
 Space = dict[str, Axis]
 
 # The parameters that leave the kernel matrix as it is.
-_INNER = ("C",)
+_INNER = ("C", "epsilon")
 
 
 def split_by_level(values: dict) -> tuple[dict, dict]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
-from svmtune.evaluation.job import Backend, Job, Params, Trial
+from svmtune.evaluation.job import Backend, Job, Listed, Params, Trial
 from svmtune.search.space import Space, split_by_level
 
 COMPLETED = "completed"
@@ -56,26 +56,13 @@ class Strategy(ABC):
                 raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
 
 
-@dataclass
-class _Listed:
-    """The inner search that tries a fixed list."""
-
-    settings: list[Params]
-
-    def ask(self) -> list[Params]:
-        return self.settings
-
-    def tell(self, scores: Sequence[float]) -> None:
-        self.settings = []
-
-
 def score_settings(settings: Sequence[Params], backend: Backend) -> list[Trial]:
     """A trial for each setting, in order. Those with the same kernel share one job."""
     groups: dict[tuple, dict[int, Params]] = {}
     for position, setting in enumerate(settings):
         outer, inner = split_by_level(setting)
         groups.setdefault(tuple(outer.items()), {})[position] = inner
-    jobs = [Job(dict(outer), _Listed([*group.values()])) for outer, group in groups.items()]
+    jobs = [Job(dict(outer), Listed([*group.values()])) for outer, group in groups.items()]
     trials: dict[int, Trial] = {}
     for group, job_trials in zip(groups.values(), backend.run(jobs), strict=True):
         trials.update(zip(group, job_trials, strict=True))

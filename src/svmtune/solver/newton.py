@@ -108,6 +108,18 @@ def _find_direction(space: NewtonSpace, width: int, free: int) -> None:
 
 
 @subroutine
+def _slope(problem: Problem, row: int) -> float:
+    epsilon = problem.epsilon[0]
+    return problem.residual[row] - (epsilon if problem.b[row] > 0 else -epsilon)
+
+
+@subroutine
+def _bounds(problem: Problem, row: int) -> tuple[float, float]:
+    """A free variable keeps its sign, since the objective has a kink at zero."""
+    return (0.0, problem.hi[row]) if problem.b[row] > 0 else (problem.lo[row], 0.0)
+
+
+@subroutine
 def _gain(problem: Problem, n: int, rows: Pointer, values: Pointer, free: int) -> float:
     """How much the objective falls if the free variables move to `values`."""
     gain = 0.0
@@ -115,7 +127,7 @@ def _gain(problem: Problem, n: int, rows: Pointer, values: Pointer, free: int) -
         pull = 0.0
         for c in range(free):
             pull += problem.gram[rows[a] * n + rows[c]] * (values[c] - problem.b[rows[c]])
-        gain += (values[a] - problem.b[rows[a]]) * (problem.residual[rows[a]] - pull / 2)
+        gain += (values[a] - problem.b[rows[a]]) * (_slope(problem, rows[a]) - pull / 2)
     return gain
 
 
@@ -125,13 +137,13 @@ def newton_step(problem: Problem, n: int, workspace: Workspace) -> None:
     space, rows, values = workspace.newton, workspace.active.rows, workspace.active.b
     free = ZERO
     for k in range(n):
-        if problem.lo[k] < problem.b[k] < problem.hi[k]:
+        if problem.lo[k] < problem.b[k] < problem.hi[k] and problem.b[k] != 0:
             rows[free], values[free] = k, problem.b[k]
             free += 1
     width = (free + LANES - 1) // LANES * LANES
     for a in range(width):
         space.moving[a] = 0.0
-        space.slope[a] = problem.residual[rows[a]] - problem.residual[rows[0]] if a < free else 0.0
+        space.slope[a] = _slope(problem, rows[a]) - _slope(problem, rows[0]) if a < free else 0.0
     _factorise(problem, n, rows, free, space, width)
     _forward(space, width, free, space.slope)
 
@@ -141,12 +153,13 @@ def newton_step(problem: Problem, n: int, workspace: Workspace) -> None:
         _find_direction(space, width, free)
         length, pinned, stop = 1.0, -1, 0.0
         for a in range(free):
-            bound = problem.hi[rows[a]] if space.direction[a] > 0 else problem.lo[rows[a]]
+            lo, hi = _bounds(problem, rows[a])
+            bound = hi if space.direction[a] > 0 else lo
             if abs(bound - values[a]) < length * abs(space.direction[a]):
                 length, pinned, stop = (bound - values[a]) / space.direction[a], a, bound
         for a in range(free):
-            moved = values[a] + length * space.direction[a]
-            values[a] = min(max(moved, problem.lo[rows[a]]), problem.hi[rows[a]])
+            lo, hi = _bounds(problem, rows[a])
+            values[a] = min(max(values[a] + length * space.direction[a], lo), hi)
             space.slope[a] *= 1 - length
         if pinned < 0:
             break

@@ -14,7 +14,7 @@ from svmtune.runtime.lanes import (
     store,
 )
 from svmtune.runtime.pointers import Pointer, offset
-from svmtune.solver.problem import ActiveSet, Problem
+from svmtune.solver.problem import ActiveSet, Problem, set_pulls
 
 
 @subroutine
@@ -92,16 +92,18 @@ def pair_steps(
             used = _gather_row(problem, n, active, width, j, used)
         row_j = offset(problem.gram, j * n) if in_place else offset(active.block, active.offsets[j])
 
-        ceiling, floor = problem.hi[active.rows[i]], problem.lo[active.rows[j]]
+        # A step ends at zero, where epsilon changes its sign.
+        ceiling = 0.0 if b[i] < 0 else problem.hi[active.rows[i]]
+        floor = 0.0 if b[j] > 0 else problem.lo[active.rows[j]]
         room_i, room_j = ceiling - b[i], b[j] - floor
         curvature = np.float64(active.diagonal[i]) + active.diagonal[j] - 2 * row_i[j]
-        step = (active.residual[i] - active.residual[j]) / (curvature if curvature > flat else flat)
+        gap = (active.residual[i] + active.rise[i]) - (active.residual[j] + active.fall[j])
+        step = gap / (curvature if curvature > flat else flat)
         step = step if step < room_i else room_i
         step = step if step < room_j else room_j
         b[i] = ceiling if step == room_i else b[i] + step
         b[j] = floor if step == room_j else b[j] - step
-        active.rise[i] = 0.0 if b[i] < ceiling else -np.inf
-        active.fall[j] = 0.0 if b[j] > floor else np.inf
-        active.fall[i] = active.rise[j] = 0.0
+        set_pulls(problem, active, i)
+        set_pulls(problem, active, j)
         i = _update_and_pick_first(active, width, row_i, row_j, step)
     return limit

@@ -32,10 +32,11 @@ def _describe(problem: Problem, n: int, penalty: float, error: float) -> tuple[f
     b = problem.b
     supports, inside, squares = like(b, 0), like(b, 0), like(b, 0)
     for k in range(0, n, LANES):
-        value, one = load(b, k), like(b, 1)
-        above_lo = select(value > penalty * load(problem.unit_lo, k), one, 0)
+        value = load(b, k)
+        is_support = select(value != 0, like(b, 1), 0)
+        above_lo = select(value > penalty * load(problem.unit_lo, k), is_support, 0)
         inside += select(value < penalty * load(problem.unit_hi, k), above_lo, 0)
-        supports += select(max(value, 0 - value) > 0, one, 0)
+        supports += is_support
         squares += (value * error) * (value * error)
     return total(supports), total(supports - inside), np.sqrt(total(squares))
 

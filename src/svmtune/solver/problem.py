@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     hi: Pointer
     b: Pointer
     residual: Pointer  # Float64 whatever the matrix is, so that errors do not pile up.
+    epsilon: Pointer  # One number.
 
 
 class ActiveSet(NamedTuple):
@@ -35,8 +36,10 @@ class ActiveSet(NamedTuple):
     rows: Pointer
     b: Pointer
     residual: Pointer
-    rise: Pointer  # 0 where b can rise and -inf where not: adding it masks the residual.
-    fall: Pointer  # 0 where b can fall and +inf where not.
+    # Added to the residual, these give the pull on b as it rises or falls: epsilon with its sign,
+    # or an infinity that masks the variable where it cannot move that way.
+    rise: Pointer
+    fall: Pointer
     diagonal: Pointer
     block: Pointer  # Rows of the matrix, cut down to the active columns on first use.
     offsets: Pointer  # Where each row starts in `block`, or -1.
@@ -61,7 +64,7 @@ class Workspace(NamedTuple):
 
 def new_problem(gram: np.ndarray, n: int) -> Problem:
     """Room for problems of up to `n` variables on the flat array `gram`."""
-    return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((7, n), np.float64))
+    return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((8, n), np.float64))
 
 
 def new_workspace(n: int, dtype: np.dtype) -> Workspace:
@@ -76,6 +79,15 @@ def new_workspace(n: int, dtype: np.dtype) -> Workspace:
         ActiveSet(rows, b, residual, rise, fall, diagonal, block, offsets, len(block)),
         NewtonSpace(rounding, *squares, *vectors),
     )
+
+
+@subroutine
+def set_pulls(problem: Problem, active: ActiveSet, a: int) -> None:
+    """Bring `rise` and `fall` of an active variable up to date with its value."""
+    value, row, epsilon = active.b[a], active.rows[a], problem.epsilon[0]
+    rise, fall = (epsilon if value < 0 else -epsilon), (-epsilon if value > 0 else epsilon)
+    active.rise[a] = rise if value < problem.hi[row] else -np.inf
+    active.fall[a] = fall if value > problem.lo[row] else np.inf
 
 
 @subroutine

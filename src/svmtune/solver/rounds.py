@@ -9,7 +9,14 @@ from svmtune.runtime.lanes import LANES, largest, like, load, select, total
 from svmtune.runtime.pointers import Pointer
 from svmtune.solver.newton import newton_step
 from svmtune.solver.pair_steps import pair_steps
-from svmtune.solver.problem import MAX_NEWTON_VARIABLES, ActiveSet, Problem, Workspace, commit
+from svmtune.solver.problem import (
+    MAX_NEWTON_VARIABLES,
+    ActiveSet,
+    Problem,
+    Workspace,
+    commit,
+    set_pulls,
+)
 
 # Work is counted in variables visited by pair steps. A step's fixed cost is worth this many.
 _STEP_OVERHEAD = 200
@@ -27,20 +34,23 @@ class Limits(NamedTuple):
 
 @subroutine
 def _survey(problem: Problem, n: int) -> tuple[float, float, int, float]:
-    """The highest residual that can rise, the lowest that can fall, the free count, the intercept.
+    """The highest pull that can rise, the lowest that can fall, the free count and the intercept.
 
     The solution is optimal when the first is no higher than the second.
     """
-    b = problem.b
+    b, epsilon = problem.b, problem.epsilon[0]
     tops, depths = like(b, -np.inf), like(b, -np.inf)
     counts, sums = like(b, 0), like(b, 0)
     for k in range(0, n, LANES):
         value, residual = load(b, k), load(problem.residual, k)
         can_rise, can_fall = value < load(problem.hi, k), value > load(problem.lo, k)
-        tops = max(select(can_rise, residual, -np.inf), tops)
-        depths = max(select(can_fall, 0 - residual, -np.inf), depths)
-        counts += select(can_rise, select(can_fall, like(b, 1), 0), 0)
-        sums += select(can_rise, select(can_fall, residual, 0), 0)
+        rising = select(value < 0, residual + epsilon, residual - epsilon)
+        falling = select(value > 0, residual - epsilon, residual + epsilon)
+        tops = max(select(can_rise, rising, -np.inf), tops)
+        depths = max(select(can_fall, 0 - falling, -np.inf), depths)
+        is_free = select(can_rise, select(can_fall, select(value != 0, like(b, 1), 0), 0), 0)
+        counts += is_free
+        sums += select(is_free > 0, rising, 0)
     top, bottom, free = largest(tops), -largest(depths), total(counts)
     if free > 0:
         intercept = total(sums) / free
@@ -58,24 +68,26 @@ def _activate(
 
     Returns their count and its padding to whole vectors. If they are many, all are taken.
     """
-    count = 0
+    count, epsilon = 0, problem.epsilon[0]
     for k in range(n):
         value, residual = problem.b[k], problem.residual[k]
         active.rows[count] = k
-        rises = (value < problem.hi[k]) & (residual >= middle - reach)
-        count += rises | ((value > problem.lo[k]) & (residual <= middle + reach))
+        rising = residual + (epsilon if value < 0 else -epsilon)
+        falling = residual - (epsilon if value > 0 else -epsilon)
+        rises = (value < problem.hi[k]) & (rising >= middle - reach)
+        count += rises | ((value > problem.lo[k]) & (falling <= middle + reach))
     width = (count + LANES - 1) // LANES * LANES
     if width > _PACKED_SHARE * n:
         count = width = n
     for a in range(width):
         row = a if width == n else (active.rows[a] if a < count else 0)
-        value, real = problem.b[row], a < count
-        active.rows[a], active.b[a], active.offsets[a] = row, value, -1
+        active.rows[a], active.b[a], active.offsets[a] = row, problem.b[row], -1
         # Only differences matter, and centring leaves float32 the most digits for them.
         active.residual[a] = problem.residual[row] - middle
         active.diagonal[a] = problem.diagonal[row]
-        active.rise[a] = 0.0 if real & (value < problem.hi[row]) else -np.inf
-        active.fall[a] = 0.0 if real & (value > problem.lo[row]) else np.inf
+        set_pulls(problem, active, a)
+    for a in range(count, width):
+        active.rise[a], active.fall[a] = -np.inf, np.inf
     return count, width
 
 

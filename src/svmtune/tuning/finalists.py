@@ -1,44 +1,42 @@
 """Scores the leaders again where the SVM has no unique solution."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from svmtune.evaluation.folds import Split
 from svmtune.evaluation.job import Trial, best_trial
+from svmtune.evaluation.judge import Verdict, score_answers, trial_of
 from svmtune.kernels.catalogue import make_kernel
 from svmtune.kernels.gram import UnusableKernelError
-from svmtune.kernels.points import Matrix
-from svmtune.tuning.recipe import Recipe
+from svmtune.tuning.study import Study
 
 
-def rescore_leaders(
-    trials: list[Trial], recipe: Recipe, X: Matrix, y: np.ndarray, splits: Sequence[Split]
-) -> list[Trial]:
-    """Make sure that the winner's score is that of fresh fits, such as the final one.
+def rescore_leaders(trials: list[Trial], study: Study) -> None:
+    """Replace leading trials, until the winner's score is that of fresh fits like the final one.
 
     With an indefinite kernel, even the order of the rows decides which optimum the solver finds.
     """
-    trials, fresh = list(trials), set()
+    fresh = set()
     while True:
         leader = best_trial(trials)
         position = trials.index(leader)
-        kernel = make_kernel(recipe.kernel, leader.params)
+        kernel = make_kernel(study.recipe.kernel, leader.params)
         if kernel.is_convex or leader.failure or position in fresh:
-            return trials
-        try:
-            scores = [_fresh_score(recipe, leader, X, y, split) for split in splits]
-            trials[position] = replace(leader, fold_scores=np.array(scores))
-        except UnusableKernelError as error:
-            trials[position] = Trial(
-                leader.params, np.full(len(splits), np.nan), failure=str(error)
-            )
+            return
+        trials[position] = by_fresh_fits(leader, study)
         fresh.add(position)
 
 
-def _fresh_score(recipe: Recipe, trial: Trial, X: Matrix, y: np.ndarray, split: Split) -> float:
-    train, test = split
-    if len(labels := np.unique(y[train])) == 1:
-        return float(np.mean(y[test] == labels))
-    return recipe.fit(X[train], y[train], trial.params).accuracy(X[test], y[test])
+def by_fresh_fits(trial: Trial, study: Study) -> Trial:
+    samples, recipe, verdicts = study.samples, study.recipe, []
+    for fold, (train, test) in enumerate(study.splits):
+        if not recipe.can_fit(samples, train):  # The one class wins, wherever a solver starts.
+            verdicts.append(Verdict(trial.scores[:, fold].tolist(), True, 0, ""))
+            continue
+        try:
+            model = recipe.fit(samples, train, trial.params, study.plan.deadline)
+        except UnusableKernelError as error:
+            return Trial(trial.params, failure=str(error))
+        scores, failure = score_answers(study.plan.metrics, model.answers(samples, test))
+        verdicts.append(
+            Verdict(scores, model.machine.converged, len(model.machine.support), failure)
+        )
+    return replace(trial_of(trial.params, verdicts, trial.seconds), elapsed=trial.elapsed)

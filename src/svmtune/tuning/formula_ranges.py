@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from svmtune.evaluation.job import Params
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.rowwise import rowwise
 from svmtune.kernels.formula.tree import Node
@@ -12,11 +13,14 @@ from svmtune.search.space import Axis, Range, Space, value_at
 _TERM_SIZES = np.array([2.0**-5, 2.0**3])
 _EXPONENTS = Range(0.25, 4)
 _DEGREES = (2, 3, 4)
-_PAIRS = 128
+_PAIRS = 64
 
 
-def formula_space(tree: Node, X: Matrix) -> Space:
-    """Constants are settled from the inside out, each with the others in mid-range."""
+def formula_space(
+    tree: Node, X: Matrix, given: Space | None = None, positions: Params | None = None
+) -> Space:
+    """Constants are settled from the inside out, those before at `positions` or in mid-range."""
+    given, positions = given or {}, positions or {}
     random = np.random.default_rng(0)
     x, y = (dense(X[random.integers(X.shape[0], size=_PAIRS)]) for _ in "xy")
     values = dict.fromkeys(tree.constants, 1.0)
@@ -44,8 +48,8 @@ def formula_space(tree: Node, X: Matrix) -> Space:
     with np.errstate(all="ignore"):
         # Exponents first, since every size depends on them; then factors before what is added.
         for name in sorted(paths, key=lambda name: _turn(paths[name])):
-            space[name] = axis_for(name, paths[name])
-            values[name] = value_at(space[name], 0.5)
+            space[name] = given.get(name) or axis_for(name, paths[name])
+            values[name] = value_at(space[name], positions.get(name, 0.5))
         typical = _size(evaluate(tree, x, x) + evaluate(tree, y, y) - 2 * evaluate(tree, x, y))
     return {"C": Range(2**-3 / typical, 2**13 / typical)} | dict(sorted(space.items()))
 

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from svmtune.evaluation.job import Trial, best_trial
-from svmtune.kernels.catalogue import family
+from svmtune.kernels.catalogue import KernelSpec, family, make_kernel
 from svmtune.kernels.formula.parser import parse_kernel
 from svmtune.kernels.kernel import Kernel, checked_parameter
 from svmtune.kernels.points import Matrix, prepare_points
+from svmtune.model.layout import Layout, RegressionLayout
 from svmtune.search.space import Axis, Range, Space, position_of, value_at
 from svmtune.tuning.formula_ranges import formula_space
 
 _SAMPLE_ROWS = 400
 _MAX_DEGREES = 100
+_EPSILONS = Range(2.0**-6, 2.0**-1)  # In standard deviations of the target.
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
 # The lead, in standard errors of its score, that a winner there needs over all the rest.
@@ -23,14 +25,17 @@ _CLEAR_LEAD = 0.25
 _SHIFT = 5 / 8
 
 
-def checked_space(kernel: str, space: Mapping[str, Any] | None) -> Space:
+def checked_space(
+    kernel: KernelSpec, space: Mapping[str, Any] | None, is_regression: bool, owner: str = ""
+) -> Space:
     if space is not None and not isinstance(space, Mapping):
         raise ValueError(f"space must be a dict such as {{'C': Range(0.1, 100)}}; got {space!r}.")
-    names = ("C", *family(kernel).parameters)
+    names = ("C", *["epsilon"] * is_regression, *family(kernel).parameters)
     for name in space or {}:
         if name not in names:
             raise ValueError(
-                f"The {kernel} kernel has no parameter {name!r} to search, only {', '.join(names)}."
+                f"{owner or f'The {kernel} kernel'} has no parameter {name!r} to search, only "
+                f"{', '.join(names)}."
             )
     return {name: _checked_axis(name, given) for name, given in (space or {}).items()}
 
@@ -49,18 +54,39 @@ def _checked_axis(name: str, given: Any) -> Axis:
     return axis
 
 
-def derived_space(kernel: str, X: Matrix) -> Space:
-    """Ranges that follow the data's units, from the distances among some evenly spaced rows."""
-    if family(kernel).measure is None:
+def derived_space(kernel: KernelSpec, X: Matrix, layout: Layout) -> Space:
+    """Ranges that follow the units of the features and the target."""
+    return in_target_units(_space_for_unit_target(kernel, X), layout)
+
+
+def in_target_units(space: Space, layout: Layout) -> Space:
+    """For regression: with a range for epsilon, and C in the target's units."""
+    if not isinstance(layout, RegressionLayout):
+        return space
+    penalties = space["C"]
+    assert isinstance(penalties, Range)
+    unit = layout.unit
+    penalties = Range(penalties.low * unit / 2, penalties.high * unit / 2)
+    return space | {"C": penalties, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
+
+
+def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
+    """From the distances among some evenly spaced rows."""
+    measure, everything = family(kernel).measure, slice(None)
+    if isinstance(kernel, str) and measure is None:
         return formula_space(parse_kernel(kernel), X)
     sample = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_ROWS).astype(int))
-    measures = prepare_points(family(kernel).measure, X, sample).block(slice(None), slice(None))
+    points = prepare_points(measure, X, sample)
+    if callable(kernel):
+        measures = make_kernel(kernel, {}).block(points, everything, everything)
+    else:
+        measures = points.block(everything, everything)
     own = np.diagonal(measures)
-    if Kernel(kernel).is_exponential:
+    if isinstance(kernel, str) and Kernel(kernel).is_exponential:
         near, typical = _quantiles(measures[np.triu_indices(len(sample), 1)], [0.01, 0.5])
         # From nearly linear, to where only a row's closest neighbours count.
         return {"C": Range(2.0**-2, 2.0**10), "gamma": Range(2**-6 / typical, 2**2 / near)}
-    if Kernel(kernel).is_measure:
+    if callable(kernel) or Kernel(kernel).is_measure:
         with np.errstate(all="ignore"):
             (typical,) = _quantiles(own + own[:, None] - 2 * measures, [0.5])
         return {"C": Range(2**-3 / typical, 2**13 / typical)}

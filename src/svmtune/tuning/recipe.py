@@ -1,40 +1,129 @@
-"""Scaling followed by an SVM, as `best_estimator_` has it, but without scikit-learn."""
+"""A preprocessor, a scaling and an SVM, as `best_estimator_` has them, without scikit-learn."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from svmtune.evaluation.cross_validation import setting_of
+from svmtune.evaluation.folds import Split
 from svmtune.evaluation.job import Params
+from svmtune.evaluation.metrics import Answers
+from svmtune.evaluation.samples import Samples, take_rows
 from svmtune.evaluation.scaling import Scaling
-from svmtune.kernels.catalogue import make_kernel
+from svmtune.kernels.catalogue import KernelSpec, make_kernel
 from svmtune.kernels.points import Matrix
+from svmtune.model.calibration import fit_sigmoids, probabilities
 from svmtune.model.fitting import fit_machine
+from svmtune.model.layout import class_pairs, opponents, pair_number
 from svmtune.model.machine import Machine
+from svmtune.model.weights import ClassWeight, row_weights
+from svmtune.runtime.threads import Deadline
+
+Transform = Callable[[Any], Matrix]
+# Fits itself to some samples. Gives their features, and the function for other rows.
+Preprocessor = Callable[[Samples], tuple[Matrix, Transform]]
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Model:
+    transform: Transform | None
     scaling: Scaling | None
     machine: Machine
-    n_jobs: int | None
+    sigmoids: np.ndarray | None = None  # A slope and an offset for each duel, if calibrated.
+    n_jobs: int | None = None
 
-    def accuracy(self, X: Matrix, y: np.ndarray) -> float:
-        predicted = self.machine.predict(self.scaling(X) if self.scaling else X, self.n_jobs)
-        return float(np.mean(predicted == y))
+    def features(self, X: Any) -> Matrix:
+        X = self.transform(X) if self.transform else X
+        return self.scaling(X) if self.scaling else X
+
+    def predict(self, X: Any) -> np.ndarray:
+        if self.sigmoids is None or self.machine.labels is None:
+            return self.machine.predict(self.features(X), self.n_jobs)
+        return self.machine.labels[self.probabilities(X).argmax(axis=1)]
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        sigmoids, n_classes = np.asarray(self.sigmoids), len(self.machine.starts) - 1
+        return self.machine.read(
+            self.features(X), self.n_jobs, lambda m: probabilities(m, sigmoids, n_classes)
+        )
+
+    def answers(self, samples: Samples, rows: np.ndarray) -> Answers:
+        X, machine = take_rows(samples.X, rows), self.machine
+
+        def leads() -> np.ndarray:
+            labels, truth = np.asarray(machine.labels), samples.y[rows]
+            own = np.searchsorted(labels, truth).clip(max=len(labels) - 1)
+            others = opponents(own, len(labels))
+            margins = machine.margins(self.features(X), self.n_jobs).T
+            margins = np.take_along_axis(margins, pair_number(own, others, len(labels)), axis=0)
+            return np.where(labels[own] == truth, (np.sign(others - own) * margins).min(axis=0), -1)
+
+        predictions = cache(lambda: self.predict(X))
+        decisions = cache(lambda: machine.decisions(self.features(X), self.n_jobs))
+        return Answers(samples, rows, machine.labels, predictions, decisions, leads)
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Everything about a fit except the parameters that are searched."""
 
-    kernel: str
+    is_regression: bool
+    kernel: KernelSpec
     scale: str | None
     tol: float
     n_jobs: int | None
+    class_weight: ClassWeight = None
+    preprocessor: Preprocessor | None = None
 
-    def fit(self, X: Matrix, y: np.ndarray, params: Params) -> Classifier:
+    def fit(
+        self, samples: Samples, rows: np.ndarray, params: Params, deadline: Deadline | None = None
+    ) -> Model:
+        """To some of the rows."""
+        part = samples.take(rows)
+        X, y, weights = part.X, part.y, row_weights(part.y, part.weights, self.class_weight)
+        X, transform = self.preprocessor(part) if self.preprocessor else (X, None)
         scaling = Scaling.fit(self.scale, X) if self.scale else None
-        kernel = make_kernel(self.kernel, params)
-        scaled = scaling(X) if scaling else X
-        machine = fit_machine(scaled, y, kernel, params["C"], self.tol, n_jobs=self.n_jobs)
-        return Classifier(scaling, machine, self.n_jobs)
+        if self.kernel == "precomputed":  # Its columns keep their places, so the rows must too.
+            X, y, weights = samples.X, samples.y, np.bincount(rows, weights, len(samples))
+        machine = fit_machine(
+            scaling(X) if scaling else X,
+            y,
+            weights,
+            make_kernel(self.kernel, params),
+            setting_of(params),
+            is_regression=self.is_regression,
+            tol=self.tol,
+            n_jobs=self.n_jobs,
+            deadline=deadline,
+        )
+        return Model(transform, scaling, machine, n_jobs=self.n_jobs)
+
+    def can_fit(self, samples: Samples, rows: np.ndarray) -> bool:
+        """Whether the rows hold the two classes that a classifier needs."""
+        return self.is_regression or len(self.classes(samples, rows)) > 1
+
+    def classes(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
+        y, weights = samples.y[rows], None if samples.weights is None else samples.weights[rows]
+        return np.unique(y[row_weights(y, weights, self.class_weight) > 0])
+
+    def sigmoids(self, samples: Samples, splits: Sequence[Split], params: Params) -> np.ndarray:
+        """Calibrate on the margins of each fold's held-out rows."""
+        labels = self.classes(samples, np.arange(len(samples)))
+        n_duels = len(class_pairs(len(labels)))
+        margins = [np.full((len(test), n_duels), np.nan) for _, test in splits]
+        for (train, test), out in zip(splits, margins, strict=True):
+            if self.can_fit(samples, train):
+                model = self.fit(samples, train, params)
+                present = np.searchsorted(labels, self.classes(samples, train))
+                first, second = present[class_pairs(len(present))].T
+                duels = pair_number(first, second, len(labels))
+                features = model.features(take_rows(samples.X, test))
+                out[:, duels] = model.machine.margins(features, self.n_jobs)
+        rows = np.concatenate([test for _, test in splits])
+        truth = samples.y[rows]
+        codes = np.where(np.isin(truth, labels), np.searchsorted(labels, truth), -1)
+        weights = np.ones(len(rows)) if samples.weights is None else samples.weights[rows]
+        return fit_sigmoids(np.concatenate(margins), codes, weights, len(labels))

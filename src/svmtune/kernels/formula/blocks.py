@@ -1,17 +1,19 @@
 """A canonical formula between every row of one block and every row of another.
 
 What depends on one row is computed once a row. A sum over features goes to BLAS if it is a dot
-product or a squared distance, of the rows or of any maps of them, and else to the interpreter.
+product or a squared distance, of the rows or of any maps of them. Manhattan distances and sums of
+minima have a loop of their own, and the rest goes to the interpreter.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from svmtune.kernels.feature_sums import manhattan, overlaps
 from svmtune.kernels.formula.canonical import whole_power
 from svmtune.kernels.formula.interpreter import sum_over_features
 from svmtune.kernels.formula.program import compile_program
-from svmtune.kernels.formula.rowwise import Values, combine, divide, rowwise
+from svmtune.kernels.formula.rowwise import Strip, Values, combine, divide
 from svmtune.kernels.formula.tree import SIDES, Node, apply, joined
 from svmtune.kernels.kernel import Measure
 from svmtune.kernels.points import central_row, pairwise
@@ -25,12 +27,12 @@ class Block:
 
     def __init__(
         self,
-        left: np.ndarray,
-        right: np.ndarray,
+        left: Strip,
+        right: Strip,
         remembered: Callable[[Node], np.ndarray] | None = None,
     ) -> None:
         self._left, self._right, self._remembered = left, right, remembered
-        self._shape = len(left), len(right)
+        self._shape = len(left.rows), len(right.rows)
 
     def evaluate(self, formula: Node) -> np.ndarray:
         """The result may be read-only, and is not finite where the formula is not."""
@@ -44,20 +46,27 @@ class Block:
         is_squared_sum = whole_power(vector) == 2 and vector.args[0].op == "+"
         if is_squared_sum and (halves := self._halves(vector.args[0])):
             return _squared_distances(halves[0], -halves[1])
+        if (
+            vector.op == "abs"
+            and vector.args[0].op == "+"
+            and (halves := self._halves(vector.args[0]))
+        ):
+            return manhattan(halves[0], -halves[1])
+        if vector.op == "min" and (halves := self._halves(vector)):
+            return overlaps(*halves)
         program = compile_program(vector)
         return sum_over_features(
             program,
-            [self._of_side(node, "x") for node in program.x_inputs],
-            [self._of_side(node, "y") for node in program.y_inputs],
+            [self._left.vectors(node) for node in program.x_inputs],
+            [self._right.vectors(node) for node in program.y_inputs],
             [self._scalar(node) for node in program.pair_inputs],
-            (*self._shape, self._left.shape[1]),
+            (*self._shape, self._left.rows.shape[1]),
         )
 
     def _scalar(self, node: Node) -> Values:
         """Something that broadcasts to the block's shape."""
         if node.sides != SIDES:
-            values = rowwise(node, self._left, self._right)
-            return np.transpose(values) if "y" in node.sides else values
+            return self._right.values(node).T if "y" in node.sides else self._left.values(node)
         if node.op == "sum":
             return self._sum(node.args[0])
         return combine(node, [self._scalar(arg) for arg in node.args])
@@ -65,7 +74,7 @@ class Block:
     def _sum(self, node: Node) -> Values:
         """Takes out of the sum what it can, so that what is left is simpler and shared more."""
         if not node.is_vector:
-            return self._scalar(node) * self._left.shape[1]
+            return self._scalar(node) * self._left.rows.shape[1]
         if node.sides != SIDES:
             return self._scalar(apply("sum", node))
         if node.op in ("+", "neg"):
@@ -78,16 +87,12 @@ class Block:
         return (self._remembered or self.summed)(node)
 
     def _halves(self, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
-        """A sum or product as its part without y and its part in y, if no argument has both."""
+        """An operation's part without y and its part in y, if no argument has both rows."""
         if any(arg.sides == SIDES for arg in node.args):
             return None
         of_x = joined(node.op, [arg for arg in node.args if "y" not in arg.sides])
         of_y = joined(node.op, [arg for arg in node.args if "y" in arg.sides])
-        return self._of_side(of_x, "x"), self._of_side(of_y, "y")
-
-    def _of_side(self, node: Node, side: str) -> np.ndarray:
-        shape = (self._left if side == "x" else self._right).shape
-        return np.ascontiguousarray(np.broadcast_to(rowwise(node, self._left, self._right), shape))
+        return self._left.vectors(of_x), self._right.vectors(of_y)
 
 
 def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:

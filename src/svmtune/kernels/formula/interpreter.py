@@ -2,6 +2,9 @@
 
 It is compiled once, whatever the formula. Each instruction handles one feature of one left row
 against a run of right rows, so that dispatch is cheap and the registers stay in the first cache.
+
+Pixels, counts and indicators mostly have one usual value. The program runs once for a row of usual
+values, and other rows reuse that row's terms at the features where they agree with it.
 """
 
 from collections.abc import Sequence
@@ -29,17 +32,20 @@ from svmtune.runtime.pointers import Pointer, offset, pointers
 
 _RUN = 384
 # So many features of a run fit in the second cache, where they stay while the left rows go by.
-_FEATURES_AT_ONCE = 64
+_FEATURES_AT_ONCE = 48
 
 
 class Frame(NamedTuple):
     code: Pointer
-    xs: Pointer  # (inputs, rows, features)
+    xs: Pointer  # (inputs, rows, features), with the usual row first.
+    is_usual: Pointer  # (rows, features)
     ys: Pointer  # (inputs, features, width)
     pairs: Pointer  # (inputs, rows, width)
     registers: Pointer  # (registers, width)
-    spares: Pointer  # (2, LANES)
+    spares: Pointer  # Room for two vectors.
+    usual_terms: Pointer  # (features at once, width)
     sums: Pointer  # (rows, width)
+    places: Pointer  # (features at once)
     n_instructions: int
     n_rows: int
     n_features: int
@@ -56,22 +62,30 @@ def sum_over_features(
     """From the values of the program's inputs. `shape` is (left rows, right rows, features)."""
     n_rows, n_columns, n_features = shape
     result = np.empty((n_rows, n_columns))
-    x_stack = np.array(xs, float).reshape(len(xs), n_rows, n_features)
     pairs = [np.broadcast_to(values, result.shape) for values in pairs]
+    x_stack = np.empty((len(xs), 1 + n_rows, n_features))
+    for layer, values in zip(x_stack, xs, strict=True):
+        some = np.sort(values[:: n_rows // 15 + 1], axis=0)
+        layer[0], layer[1:] = some[len(some) // 2], values
+    is_the_same_for_all_rows = all(values.strides[0] == 0 for values in pairs)
+    is_usual = (x_stack == x_stack[:, :1]).all(axis=0).view(np.uint8) & is_the_same_for_all_rows
+    is_usual[0] = 0
+    pairs = [np.vstack([values[:1], values]) for values in pairs]
     for start in range(0, n_columns, _RUN):
         run = slice(start, start + _RUN)
         count = min(_RUN, n_columns - start)
         width = padded(count)
         y_stack = _padded_stack([values[run].T for values in ys], n_features, width)
-        pair_stack = _padded_stack([values[:, run] for values in pairs], n_rows, width)
-        registers = aligned_empty((program.n_registers, width), float)
-        spares, sums = aligned_empty((2, LANES), float), aligned_empty((n_rows, width), float)
+        pair_stack = _padded_stack([values[:, run] for values in pairs], 1 + n_rows, width)
+        heights = program.n_registers, 2, _FEATURES_AT_ONCE, 1 + n_rows
+        registers, spares, terms, sums = (aligned_empty((each, width), float) for each in heights)
         sums[:] = 0
-        buffers = program.code, x_stack, y_stack, pair_stack, registers, spares, sums
-        frame = Frame(*buffers, len(program.code), n_rows, n_features, width)
+        buffers = program.code, x_stack, is_usual, y_stack, pair_stack, registers, spares, terms
+        places = np.empty(_FEATURES_AT_ONCE, np.int64)
+        frame = Frame(*buffers, sums, places, len(program.code), 1 + n_rows, n_features, width)
         for first in range(0, n_features, _FEATURES_AT_ONCE):
             _run(frame, first, min(first + _FEATURES_AT_ONCE, n_features))
-        result[:, run] = sums[:, :count]
+        result[:, run] = sums[1:, :count]
     return result
 
 
@@ -163,6 +177,23 @@ def _function(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, wid
         store(out, k, value)
 
 
+@subroutine
+def _add_usual_terms(frame: Frame, row: int, first_feature: int, end_feature: int) -> None:
+    sums, is_usual = (
+        offset(frame.sums, row * frame.width),
+        offset(frame.is_usual, row * frame.n_features),
+    )
+    places, count = frame.places, 0
+    for feature in range(first_feature, end_feature):
+        places[count] = (feature - first_feature) * frame.width
+        count += is_usual[feature]
+    for k in range(0, frame.width, LANES):
+        value = load(sums, k)
+        for number in range(count):
+            value += load(frame.usual_terms, places[number] + k)
+        store(sums, k, value)
+
+
 @compiled
 def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
     frame = pointers(arrays)
@@ -170,6 +201,8 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
     for row in range(frame.n_rows):
         sums = offset(frame.sums, row * width)
         for feature in range(first_feature, end_feature):
+            if frame.is_usual[row * frame.n_features + feature]:
+                continue
             for number in range(frame.n_instructions):
                 line = offset(frame.code, 4 * number)
                 op, out = line[0], offset(frame.registers, line[1] * width)
@@ -181,5 +214,10 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
                     _trigonometry(op, a, out, width)
                 else:
                     _function(op, a, i, b, j, out, width)
+            kept = offset(frame.usual_terms, (feature - first_feature) * width)
             for k in range(0, width, LANES):
-                store(sums, k, load(sums, k) + load(out, k))
+                if row == 0:
+                    store(kept, k, load(out, k))
+                else:
+                    store(sums, k, load(sums, k) + load(out, k))
+        _add_usual_terms(frame, row, first_feature, end_feature)

@@ -5,10 +5,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from svmtune.kernels.formula.canonical import is_symmetric
+from svmtune.kernels.formula.shorthand import written_out, written_size
 from svmtune.kernels.formula.tree import ARITIES, SIDES, Node, apply, number, variable
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
+MAX_WRITTEN_SIZE = 5000
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _RESERVED = ("C", "epsilon")
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
@@ -27,7 +29,9 @@ def parse_kernel(text: str) -> Node:
         fault = f"it does not use {' or '.join(sorted(missing))}"
     elif tree.is_vector:
         fault = "it gives a vector, not one number. Reduce it with sum, norm1, norm2 or dot"
-    elif not is_symmetric(tree):
+    elif written_size(tree) > MAX_WRITTEN_SIZE:
+        fault = f"with its shorthands written out, it has over {MAX_WRITTEN_SIZE:,} parts"
+    elif not is_symmetric(written_out(tree)):
         fault = "it is not symmetric. Swapping x and y must give the same formula"
     else:
         return tree

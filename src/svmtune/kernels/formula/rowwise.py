@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.kernels.formula.canonical import whole_power
-from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.formula.tree import Node, variable
 from svmtune.kernels.kernel import raise_to
 
 Values = Any  # A float or an array.
@@ -15,7 +15,8 @@ Values = Any  # A float or an array.
 
 def divide(top: Values, bottom: Values) -> Values:
     """Guarded: dividing by zero gives zero."""
-    return np.where(bottom == 0, 0.0, np.divide(top, bottom))
+    quotient = np.divide(top, bottom)
+    return quotient if np.all(bottom) else np.where(bottom == 0, 0.0, quotient)
 
 
 _UNARY: dict[str, Callable[[Values], Values]] = {
@@ -44,9 +45,34 @@ def combine(node: Node, args: Sequence[Values]) -> Values:
 
 def rowwise(node: Node, x: np.ndarray, y: np.ndarray) -> Values:
     """For the first row of x with the first of y, and so on: a row of the result for each."""
+    return _remembering(node, {variable("x"): x, variable("y"): y})
+
+
+def _remembering(node: Node, known: dict[Node, Values]) -> Values:
     if node.op == "number":
         return node.value
-    if node.op == "name":
-        return x if node.name == "x" else y
-    args = [rowwise(arg, x, y) for arg in node.args]
-    return args[0].sum(axis=1, keepdims=True) if node.op == "sum" else combine(node, args)
+    if (values := known.get(node)) is None:
+        args = [_remembering(arg, known) for arg in node.args]
+        values = args[0].sum(axis=1, keepdims=True) if node.op == "sum" else combine(node, args)
+        known[node] = values
+    return values
+
+
+class Strip:
+    """Some rows. It keeps what was worked out for them, whether they stood for x or for y."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+        self._known: dict[Node, Values] = {}
+
+    def values(self, node: Node) -> Values:
+        """Of a node that depends on one row at most."""
+        if node.op == "neg":
+            return -self.values(node.args[0])
+        node = node.substitute({"y": variable("x")})
+        if node not in self._known:
+            self._known[node] = rowwise(node, self.rows, self.rows)
+        return self._known[node]
+
+    def vectors(self, node: Node) -> np.ndarray:
+        return np.ascontiguousarray(np.broadcast_to(self.values(node), self.rows.shape))

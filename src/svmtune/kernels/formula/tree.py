@@ -11,7 +11,9 @@ ELEMENTWISE = (
     *("sin", "cos", "sinh", "cosh", "tanh"),
 )
 REDUCTIONS = {"sum": 1, "norm1": 1, "norm2": 1, "dot": 2}
-ARITIES = dict.fromkeys(ELEMENTWISE, 1) | {"min": 2, "max": 2} | REDUCTIONS
+# With the number of times that each uses its argument.
+SHORTHANDS = {"sign": 2, "unit": 2, "centred": 2, "normalised": 3}
+ARITIES = dict.fromkeys([*ELEMENTWISE, *SHORTHANDS], 1) | {"min": 2, "max": 2} | REDUCTIONS
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4}
 _ATOM = 5
 
@@ -24,6 +26,14 @@ class Node:
     args: tuple["Node", ...] = ()
     name: str = ""
     value: float = 0.0
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        # Of numbers alone, since the hash of text differs between processes, and this is pickled.
+        return hash((*(self.op + self.name).encode(), self.args, self.value))
 
     @cached_property
     def is_vector(self) -> bool:

@@ -1,10 +1,12 @@
-"""The order in which the engine keeps classes and rows."""
+"""The order in which the engine keeps classes and rows, and the units of its targets."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 MAX_CLASSES = 1000
+_MAX_TARGET = 1e150  # Its square must fit in a float64.
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,15 @@ class ClassLayout:
     numbers: np.ndarray  # The engine's number for each of `labels`.
     order: np.ndarray  # The original index of each row.
     starts: np.ndarray  # Where each class starts, and where the last one ends.
+    unit: ClassVar[float] = 1.0
+    # Margins are about 1, so beyond this much rounding noise a float32 solution means little.
+    noise_limit: ClassVar[float] = 0.1
 
     @classmethod
     def of(cls, y: np.ndarray) -> "ClassLayout":
         labels, first_rows, codes = np.unique(y, return_index=True, return_inverse=True)
+        if len(labels) == 0:
+            raise ValueError("Every class has a weight of zero.")
         if len(labels) < 2:
             raise ValueError(
                 f"The target has only one class, {labels.tolist()[0]!r}; an SVM needs at least two."
@@ -43,6 +50,46 @@ class ClassLayout:
     def row_classes(self) -> np.ndarray:
         """The class number of each row, in the engine's order."""
         return np.repeat(np.arange(self.n_classes), np.diff(self.starts))
+
+
+@dataclass(frozen=True)
+class RegressionLayout:
+    """Rows as they come. Targets are standardised, since the solver's tolerance is absolute."""
+
+    targets: np.ndarray
+    centre: float
+    unit: float
+    n_classes: ClassVar[int] = 2
+    noise_limit: ClassVar[float] = 0.02
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> "RegressionLayout":
+        if not np.abs(y).max() <= _MAX_TARGET:
+            raise ValueError(f"Targets may be at most {_MAX_TARGET:g} in magnitude.")
+        centre = float(np.median(y))
+        unit = float(np.std(y - centre)) or 1.0
+        return cls((y - centre) / unit, centre, unit)
+
+    @property
+    def order(self) -> np.ndarray:
+        return np.arange(len(self.targets))
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.array([0, len(self.targets), len(self.targets)])
+
+
+Layout = ClassLayout | RegressionLayout
+
+
+def layout_of(y: np.ndarray, is_regression: bool) -> Layout:
+    return RegressionLayout.of(y) if is_regression else ClassLayout.of(y)
+
+
+def opponents(own: np.ndarray, n_classes: int) -> np.ndarray:
+    """(classes - 1, rows): the classes that each row meets, in the order of its duels."""
+    slots = np.arange(n_classes - 1)[:, None]
+    return slots + (slots >= own)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""Scores for what a model says about rows that it was not trained on. Higher is better."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmtune.evaluation.folds import Split
+from svmtune.evaluation.samples import Samples, take_rows
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One model's output on some of the samples. Each part is worked out only if asked for."""
+
+    samples: Samples
+    rows: np.ndarray | slice
+    classes: np.ndarray | None
+    predictions: Callable[[], np.ndarray]
+    decisions: Callable[[], np.ndarray]  # As from scikit-learn's `decision_function`.
+    # The margin of each row's own class in its closest duel.
+    leads: Callable[[], np.ndarray] = lambda: np.empty(0)
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.samples.y[self.rows]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return None if self.samples.weights is None else self.samples.weights[self.rows]
+
+    @property
+    def X(self) -> Any:
+        X = self.samples.X
+        return X if isinstance(self.rows, slice) else take_rows(X, self.rows)
+
+
+Metric = Callable[[Answers], float]
+# By name. The first is the one that a search follows.
+Metrics = Mapping[str, Metric]
+
+
+def accuracy(answers: Answers) -> float:
+    return float(np.average(answers.predictions() == answers.truth, weights=answers.weights))
+
+
+def r2(answers: Answers) -> float:
+    """As in scikit-learn, also for a single row or a constant target."""
+    truth, weights = answers.truth, answers.weights
+    if len(truth) < 2:
+        return np.nan
+    error = np.average((truth - answers.predictions()) ** 2, weights=weights)
+    variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / variance) if variance > 0 else float(error == 0)
+
+
+# The defaults need no scikit-learn, whose scorers take as long as a small solve.
+OWN_METRICS: Metrics = {"accuracy": accuracy, "r2": r2}
+
+
+def shown(metric: str, score: float) -> str:
+    return f"{score:.2%}" if metric.endswith("accuracy") else f"{score:.4g}"
+
+
+def rehearse(
+    metrics: Metrics, samples: Samples, splits: Sequence[Split], classes: np.ndarray | None
+) -> list[float]:
+    """Score made-up answers on every fold, so that a metric that cannot work fails at once."""
+    scores = []
+    for fold, (_, rows) in enumerate(splits):
+        answers = _made_up(samples, rows, classes)
+        for name, metric in metrics.items():
+            fault = f"Fold {fold}, with {len(rows):,} held-out row{'s' * (len(rows) > 1)}, "
+            fault += f"cannot be scored by {name}"
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    scores.append(metric(answers))
+            except (ValueError, AttributeError, TypeError) as error:
+                raise ValueError(f"{fault}: {error}") from error
+            if np.isnan(scores[-1]):
+                raise ValueError(
+                    f"{fault}: it is undefined there. Use fewer folds, so that each holds "
+                    f"{'several rows' if classes is None else 'every class'}, or another metric."
+                )
+    return scores
+
+
+def _made_up(samples: Samples, rows: np.ndarray, classes: np.ndarray | None) -> Answers:
+    predictions = samples.y[rows]
+    predictions[::2] = predictions[::2][::-1]
+    width = 1 if classes is None or len(classes) == 2 else len(classes)
+    noise = np.sin(np.arange(len(rows) * width)).reshape(len(rows), width)
+    decisions = noise[:, 0] if width == 1 else noise
+    return Answers(
+        samples, rows, classes, lambda: predictions, lambda: decisions, lambda: noise[:, 0]
+    )

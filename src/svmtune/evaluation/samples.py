@@ -1,0 +1,26 @@
+"""Rows with their targets and weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Samples:
+    X: Any  # A matrix, or whatever the preprocessor takes.
+    y: np.ndarray
+    weights: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Samples(take_rows(self.X, rows), self.y[rows], weights)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]

@@ -1,0 +1,117 @@
+"""Matrices of formulas and users' functions, which are computed straight from the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from svmtune.kernels.formula.blocks import Block
+from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.formula.rowwise import Strip
+from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.gram import (
+    TILE,
+    Gram,
+    UnusableKernelError,
+    fits_float32,
+    require_finite,
+    tiled,
+)
+from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
+from svmtune.runtime.threads import Threads
+
+_PROBE_ROWS = 48
+# The sums kept for other formulas: as many as make this many matrices, within this many bytes.
+_KEPT_MATRICES, _KEPT_BYTES = 8, 256 << 20
+
+
+@dataclass(frozen=True)
+class CallableKernel:
+    function: Callable[[Any, Any], Any]
+
+    is_convex = False  # As far as anyone knows.
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def block(self, points: FeaturePoints, rows: Rows, columns: Rows) -> np.ndarray:
+        return self._between(points.vectors[rows], points.vectors[columns])
+
+    def against(self, points: FeaturePoints, X: Matrix) -> np.ndarray:
+        return self._between(X, points.vectors)
+
+    def _between(self, left: Matrix, right: Matrix) -> np.ndarray:
+        shape = left.shape[0], right.shape[0]
+        if 0 in shape:
+            return np.empty(shape)
+        values = np.asarray(dense(self.function(left, right)), float)
+        if values.shape != shape:
+            raise ValueError(
+                f"The kernel {self.name} must return a matrix of shape {shape} for {shape[0]} and "
+                f"{shape[1]} rows; it returned shape {values.shape}."
+            )
+        return values
+
+
+class DirectSource:
+    """Makes matrices on some points. Formulas share their sums over features."""
+
+    def __init__(self, points: FeaturePoints, threads: Threads) -> None:
+        self.points = points
+        self._threads = threads
+        side = -(-len(points) // TILE)
+        kept = min(_KEPT_MATRICES * side * (side + 1) // 2, _KEPT_BYTES // (8 * TILE**2))
+        # Each is a place for the sum of one vector on one tile, empty until it is worked out.
+        self._places: Callable[..., list[np.ndarray]] = lru_cache(kept)(lambda *key: [])
+
+    def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> Gram:
+        """In float32 if that can hold it."""
+        gram = self._gram(kernel, np.dtype(np.float32))
+        return gram if fits_float32(gram.peak) else self.float64_gram(kernel)
+
+    def float64_gram(self, kernel: FormulaKernel | CallableKernel) -> Gram:
+        return self._gram(kernel, np.dtype(np.float64))
+
+    def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> Gram:
+        # A few rows show most faults at once, and a constant to take off, which saves digits.
+        some = slice(None, None, len(self.points) // _PROBE_ROWS + 1)
+        probe = require_finite(kernel.name, kernel.block(self.points, some, some))
+        if isinstance(kernel, CallableKernel) and np.ptp(probe - probe.T) > 1e-5 * abs(probe).max():
+            raise ValueError(f"The kernel {kernel.name} is not symmetric.")
+        offset, tile = max(probe.min(), 0), self._tile_function(kernel)
+
+        def block(rows: slice, columns: slice) -> np.ndarray:
+            return require_finite(kernel.name, tile(rows, columns)) - offset
+
+        matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
+        if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
+            raise UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
+        return Gram(matrix, float(np.abs(extremes).max()), _looks_convex(probe))
+
+    def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
+        if isinstance(kernel, CallableKernel):
+            return partial(kernel.block, self.points)
+        vectors = self.points.vectors
+        form, n_kept = kernel.form(vectors.shape[1]), _KEPT_BYTES // (32 * TILE * vectors.shape[1])
+        strip = lru_cache(n_kept)(lambda start: Strip(dense(vectors[start : start + TILE])))
+
+        def tile(rows: slice, columns: slice) -> np.ndarray:
+            def remembered(vector: Node) -> np.ndarray:
+                if not (place := self._places(vector, rows.start, columns.start)):
+                    place.append(Block(*strips).summed(vector))
+                return place[0]
+
+            strips = strip(rows.start), strip(columns.start)
+            return Block(*strips, remembered).evaluate(form)
+
+        return tile
+
+
+def _looks_convex(sample: np.ndarray) -> bool:
+    """Whether it is positive semidefinite for coefficients that sum to zero."""
+    centred = sample - sample.mean(axis=0)
+    centred -= centred.mean(axis=1, keepdims=True)
+    return bool(np.linalg.eigvalsh(centred)[0] >= -1e-10 * np.abs(sample).max())
