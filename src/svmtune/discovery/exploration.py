@@ -1,0 +1,138 @@
+"""The reward loop: the controller proposes formulas, and each is scored on one kernel matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.discovery.controller import RandomController
+from svmtune.discovery.grammar import Proposal
+from svmtune.discovery.methods import Method
+from svmtune.evaluation.job import Backend, Job, Listed, Params, Trial, best_trial
+from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.formula.tree import Node
+from svmtune.search.space import Axis, Range, Space, value_at
+from svmtune.tuning.formula_ranges import formula_space
+from svmtune.tuning.history import Proposed
+from svmtune.tuning.ranges import in_target_units
+from svmtune.tuning.study import Study
+
+# Where C is tried, in a derived range and in one that the user gave.
+_DERIVED_PENALTIES, _GIVEN_PENALTIES = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
+_STEPS_A_ROW = 100
+
+
+@dataclass(frozen=True)
+class Candidate:
+    proposal: Proposal
+    space: Space  # The ranges of its constants.
+    trial: Trial  # At its best C. The parameters hold its constants too.
+    reward: float
+
+    @property
+    def formula(self) -> str:
+        return str(self.proposal.shape.bind(self.trial.params))
+
+
+class Draw(NamedTuple):
+    """One proposal, as the history lists it."""
+
+    batch: int
+    candidate: Candidate
+
+    @property
+    def proposed(self) -> Proposed:
+        trial = self.candidate.trial
+        return Proposed(
+            batch=self.batch,
+            formula=self.candidate.formula,
+            reward=None if trial.failure else self.candidate.reward,
+            failure=trial.failure,
+            elapsed=trial.elapsed,
+        )
+
+
+def rounded(params: Params) -> Params:
+    """Constants are written into formulas, so they are kept short."""
+    return {
+        name: value if name in ("C", "epsilon") else float(f"{value:.3g}")
+        for name, value in params.items()
+    }
+
+
+class Explorer:
+    """`given` holds the user's values for C and epsilon. Each operation costs `length_cost`."""
+
+    def __init__(self, study: Study, method: Method, given: Space, length_cost: float) -> None:
+        self._study, self._method, self._given, self._length_cost = (
+            study,
+            method,
+            given,
+            length_cost,
+        )
+        self.history: list[Draw] = []
+        self.candidates: dict[Node, Candidate] = {}  # By canonical form.
+        self._known: dict[tuple[int, ...], Candidate] = {}
+
+    @property
+    def max_steps(self) -> int:
+        """For one solve. A formula that needs more is not worth having."""
+        return _STEPS_A_ROW * int(np.sort(np.diff(self._study.layout.starts))[-2:].sum()) + 2000
+
+    def run(
+        self,
+        controller: RandomController,
+        backend: Backend,
+        n_candidates: int,
+        on_batch: Callable[[], None],
+    ) -> None:
+        method, advantages = self._method, self._method.advantages()
+        for number, start in enumerate(range(0, n_candidates, method.batch_size)):
+            batch = controller.draw(min(method.batch_size, n_candidates - start))
+            candidates = self._score([*map(tuple, batch.choices.tolist())], backend)
+            self.history += [Draw(number, candidate) for candidate in candidates]
+            rewards = np.array([candidate.reward for candidate in candidates])
+            controller.learn(batch, advantages(rewards), method.entropy_bonus)
+            on_batch()
+
+    def _score(self, draws: list[tuple[int, ...]], backend: Backend) -> list[Candidate]:
+        """Formulas that are equal, or that were drawn before, are scored once."""
+        forms: dict[tuple[int, ...], Node] = {}
+        new: dict[Node, tuple[Proposal, Space, Job]] = {}
+        for choices in dict.fromkeys(draw for draw in draws if draw not in self._known):
+            proposal = self._method.grammar.build(choices)
+            space, job = self._job(proposal)
+            kernel = FormulaKernel(proposal.shape.bind(job.kernel_params))
+            forms[choices] = form = kernel.form(self._study.features.shape[1])
+            if form not in self.candidates:
+                new.setdefault(form, (proposal, space, job))
+        results = backend.run([job for _, _, job in new.values()])
+        for (form, (proposal, space, _)), trials in zip(new.items(), results, strict=True):
+            trial = _best_converged(trials)
+            reward = trial.score - self._length_cost * proposal.length
+            self.candidates[form] = Candidate(proposal, space, trial, reward)
+        self._known |= {choices: self.candidates[form] for choices, form in forms.items()}
+        return [self._known[choices] for choices in draws]
+
+    def _job(self, proposal: Proposal) -> tuple[Space, Job]:
+        study, given = self._study, self._given
+        space = formula_space(proposal.shape, study.features, proposal.ranges, proposal.positions)
+        space = in_target_units(space, study.layout) | given
+        constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}
+        penalties = _values(space["C"], _GIVEN_PENALTIES if "C" in given else _DERIVED_PENALTIES)
+        settings = [{"C": penalty} for penalty in penalties]
+        if "epsilon" in space:
+            epsilons = _values(space["epsilon"], (0.5,))
+            settings = [each | {"epsilon": epsilon} for each in settings for epsilon in epsilons]
+        return space, Job(rounded(constants), Listed(settings), str(proposal.shape))
+
+
+def _values(axis: Axis, positions: tuple[float, ...]) -> list[float]:
+    return [value_at(axis, at) for at in positions] if isinstance(axis, Range) else [*axis]
+
+
+def _best_converged(trials: list[Trial]) -> Trial:
+    if converged := [trial for trial in trials if trial.converged]:
+        return best_trial(converged)
+    return replace(trials[0], failure=trials[0].failure or "The solver does not converge.")
