@@ -4,38 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from svmtune.estimators.kernel_matrix import kernel_matrix
-    from svmtune.estimators.svc import SVC
-    from svmtune.estimators.tuned_svc import TunedSVC
-    from svmtune.search.grid import Grid
-    from svmtune.search.nested_swarm import NestedSwarm
-    from svmtune.search.random_search import RandomSearch
-    from svmtune.search.space import Range
-    from svmtune.search.swarm import Swarm
+    from svmtune.estimators.kernel_matrix import kernel_matrix as kernel_matrix
+    from svmtune.estimators.kernel_search import KernelSearchSVC as KernelSearchSVC
+    from svmtune.estimators.kernel_search import KernelSearchSVR as KernelSearchSVR
+    from svmtune.estimators.persistence import load as load
+    from svmtune.estimators.persistence import save as save
+    from svmtune.estimators.svc import SVC as SVC
+    from svmtune.estimators.svr import SVR as SVR
+    from svmtune.estimators.tuned import TunedSVC as TunedSVC
+    from svmtune.estimators.tuned import TunedSVR as TunedSVR
+    from svmtune.search.grid import Grid as Grid
+    from svmtune.search.nested_swarm import NestedSwarm as NestedSwarm
+    from svmtune.search.random_search import RandomSearch as RandomSearch
+    from svmtune.search.space import Range as Range
+    from svmtune.search.swarm import Swarm as Swarm
 
 __version__ = "0.1.0"
-__all__ = [
-    "SVC",
-    "Grid",
-    "NestedSwarm",
-    "RandomSearch",
-    "Range",
-    "Swarm",
-    "TunedSVC",
-    "kernel_matrix",
-]
 
 # Imported on first use, so that the command starts without scikit-learn and Numba.
 _HOMES = {
     "SVC": "estimators.svc",
-    "TunedSVC": "estimators.tuned_svc",
+    "SVR": "estimators.svr",
+    "TunedSVC": "estimators.tuned",
+    "TunedSVR": "estimators.tuned",
+    "KernelSearchSVC": "estimators.kernel_search",
+    "KernelSearchSVR": "estimators.kernel_search",
     "kernel_matrix": "estimators.kernel_matrix",
+    "save": "estimators.persistence",
+    "load": "estimators.persistence",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",
     "Range": "search.space",
     "Swarm": "search.swarm",
 }
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:

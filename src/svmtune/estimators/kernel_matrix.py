@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
 from svmtune.estimators.kernel_settings import DEFAULTS, resolve_kernel
-from svmtune.kernels.catalogue import family
+from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.gram import require_finite
 from svmtune.kernels.kernel import Measure
 from svmtune.kernels.points import prepare_points
@@ -15,13 +15,13 @@ from svmtune.runtime.memory import require_memory
 from svmtune.runtime.threads import open_threads
 
 
-def kernel_matrix(kernel: str, X: Any, Y: Any = None, **params: Any) -> np.ndarray:
+def kernel_matrix(kernel: KernelSpec, X: Any, Y: Any = None, **params: Any) -> np.ndarray:
     """The kernel between every row of X and every row of Y, in float64.
 
     Parameters
     ----------
-    kernel : str
-        A built-in kernel's name, or a formula.
+    kernel : str or callable
+        A built-in kernel's name, a formula or a function.
     X : array or sparse matrix
     Y : array or sparse matrix, optional
         By default X. Where the matrix is for predicting, these are the training rows.

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.kernels.catalogue import AnyKernel, family, make_kernel
+from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.kernel import checked_parameter
 from svmtune.kernels.points import Matrix
 
 DEFAULTS: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
 
 
-def resolve_kernel(text: str, named: Mapping[str, Any], extra: Any, X: Matrix) -> AnyKernel:
+def resolve_kernel(text: KernelSpec, named: Mapping[str, Any], extra: Any, X: Matrix) -> AnyKernel:
     """The kernel, with its values from `extra` or else from `named`. X is the training data."""
     names, extra = family(text).parameters, {} if extra is None else extra
     if not isinstance(extra, Mapping):
@@ -26,13 +26,6 @@ def resolve_kernel(text: str, named: Mapping[str, Any], extra: Any, X: Matrix) -
     if "gamma" in names and isinstance(given["gamma"], str):
         given["gamma"] = _named_gamma(given["gamma"], X)
     return make_kernel(text, {name: checked_parameter(name, given[name]) for name in names})
-
-
-def as_svc_params(params: Mapping[str, float]) -> dict[str, Any]:
-    """A search's setting as arguments for `SVC`."""
-    own: dict[str, Any] = {k: v for k, v in sorted(params.items()) if k == "C" or k in DEFAULTS}
-    extra = {name: value for name, value in sorted(params.items()) if name not in own}
-    return own | {"kernel_params": extra} if extra else own
 
 
 def _named_gamma(name: str, X: Matrix) -> float:

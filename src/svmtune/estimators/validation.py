@@ -4,22 +4,37 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmtune.kernels.catalogue import family
+from svmtune.evaluation.samples import Samples
+from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
+from svmtune.model.layout import layout_of
 
 
-def training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Matrix, np.ndarray]:
-    family(estimator.kernel)
+def training_samples(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, kernel: KernelSpec
+) -> Samples:
+    family(kernel)
     X, y = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64)
-    _check_labels(y)
-    if estimator.kernel == "precomputed":
+    y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
+    if kernel == "precomputed":
+        # A fault in the target is the plainer one, so it is reported first.
+        layout_of(y if weights is None else y[weights > 0], is_regressor(estimator))
         _check_kernel_matrix(X)
-    return _canonical(X), y
+    return Samples(_canonical(X), y, weights)
+
+
+def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
+    """X stays as it is, for a preprocessor that may take text, categories or gaps."""
+    validate_data(estimator, X, y, skip_check_array=True)
+    y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+    check_consistent_length(X, y)
+    X = X.tocsr() if sparse.issparse(X) else X
+    return Samples(X, _targets(estimator, y), _weights(sample_weight, len(y)))
 
 
 def new_data(estimator: BaseEstimator, X: Any) -> Matrix:
@@ -28,14 +43,22 @@ def new_data(estimator: BaseEstimator, X: Any) -> Matrix:
     return _canonical(X)
 
 
+def as_features(X: Any) -> Matrix:
+    """What a preprocessor gave."""
+    name = "the preprocessor's output"
+    return _canonical(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
+
+
 def with_input_tags(tags: Tags, kernel: Any) -> Tags:
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = kernel == "precomputed"
     return tags
 
 
-def _check_labels(y: np.ndarray) -> None:
+def _targets(estimator: BaseEstimator, y: np.ndarray) -> np.ndarray:
     """Labels may be of any type that sorts, but fractions are taken for a regression target."""
+    if is_regressor(estimator):
+        return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     if y.dtype.kind == "f":
         check_classification_targets(y)
     elif y.dtype == object:
@@ -44,6 +67,21 @@ def _check_labels(y: np.ndarray) -> None:
         except TypeError as error:
             kinds = ", ".join(sorted({type(label).__name__ for label in y}))
             raise ValueError(f"The labels cannot be sorted, because they mix {kinds}.") from error
+    return y
+
+
+def _weights(given: Any, n_rows: int) -> np.ndarray | None:
+    if given is None:
+        return None
+    given = np.full(n_rows, given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative; row {weights.argmin()} is.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; some weight must be non-zero.")
+    return weights
 
 
 def _check_kernel_matrix(X: Matrix) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from svmtune.files.data.json_fields import checked, finite, is_a, list_of, require, set_of, whole
 from svmtune.files.data.schema import MAX_FEATURES, Schema
 from svmtune.files.data.table import shown_column
+from svmtune.files.json_fields import checked, finite, is_a, list_of, require, set_of, whole
 
 MAX_CATEGORIES = 2_000  # in all text columns together; each costs 8 bytes a row
 WHAT = "encoding"

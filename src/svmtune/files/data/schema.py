@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.files.data.json_fields import checked, is_a, list_of, optional, require, set_of, whole
+from svmtune.files.json_fields import checked, is_a, list_of, optional, require, set_of, whole
 
 MAX_FEATURES = 50_000_001  # beyond this, one number a column is enough to exhaust memory
 WHAT = "schema"

@@ -16,7 +16,7 @@ def checked(content: Any, what: str, **checks: Check) -> dict[str, Any]:
     return content
 
 
-def require(holds: bool, what: str, field: str) -> None:
+def require(holds: object, what: str, field: str) -> None:
     if not holds:
         raise ValueError(f'the {what} has an invalid "{field}".')
 

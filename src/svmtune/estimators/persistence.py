@@ -1,0 +1,169 @@
+"""`save` and `load`: fitted estimators as records, and back."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from svmtune.estimators.calibrated_svc import CalibratedSVC
+from svmtune.estimators.kernel_search import KernelSearchSVC, KernelSearchSVR
+from svmtune.estimators.searching import Search
+from svmtune.estimators.svc import SVC
+from svmtune.estimators.svm import SVM
+from svmtune.estimators.svr import SVR
+from svmtune.estimators.table_encoder import TableEncoder
+from svmtune.estimators.tuned import TunedSVC, TunedSVR
+from svmtune.evaluation.scaling import Scaling
+from svmtune.files.data.schema import Schema
+from svmtune.files.models import settings
+from svmtune.files.models.model_file import read_record, write_record
+from svmtune.files.models.record import Record
+from svmtune.files.writing import PathLike
+from svmtune.kernels.points import FeaturePoints
+from svmtune.tuning.recipe import Model
+
+_KINDS = (SVC, SVR, CalibratedSVC, TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
+_ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted svmtune estimator to one file, which holds no code and no pickle.
+
+    The file appears whole or not at all. A model with a callable kernel or a `preprocessor` is
+    refused, since those are code.
+    """
+    write_record(record_of(model), path)
+
+
+def load(path: PathLike) -> Any:
+    """The estimator that `save` or `svmtune tune -o` wrote, ready to predict.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     save(SVC().fit([[0], [1]], ["no", "yes"]), f"{folder}/model.svmt")
+    ...     load(f"{folder}/model.svmt").predict([[0.9]])
+    array(['yes'], dtype='<U3')
+    """
+    record = read_record(path)
+    try:
+        return _estimator(record)
+    except (KeyError, TypeError, IndexError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"{os.fspath(path)} cannot be loaded: it is damaged ({error!r})."
+        ) from error
+
+
+def record_of(estimator: Any) -> Record:
+    name = next((kind.__name__ for kind in type(estimator).__mro__ if kind in _KINDS), None)
+    if name is None:
+        raise ValueError(f"Expected one of svmtune's estimators; got {type(estimator).__name__}.")
+    check_is_fitted(estimator)
+    svm, encoding, scaling, history = estimator, None, None, None
+    schema = getattr(estimator, "_schema", None)
+    if isinstance(estimator, Search):
+        if not hasattr(estimator, "best_estimator_"):
+            raise ValueError("This search has no model, because it was not refitted.")
+        preprocessor, scaler, svm = (step for _, step in estimator.best_estimator_.steps)
+        if isinstance(preprocessor, TableEncoder):
+            schema, encoding = preprocessor.schema, preprocessor.encoding_
+        elif preprocessor != "passthrough":
+            raise ValueError(
+                "A preprocessor is code, which a model file never holds. Store this model with "
+                'joblib, or save its best_estimator_["svm"] and transform the rows yourself.'
+            )
+        scaling, history = _scaling_of(scaler), estimator._history
+    if callable(svm.kernel):
+        raise ValueError(
+            "A callable kernel is code, which a model file never holds. Use a formula."
+        )
+    if schema is None:
+        schema = Schema.plain(
+            estimator.n_features_in_, getattr(estimator, "feature_names_in_", None)
+        )
+        schema = replace(schema, sparse=sparse.issparse(svm.support_vectors_))
+    sigmoids = np.array(svm.sigmoids, float) if isinstance(svm, CalibratedSVC) else None
+    own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
+    of_svm.pop("sigmoids", None)
+    return Record(
+        name, own, of_svm, schema, Model(encoding, scaling, svm._machine, sigmoids), history
+    )
+
+
+def _scaling_of(scaler: Any) -> Scaling | None:
+    if isinstance(scaler, MinMaxScaler):
+        return Scaling(
+            scaler.data_min_.astype(float),
+            np.where(scaler.scale_ == 1, 1, scaler.data_range_).astype(float),
+        )
+    if isinstance(scaler, StandardScaler | MaxAbsScaler):
+        shift = scaler.mean_ if getattr(scaler, "with_mean", False) else 0 * scaler.scale_
+        return Scaling(shift.astype(float), scaler.scale_.astype(float))
+    return None
+
+
+def _estimator(record: Record) -> Any:
+    estimator = _ESTIMATORS[record.estimator](**settings.from_json(record.settings))
+    schema, model = record.schema, record.model
+    if isinstance(estimator, SVM):
+        _adopt(estimator, record)
+    else:
+        estimator._is_sparse = schema.sparse
+        estimator._adopt(record.history)
+        params = settings.from_json(record.svm)
+        if model.sigmoids is not None:
+            svm: SVM = CalibratedSVC(sigmoids=model.sigmoids.tolist(), **params)
+        else:
+            svm = SVR(**params) if model.machine.labels is None else SVC(**params)
+        _adopt(svm, record)
+        if model.machine.labels is not None:
+            estimator.classes_ = model.machine.labels
+        preprocessor: Any = "passthrough"
+        if record.encoding:
+            estimator.preprocessor, preprocessor = TableEncoder(schema), TableEncoder(schema)
+            preprocessor.encoding_ = record.encoding
+        scaler = _fitted_scaler(estimator._scaler(), model.scaling)
+        estimator.best_estimator_ = Pipeline(
+            [("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)]
+        )
+        if schema.names and not record.encoding:
+            (svm if scaler == "passthrough" else scaler).feature_names_in_ = np.array(
+                schema.names, object
+            )
+    estimator._schema, estimator.n_features_in_ = schema, schema.n_features
+    if schema.names:
+        estimator.feature_names_in_ = np.array(schema.names, object)
+    return estimator
+
+
+def _adopt(svm: SVM, record: Record) -> None:
+    points, vectors = record.model.machine.points, np.empty((0, 0))
+    if isinstance(points, FeaturePoints):
+        vectors = (
+            points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
+        )
+    svm._adopt(record.model.machine, vectors)
+    svm.n_features_in_ = (
+        record.encoding.n_features_out if record.encoding else record.schema.n_features
+    )
+
+
+def _fitted_scaler(scaler: Any, scaling: Scaling | None) -> Any:
+    """With the very numbers that it had, so that no prediction changes by a rounding."""
+    if scaling is None:
+        return "passthrough"
+    scaler.fit([scaling.shift, scaling.shift + scaling.divisor])
+    if isinstance(scaler, MinMaxScaler):
+        scaler.scale_, scaler.data_range_ = 1 / scaling.divisor, scaling.divisor
+        scaler.min_ = -scaling.shift * scaler.scale_
+    else:
+        scaler.scale_ = scaling.divisor
+    if isinstance(scaler, StandardScaler):
+        scaler.mean_, scaler.var_ = scaling.shift, scaling.divisor**2
+    return scaler

@@ -1,0 +1,164 @@
+"""Search for C and the parameters of one kernel, then refit."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from svmtune.estimators.searching import Search
+from svmtune.kernels.catalogue import KernelSpec
+from svmtune.model.weights import ClassWeight
+from svmtune.search.strategy import Strategy
+from svmtune.tuning.study import Plan
+from svmtune.tuning.tuner import Listener, Tuning, tune
+
+
+class _Tuned(Search):
+    def __init__(
+        self,
+        *,
+        kernel: KernelSpec = "rbf",
+        search: str | Strategy = "npso",
+        space: Mapping[str, Any] | None = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        scale: str | None = "auto",
+        preprocessor: Any = None,
+        tol: float = 1e-3,
+        time_limit: float | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.search = search
+        self.space = space
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.scale = scale
+        self.preprocessor = preprocessor
+        self.tol = tol
+        self.time_limit = time_limit
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _kernel(self) -> KernelSpec:
+        return self.kernel
+
+    def _search(self, plan: Plan, listener: Listener) -> Tuning:
+        return tune(plan, self.search, self.space, listener)
+
+
+class TunedSVC(ClassifierMixin, _Tuned):
+    """Find the C and kernel parameters with the best cross-validated score, and refit with them.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"}, formula or callable
+        By default "rbf". The constants of a formula, such as "exp(-a*norm1(x-y))", are searched.
+    search : {"npso", "pso", "grid", "random"} or a strategy, default="npso"
+        The names stand for `NestedSwarm()`, `Swarm()`, `Grid()` and `RandomSearch()`.
+    space : dict, optional
+        For "C" or a parameter of the kernel: a `Range`, a sequence of values, or one value. What is
+        left out gets a range derived from the data.
+    cv : int, splitter or iterable of splits, default=5
+        As in scikit-learn: a number means stratified folds, not shuffled, that keep groups whole.
+    scoring : str, callable, list or dict, optional
+        As in `GridSearchCV`, for scorers that need predictions or margins. By default accuracy.
+    refit : bool, str or callable, default=True
+        As in `GridSearchCV`. The search follows the metric named here, or else the first one.
+    scale : {"auto", "standard", "minmax"} or None, default="auto"
+        "auto" standardises unless the features already share one range.
+    preprocessor : transformer, optional
+        It comes before the scaling, and is fitted once for each fold.
+    class_weight : dict or "balanced", optional
+    calibration : {"sigmoid"}, optional
+        Offers `predict_proba`, fitted on held-out margins, in place of `decision_function`.
+    tol : float, default=1e-3
+    time_limit : float, optional
+        Seconds for the search. The refit comes on top.
+    checkpoint : path, optional
+        A folder in which finished work is kept, so that the same search can resume.
+    random_state : int or RandomState, optional
+        A seed gives one result at any `n_jobs`.
+    n_jobs : int, optional
+        The number of threads, by default one a core.
+    verbose : int, default=0
+        Above 0, prints the best so far to standard error after each kernel matrix.
+
+    Attributes
+    ----------
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, refit_time_, multimetric_, \
+classes_
+        As in `GridSearchCV`. `best_params_` belongs to the "svm" step of `best_estimator_`.
+    best_estimator_ : Pipeline
+        The steps "preprocessor", "scale" and "svm". It takes raw input.
+    scale_ : {"standard", "minmax"} or None
+        The scaling that was used.
+    scaled_per_fold_ : bool
+        Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there
+        is a preprocessor.
+    stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> model = TunedSVC(random_state=0).fit(*load_wine(return_X_y=True))
+    >>> model.scale_, model.best_score_ > 0.98
+    ('standard', True)
+    """
+
+    score = Search.score
+
+    def __init__(
+        self,
+        *,
+        kernel: KernelSpec = "rbf",
+        search: str | Strategy = "npso",
+        space: Mapping[str, Any] | None = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        scale: str | None = "auto",
+        preprocessor: Any = None,
+        class_weight: ClassWeight = None,
+        calibration: str | None = None,
+        tol: float = 1e-3,
+        time_limit: float | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            kernel=kernel, search=search, space=space, cv=cv, scoring=scoring, refit=refit,
+            scale=scale, preprocessor=preprocessor, tol=tol, time_limit=time_limit,
+            checkpoint=checkpoint, random_state=random_state, n_jobs=n_jobs, verbose=verbose,
+        )  # fmt: skip
+        self.class_weight = class_weight
+        self.calibration = calibration
+
+
+class TunedSVR(RegressorMixin, _Tuned):
+    """`TunedSVC` for regression. It searches epsilon too, and scores by R2 unless told otherwise.
+
+    It has the same parameters and attributes, but for `class_weight`, `calibration` and `classes_`.
+    C and epsilon are in the target's units.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = TunedSVR(random_state=0).fit(*load_diabetes(return_X_y=True))
+    >>> sorted(model.best_params_), model.best_score_ > 0.48
+    (['C', 'epsilon', 'gamma'], True)
+    """
+
+    score = Search.score
