@@ -1,20 +1,39 @@
-"""The commands and their options. Heavy imports wait until a command runs, to keep --help quick."""
+"""The commands. Heavy imports wait until one runs, to keep --help quick."""
 
 import gc
 import os
-from enum import StrEnum
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from svmtune import __version__
+from svmtune.cli.options import (
+    Columns,
+    Discover,
+    ExportFormat,
+    Notation,
+    Outputs,
+    Searching,
+    Tune,
+    option,
+    spread_groups,
+)
 
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random"])
-ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
+_DATA_HELP = (
+    "A CSV, TSV, xlsx, Parquet, ARFF, LIBSVM, npy, npz or IDX file; or sample:digits, sample:wine, "
+    "sample:breast-cancer or sample:diabetes."
+)
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+ModelFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A file from tune -o or discover -o.")
+]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -33,62 +52,102 @@ def _svmtune(
 
 
 @app.command()
+@spread_groups
 def tune(
-    data: Annotated[
-        str,
-        typer.Argument(
-            metavar="DATA",
-            help="A CSV or LIBSVM file, plain or gzipped; or sample:digits, sample:wine or "
-            "sample:breast-cancer.",
-        ),
-    ],
-    test: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Score the tuned model on this file.")
-    ] = None,
-    target: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="A CSV's label column, by name or position; by default the last."
-        ),
-    ] = None,
-    kernel: Annotated[
-        str,
-        typer.Option(
-            metavar="TEXT",
-            help="rbf, linear, poly, sigmoid, laplacian, or a formula such as "
-            "'exp(-gamma*norm1(x-y))'.",
-        ),
-    ] = "rbf",
-    search: Annotated[
-        SearchName, typer.Option(help="Nested swarms, one flat swarm, a grid or random draws.")
-    ] = SearchName.npso,
-    scale: Annotated[
-        ScaleName, typer.Option(help="auto standardises unless the features share one range.")
-    ] = ScaleName.auto,
-    cv: Annotated[int, typer.Option(min=2, metavar="K", help="The number of folds.")] = 5,
-    tol: Annotated[float, typer.Option(help="The solver's tolerance.")] = 1e-3,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For the folds and the search.")
-    ] = 0,
-    n_jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="The number of threads; by default one a core.")
-    ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    data: Data,
+    outputs: Outputs,
+    method: Tune,
+    searching: Searching,
+    notation: Notation,
+    columns: Columns,
 ) -> None:
-    """Tune a classifier's C and kernel parameters by cross-validation."""
-    from svmtune.cli import summary, terminal
+    """Tune C and a kernel's parameters by cross-validation."""
+    _search(data, outputs, method, searching, notation, columns)
 
-    with terminal.plain_messages():
-        # Imports make many objects and no garbage, so collecting during them only costs time.
-        gc.disable()
-        from svmtune.cli.tune import TuneOptions, run_tune
 
+@app.command()
+@spread_groups
+def discover(
+    data: Data,
+    outputs: Outputs,
+    method: Discover,
+    searching: Searching,
+    notation: Notation,
+    columns: Columns,
+) -> None:
+    """Search for a kernel formula that beats the tuned classic kernels."""
+    _search(data, outputs, method, searching, notation, columns)
+
+
+@app.command()
+@spread_groups
+def predict(
+    model: ModelFile,
+    data: Data,
+    *,
+    output: Annotated[
+        str | None, option("FILE", "By default standard output.", "--output", "-o")
+    ] = None,
+    probabilities: Annotated[
+        bool, option(None, "Print a CSV with each class's probability.", "--probabilities")
+    ] = False,
+    notation: Notation,
+) -> None:
+    """Print a prediction for each row."""
+    from svmtune.cli.terminal import plain_messages
+
+    with plain_messages():
+        with _quick_imports():
+            from svmtune.cli.files import read_options
+            from svmtune.cli.predict import run_predict
+        run_predict(model, data, output, probabilities, read_options(notation))
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    to: Annotated[ExportFormat, option(None, "The format.")],
+    output: Annotated[str, option("PATH", "Where to write it.", "--output", "-o")],
+) -> None:
+    """Write a model for LIBSVM or for an ONNX runtime."""
+    from svmtune.cli.terminal import plain_messages, printable
+
+    with plain_messages():
+        from svmtune.cli.files import check_outputs
+        from svmtune.files.models.export import export_record
+        from svmtune.files.models.model_file import read_record
+
+        check_outputs([output], [model])
+        for path in export_record(read_record(model), output, to.value):
+            print(printable(path))
+
+
+def _search(
+    data: str,
+    outputs: Outputs,
+    method: Tune | Discover,
+    searching: Searching,
+    notation: Notation,
+    columns: Columns,
+) -> None:
+    from svmtune.cli.terminal import plain_messages
+
+    with plain_messages():
+        with _quick_imports():
+            from svmtune.cli.files import read_options
+            from svmtune.cli.search import run_search
+        run_search(data, read_options(notation, columns), method, searching, outputs)
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Imports make many objects and no garbage, so collecting during them only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
         gc.freeze()
         gc.enable()
-        scaling = None if scale is ScaleName.none else scale.value
-        options = TuneOptions(kernel, search.value, scaling, cv, tol, seed, n_jobs)
-        result = run_tune(data, test, target, options)
-    print(summary.as_json(result) if json else summary.as_text(result))
 
 
 def main() -> None:
@@ -96,6 +155,7 @@ def main() -> None:
         app(prog_name="svmtune")
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
+            sys.stdout.flush()
             os._exit(_INTERRUPTED)  # A normal exit would wait for a thread that is compiling.
         raise
     finally:

@@ -1,57 +1,148 @@
 """A search's result, for people and for programs."""
 
 import json
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from svmtune.cli.planning import PER_FOLD_ENCODING_ROWS, Method
 from svmtune.cli.terminal import printable
+from svmtune.evaluation.metrics import shown
+from svmtune.files.data.dataset import Dataset
+from svmtune.files.data.encoding import needs_encoding
+from svmtune.tuning.history import History
+from svmtune.tuning.recipe import Model
+from svmtune.tuning.tuner import Tuning
+
+_ENDINGS = {
+    "stalled": "stopped when it stalled",
+    "time_limit": "stopped at the time limit",
+    "interrupted": "stopped by Ctrl-C",
+}
 
 
-@dataclass(frozen=True)
-class Result:
-    """The fields are the keys of --json."""
+@dataclass
+class Run:
+    """The later fields are filled in as the command gets to them."""
 
-    best_params: dict[str, float]
-    cv_score: float
-    cv_std: float
-    test_score: float | None
-    metric: str
-    kernel: str
-    scale: str | None
-    scaled_per_fold: bool
-    search: str
-    stop_reason: str
-    n_rows: int
-    n_features: int
-    n_classes: int
-    n_folds: int
-    n_candidates: int
-    n_support_vectors: int
-    n_test_rows: int | None
-    read_as: str
-    test_read_as: str | None
-    seconds: float
+    data: Dataset
+    test: Dataset | None
+    method: Method
+    tuning: Tuning
+    task_was_picked: bool
+    seconds: float = 0.0
+    model: Model | None = None
+    test_predictions: np.ndarray | None = None
+    test_score: float | None = None
+    outer_scores: list[float] | None = None
 
 
-def as_json(result: Result) -> str:
-    return json.dumps(asdict(result), indent=2)
+def as_json(run: Run) -> str:
+    return json.dumps(_facts(run), indent=2)
 
 
-def as_text(result: Result) -> str:
-    shape = f"{result.n_rows:,} rows, {result.n_features:,} features, {result.n_classes} classes"
-    fitted = "fitted per fold" if result.scaled_per_fold else "fitted once, on all training rows"
-    params = ", ".join(f"{name}={value:.6g}" for name, value in result.best_params.items())
-    ending = "stopped when it stalled" if result.stop_reason == "stalled" else result.stop_reason
-    lines = {
-        "Data": f"{shape} ({result.read_as})",
-        "Scaling": f"{result.scale}, {fitted}" if result.scale else "none",
-        "Search": f"{result.search}, {result.n_candidates:,} candidates in {result.seconds:.1f} s, "
-        f"{ending}",
-        "Best": f"{result.kernel} kernel, {params} ({result.n_support_vectors:,} support vectors)",
-        "CV accuracy": f"{result.cv_score:.2%} (standard deviation {result.cv_std:.2%} over "
-        f"{result.n_folds} folds)",
+def as_text(run: Run) -> str:
+    named = lines(run)
+    width = max(14, *map(len, named))
+    text = [f"{name:<{width}} {words}" for name, words in named.items()]
+    return "\n".join(map(printable, text + _leaderboard(run.tuning.history)))
+
+
+def lines(run: Run) -> dict[str, str]:
+    facts, history = _facts(run), run.tuning.history
+    metric = facts["metric"]
+    shape = f"{facts['n_rows']:,} rows, {facts['n_features']:,} features"
+    shape += f", {facts['n_classes']} classes" if facts["n_classes"] else ""
+    fitted = {True: "fitted per fold", False: "fitted once, on all training rows"}
+    named = {
+        "Data": f"{shape} ({facts['read_as']})",
+        "Task": facts["task"] + ", picked from the target (--task sets it)" * run.task_was_picked,
     }
-    if result.test_score is not None:
-        lines["Test accuracy"] = (
-            f"{result.test_score:.2%} on {result.n_test_rows:,} rows ({result.test_read_as})"
+    if (per_fold := facts["encoded_per_fold"]) is not None:
+        named["Encoding"] = f"text one-hot and gaps filled by the median, {fitted[per_fold]}"
+    named["Scaling"] = (
+        f"{history.scale}, {fitted[history.scaled_per_fold]}" if history.scale else "none"
+    )
+    ending = _ENDINGS.get(history.stop_reason, history.stop_reason)
+    named["Search"] = (
+        f"{facts['search']}, {facts['n_candidates']:,} candidates in {run.seconds:.1f} s, {ending}"
+    )
+    if history.leaderboard and history.n_search_rows < facts["n_rows"]:
+        named["Subsample"] = (
+            f"formulas were explored on {history.n_search_rows:,} rows and compared on {history.n_rows:,}"
         )
-    return "\n".join(f"{name:<15}{printable(text)}" for name, text in lines.items())
+    params = ", ".join(f"{name}={value:.6g}" for name, value in facts["best_params"].items())
+    support = f" ({facts['n_support_vectors']:,} support vectors)" if run.model else ""
+    named["Best"] = f"{facts['kernel']} kernel, {params}{support}"
+    if facts.get("is_classic"):
+        named["Formulas"] = "none clearly beat the tuned classic kernels"
+    named[f"CV {metric}"] = _with_spread(metric, history.best.fold_scores, "folds")
+    if run.outer_scores:
+        named[f"Nested {metric}"] = _with_spread(metric, np.array(run.outer_scores), "outer folds")
+    if run.test and run.test_score is not None:
+        named[f"Test {metric}"] = (
+            f"{shown(metric, run.test_score)} on {len(run.test.y):,} rows ({run.test.description})"
+        )
+    return named
+
+
+def _with_spread(metric: str, scores: np.ndarray, folds: str) -> str:
+    mean, spread = shown(metric, scores.mean()), shown(metric, scores.std())
+    return f"{mean} (standard deviation {spread} over {len(scores)} {folds})"
+
+
+def _leaderboard(history: History) -> list[str]:
+    if not history.leaderboard:
+        return []
+    metric, row = history.metrics[0], "{:>9} {:>8} {:>8} {:>4}  {}".format
+    return ["", row("score", "spread", "cost (s)", "PSD", "formula")] + [
+        row(
+            shown(metric, each["score"]),
+            shown(metric, each["spread"]),
+            f"{each['cost']:.3f}",
+            "yes" if each["semidefinite"] else "no",
+            each["formula"] + (f"  [{each['classic']}]" if each["classic"] else ""),
+        )
+        for each in history.leaderboard
+    ]
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    """The keys of --json."""
+    history, recipe, data, test = run.tuning.history, run.tuning.study.recipe, run.data, run.test
+    has_score = run.test_score is not None and math.isfinite(run.test_score)
+    facts = {
+        "best_params": dict(sorted(history.best.params.items())),
+        "cv_score": history.best.score,
+        "cv_std": float(history.best.fold_scores.std()),
+        "test_score": run.test_score if has_score else None,
+        "outer_cv_score": float(np.mean(run.outer_scores)) if run.outer_scores else None,
+        "outer_cv_scores": run.outer_scores,
+        "metric": history.metrics[0],
+        "task": "regression" if recipe.is_regression else "classification",
+        "kernel": recipe.kernel,
+        "scale": history.scale,
+        "scaled_per_fold": history.scaled_per_fold,
+        "encoded_per_fold": len(data.y) <= PER_FOLD_ENCODING_ROWS
+        if needs_encoding(data.schema, data.X)
+        else None,
+        "search": run.method.name,
+        "stop_reason": history.stop_reason,
+        "n_rows": data.X.shape[0],
+        "n_features": data.X.shape[1],
+        "n_classes": None if recipe.is_regression else len(np.unique(data.y)),
+        "n_folds": history.n_folds,
+        "n_candidates": len(history.proposals if history.leaderboard else history.trials),
+        "n_support_vectors": len(run.model.machine.support) if run.model else None,
+        "n_test_rows": len(test.y) if test else None,
+        "read_as": data.description,
+        "test_read_as": test.description if test else None,
+        "seconds": run.seconds,
+    }
+    if board := history.leaderboard:
+        facts |= {"best_kernel": board[0]["formula"], "is_classic": bool(board[0]["classic"])}
+        facts |= {"n_search_rows": history.n_search_rows, "n_finals_rows": history.n_rows}
+        facts["leaderboard"] = board
+    return facts

@@ -8,13 +8,16 @@ from contextlib import contextmanager
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from svmtune.files.data import values
 
 BAD_INPUT = 2
 
 
 def printable(text: object) -> str:
     """Control characters spelled out, so that a file's text cannot steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    return values.printable(str(text))
 
 
 @contextmanager
@@ -24,19 +27,26 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
         try:
             yield
+        except BrokenPipeError:
+            raise  # The reader has left, as `head` does, and Typer ends quietly.
+        except OSError as error:
+            _say("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
+            raise typer.Exit(BAD_INPUT) from None
         except (ValueError, MemoryError) as error:
             _say("Error", str(error) or "Out of memory.")
             raise typer.Exit(BAD_INPUT) from None
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """Yields a function of (text, done, total). Off a terminal, nothing is drawn."""
     console = Console(stderr=True)
-    text = TextColumn("{task.description}", markup=False)
+    text = TextColumn(
+        "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+    )
     columns = SpinnerColumn(), BarColumn(bar_width=16), TimeElapsedColumn(), text
     with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
+        *columns, console=console, transient=True, expand=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("measuring distances", total=None)
         yield lambda words, done, total: bar.update(

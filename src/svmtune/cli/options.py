@@ -1,0 +1,151 @@
+"""The commands' options, in groups that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random"])
+ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
+TaskName = StrEnum("TaskName", ["auto", "classification", "regression"])
+GrammarName = StrEnum("GrammarName", ["extended", "paper"])
+ControllerName = StrEnum("ControllerName", ["rnn", "random"])
+CalibrationName = StrEnum("CalibrationName", ["sigmoid"])
+ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx"])
+
+
+def option(metavar: str | None, words: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=words, **limits)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file is written. The fields here and in `Columns` are those of `ReadOptions`."""
+
+    target: Annotated[
+        str | None,
+        option("COLUMN", "The column to predict, by name or position; by default the last."),
+    ] = None
+    missing: Annotated[
+        list[str] | None, option("WORD", "A further spelling of a gap, such as -999. Repeatable.")
+    ] = None
+    separator: Annotated[str | None, option("CHAR", "One character, tab or space.")] = None
+    decimal: Annotated[str | None, option("MARK", "The decimal mark: a point or a comma.")] = None
+    header: Annotated[int | None, option("LINE", "The header's line, or 0 for none.")] = None
+    encoding: Annotated[str | None, option("NAME", "Of a text file; by default UTF-8.")] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of an xlsx file.")] = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    ignore: Annotated[list[str] | None, option("COLUMN", "Leave a column out. Repeatable.")] = None
+    text: Annotated[
+        list[str] | None, option("COLUMN", "Read a column as categories. Repeatable.")
+    ] = None
+    groups: Annotated[
+        str | None, option("COLUMN", "A column of groups, which no fold may split.")
+    ] = None
+    labels: Annotated[str | None, option("FILE", "The targets for an npy, npz or IDX file.")] = None
+    test_labels: Annotated[str | None, option("FILE", "Likewise, for --test.")] = None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    test: Annotated[str | None, option("FILE", "Score the final model on this file.")] = None
+    output: Annotated[str | None, option("MODEL", "Save the model.", "--output", "-o")] = None
+    report: Annotated[str | None, option("PAGE", "Write an HTML page that explains it.")] = None
+    results: Annotated[str | None, option("FILE", "Write every candidate to a CSV.")] = None
+    json: Annotated[bool, option(None, "Print the result as JSON.", "--json")] = False
+
+
+@dataclass(frozen=True)
+class Searching:
+    task: Annotated[TaskName, option(None, "auto picks one from the target.")] = TaskName.auto
+    scoring: Annotated[
+        str | None, option("NAME", "A scikit-learn scorer; by default accuracy or r2.")
+    ] = None
+    class_weight: Annotated[
+        str | None, option("TEXT", "balanced, or weights such as 'yes=5,no=1'.")
+    ] = None
+    calibration: Annotated[
+        CalibrationName | None, option(None, "Let the model give probabilities.")
+    ] = None
+    scale: Annotated[
+        ScaleName, option(None, "auto standardises unless the features share one range.")
+    ] = ScaleName.auto
+    cv: Annotated[int, option("K", "The number of folds.", min=2)] = 5
+    outer_cv: Annotated[
+        int | None, option("K", "Also report nested cross-validation, from K more searches.", min=2)
+    ] = None
+    log2c: Annotated[str | None, option("BEGIN,END,STEP", "Powers of 2 for C, as in grid.py.")] = (
+        None
+    )
+    tol: Annotated[float, option(None, "The solver's tolerance.")] = 1e-3
+    time_limit: Annotated[
+        float | None, option("SECONDS", "For a search; the refit comes on top.")
+    ] = None
+    checkpoint: Annotated[
+        str | None, option("FOLDER", "Keep finished work here, and resume from it.")
+    ] = None
+    seed: Annotated[int, option("N", "For the folds and the search.", min=0, max=2**32 - 1)] = 0
+    n_jobs: Annotated[int | None, option("N", "The number of threads; by default one a core.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class Tune:
+    kernel: Annotated[
+        str,
+        option(
+            "TEXT",
+            "rbf, linear, poly, sigmoid, laplacian, or a formula such as 'exp(-gamma*norm1(x-y))'.",
+        ),
+    ] = "rbf"
+    search: Annotated[
+        SearchName | None,
+        option(None, "By default npso, the nested swarms; with --log2c or --log2g, grid."),
+    ] = None
+    log2g: Annotated[
+        str | None, option("BEGIN,END,STEP", "Powers of 2 for gamma, as in grid.py.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Discover:
+    """What is left at None takes the library's default."""
+
+    grammar: Annotated[GrammarName | None, option(None, "By default extended.")] = None
+    controller: Annotated[ControllerName | None, option(None, "By default rnn.")] = None
+    n_candidates: Annotated[
+        int | None, option("N", "How many formulas to propose; by default 1200.")
+    ] = None
+    search_rows: Annotated[
+        int | None, option("N", "The most rows to search on; by default 1500.")
+    ] = None
+
+
+def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's dataclass parameters, and call it with them gathered."""
+    own = inspect.signature(command).parameters
+    groups = {
+        name: inspect.signature(each.annotation).parameters
+        for name, each in own.items()
+        if hasattr(each.annotation, "__dataclass_fields__")
+    }
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, fields in groups.items():
+            values[name] = own[name].annotation(**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    flat = [field for name in own for field in groups.get(name, {name: own[name]}).values()]
+    flat = [field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in flat]
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {field.name: field.annotation for field in flat}
+    return gathered
