@@ -13,9 +13,8 @@ def read_options(*groups: Notation | Columns) -> ReadOptions:
     given: dict[str, Any] = {
         name: value for group in groups for name, value in vars(group).items() if value is not None
     }
-    return ReadOptions(
-        **{name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
-    )
+    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+    return ReadOptions(**given)
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:

@@ -71,7 +71,8 @@ def lines(run: Run) -> dict[str, str]:
     )
     if history.leaderboard and history.n_search_rows < facts["n_rows"]:
         named["Subsample"] = (
-            f"formulas were explored on {history.n_search_rows:,} rows and compared on {history.n_rows:,}"
+            f"formulas were explored on {history.n_search_rows:,} rows "
+            f"and compared on {history.n_rows:,}"
         )
     params = ", ".join(f"{name}={value:.6g}" for name, value in facts["best_params"].items())
     support = f" ({facts['n_support_vectors']:,} support vectors)" if run.model else ""

@@ -29,7 +29,7 @@ def pick_regression(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> 
 
 
 def _looks_measured(labels: np.ndarray, counts: np.ndarray) -> bool:
-    """Fractions are measurements. So are whole numbers with many values, if some of them are rare."""
+    """Fractions are measurements. So are whole numbers with many values, some of them rare."""
     if labels.dtype.kind not in "iuf" or len(labels) <= 2:
         return False
     has_many = len(labels) > _MOST_PLAIN_CLASSES or 2 * len(labels) > counts.sum()
@@ -39,8 +39,8 @@ def _looks_measured(labels: np.ndarray, counts: np.ndarray) -> bool:
 def _check_classes(labels: np.ndarray, counts: np.ndarray, n_folds: int, where: str) -> None:
     if len(labels) > 2 and 2 * len(labels) > counts.sum():
         raise ValueError(
-            f"{where}: the target has {len(labels):,} different values in {counts.sum():,} rows, so "
-            "it looks like an id or a measurement, not classes. --target picks another column."
+            f"{where}: the target has {len(labels):,} different values in {counts.sum():,} rows, "
+            "so it looks like an id or a measurement, not classes. --target picks another column."
         )
     if n_folds > counts.max():
         raise ValueError(

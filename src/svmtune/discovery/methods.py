@@ -27,7 +27,7 @@ METHODS = {
         ExtendedGrammar(),
         EliteAdvantages,
         learning_rate=0.01,
-        entropy_bonus=0.1,
+        entropy_bonus=0.02,
         smooths_accuracy=True,
         classics=("rbf", "laplacian", "linear", "poly", "sigmoid"),
     ),
