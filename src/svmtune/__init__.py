@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmtune.estimators.exporting import export as export
     from svmtune.estimators.kernel_matrix import kernel_matrix as kernel_matrix
     from svmtune.estimators.kernel_search import KernelSearchSVC as KernelSearchSVC
     from svmtune.estimators.kernel_search import KernelSearchSVR as KernelSearchSVR
@@ -32,6 +33,7 @@ _HOMES = {
     "kernel_matrix": "estimators.kernel_matrix",
     "save": "estimators.persistence",
     "load": "estimators.persistence",
+    "export": "estimators.exporting",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",

@@ -1,0 +1,46 @@
+"""A record as the files of another program. docs/exports.md describes them."""
+
+import warnings
+from pathlib import Path
+
+from svmtune.files.data.messages import import_extra
+from svmtune.files.models.libsvm_model import COMPANIONS, libsvm_files
+from svmtune.files.models.record import Record
+from svmtune.files.writing import PathLike, atomic_write, check_writable
+
+
+def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
+    """Return the files written, `path` first."""
+    if to == "libsvm":
+        contents = libsvm_files(record)
+        written = _write(contents, path)
+        _report_leftovers([Path(f"{Path(path)}{end}") for end in COMPANIONS if end not in contents])
+        return written
+    if to == "onnx":
+        import_extra("onnx", "onnx")
+        from svmtune.files.models.onnx_model import onnx_file
+
+        return _write({"": onnx_file(record)}, path)
+    raise ValueError(f"to must be 'libsvm' or 'onnx'; got {to!r}.")
+
+
+def _write(contents: dict[str, bytes], path: PathLike) -> list[Path]:
+    """Each content's key is what its file adds to the name."""
+    files = {Path(f"{Path(path)}{ending}"): content for ending, content in contents.items()}
+    if len(files) > 1 and (Path(path).is_char_device() or Path(path).is_fifo()):
+        raise ValueError(f"This export is {len(files)} files, so it cannot be written to {path}.")
+    for target in files:
+        check_writable(target)
+    # The model comes last, so that it never appears without what it needs.
+    for target in reversed(files):
+        with atomic_write(target) as file:
+            file.write(files[target])
+    return list(files)
+
+
+def _report_leftovers(unused: list[Path]) -> None:
+    """An earlier export's range file would spoil every prediction, but is not ours to delete."""
+    for path in filter(Path.exists, unused):
+        warnings.warn(
+            f"{path} is not part of this export: do not use the two together.", stacklevel=1
+        )
