@@ -1,0 +1,110 @@
+"""The report: one HTML file with no script, which loads nothing else."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from svmtune.evaluation.metrics import shown
+from svmtune.files.data.messages import errors_naming, import_extra
+from svmtune.files.data.values import counted, printable
+from svmtune.files.writing import PathLike, atomic_write
+from svmtune.report.confusion import Confusion
+from svmtune.report.curves import draw_progress, draw_rewards
+from svmtune.report.labels import shortened
+from svmtune.report.landscape import draw_landscape, varied
+from svmtune.report.residuals import draw_residuals
+from svmtune.report.style import INK
+from svmtune.tuning.history import History
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_INCHES = (5.0, 3.5)  # Small, so that the lettering can be read on a phone.
+_STYLE = {
+    "svg.hashsalt": "svmtune",
+    "axes.edgecolor": "#b8c2cc",
+    "axes.labelcolor": INK,
+    "text.color": INK,
+    "xtick.color": "#56636f",
+    "ytick.color": "#56636f",
+}
+
+
+def check_available() -> None:
+    """Find out before the search whether the page can be drawn."""
+    with errors_naming("HTML report"):
+        for module in ("jinja2", "matplotlib"):
+            import_extra(module, "report")
+
+
+def write_page(
+    path: PathLike,
+    history: History,
+    summary: Mapping[str, str],
+    truth: np.ndarray | None,
+    predictions: np.ndarray | None,
+    predictions_are: str,
+    is_regression: bool,
+) -> None:
+    """`predictions_are` names the rows that were predicted, such as "test rows"."""
+    check_available()
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("svmtune.report", "."),
+        autoescape=True,
+        finalize=lambda value: printable(str(value)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "score": partial(shown, history.metrics[0]),
+        "counted": counted,
+        "shortened": shortened,
+    }
+    facts = _search_facts(history)
+    if truth is not None and predictions is not None:
+        facts |= _error_facts(truth, predictions, is_regression)
+    page = templates.get_template("page.html.jinja").render(
+        facts, history=history, summary=summary, predictions_are=predictions_are
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _search_facts(history: History) -> dict[str, Any]:
+    facts: dict[str, Any] = {"progress": _picture(draw_progress, history)}
+    if history.leaderboard:
+        return facts | {"rewards": _picture(draw_rewards, history)}
+    return facts | {"landscape": _picture(draw_landscape, history), "varied": varied(history)}
+
+
+def _error_facts(truth: np.ndarray, predictions: np.ndarray, is_regression: bool) -> dict[str, Any]:
+    if not is_regression:
+        return {"n_predicted": len(truth), "confusion": Confusion.of(truth, predictions)}
+    return {
+        "n_predicted": len(truth),
+        "residuals": _picture(draw_residuals, truth, predictions),
+        "median_error": float(np.median(np.abs(truth - predictions))),
+    }
+
+
+def _picture(draw: Callable[..., None], *data: Any) -> str:
+    """As a data address. Without pyplot or the user's style, no display and no TeX is needed."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    svg = io.BytesIO()
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=_INCHES, layout="constrained")
+        ax: Axes = figure.subplots()
+        draw(*data, ax)
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,0 +1,173 @@
+"""The public plots: each checks its input, finds its axes and has them drawn."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from svmtune.files.data.messages import errors_naming, import_extra
+from svmtune.report.confusion import Confusion, draw_confusion
+from svmtune.report.curves import draw_progress, draw_rewards
+from svmtune.report.landscape import draw_landscape
+from svmtune.report.residuals import draw_residuals
+from svmtune.tuning.history import History
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+_MOST_CLASSES = 3000  # The picture is a dense square.
+
+
+def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
+    """Plot the cross-validated score over C and gamma, with the candidates that were tried.
+
+    The axes are the first two parameters that varied, in the order C, gamma, the kernel's others,
+    epsilon. If more varied, the shading follows the best candidates near each spot. If only one
+    did, the plot is a curve.
+
+    Parameters
+    ----------
+    search : TunedSVC or TunedSVR
+        Fitted, or loaded from a file.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    history = _history_of(search)
+    if history.leaderboard:
+        raise ValueError(
+            "A formula search has no landscape, since its candidates are different kernels. Use "
+            "plot_rewards, or fit a TunedSVC or TunedSVR with kernel=search.best_kernel_."
+        )
+    draw_landscape(history, ax := _axes(ax))
+    return ax
+
+
+def plot_progress(search: Any, ax: Axes | None = None) -> Axes:
+    """Plot the best score so far against the seconds of searching.
+
+    Parameters
+    ----------
+    search : TunedSVC, TunedSVR, KernelSearchSVC or KernelSearchSVR
+        Fitted, or loaded from a file. A formula search shows the rewards of its proposals.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    draw_progress(_history_of(search), ax := _axes(ax))
+    return ax
+
+
+def plot_rewards(search: Any, ax: Axes | None = None) -> Axes:
+    """Plot the median and the best reward of each batch of formulas that the controller drew.
+
+    Parameters
+    ----------
+    search : KernelSearchSVC or KernelSearchSVR
+        Fitted, or loaded from a file.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    history = _history_of(search)
+    if not history.leaderboard:
+        raise ValueError(
+            f"Only a formula search has rewards. For a {type(search).__name__}, use plot_progress."
+        )
+    draw_rewards(history, ax := _axes(ax))
+    return ax
+
+
+def plot_confusion(y_true: ArrayLike, y_pred: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Plot how often each true class (a row) was predicted as each class (a column).
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,)
+        Numbers or text. A label may be in only one of the two.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    confusion = Confusion.of(*_paired(y_true, y_pred, object))
+    if len(confusion.labels) > _MOST_CLASSES:
+        raise ValueError(
+            f"There are {len(confusion.labels):,} different labels, and the plot holds at most "
+            f"{_MOST_CLASSES:,}. For regression, use plot_residuals."
+        )
+    draw_confusion(confusion, ax := _axes(ax))
+    return ax
+
+
+def plot_residuals(y_true: ArrayLike, y_pred: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Plot each row's error, `y_true - y_pred`, against its prediction.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,)
+        Finite numbers.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    truth, predictions = _paired(y_true, y_pred, float)
+    draw_residuals(truth, predictions, ax := _axes(ax))
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    with errors_naming("Matplotlib plot"):
+        pyplot = import_extra("matplotlib.pyplot", "report")
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _history_of(search: Any) -> History:
+    if isinstance(history := getattr(search, "_history", None), History):
+        return history
+    if isinstance(search, type) or not hasattr(search, "_keep_results"):
+        raise TypeError(
+            "search must be a fitted TunedSVC, TunedSVR, KernelSearchSVC or KernelSearchSVR; got "
+            f"an object of type {type(search).__name__}."
+        )
+    from sklearn.exceptions import NotFittedError
+
+    raise NotFittedError(f"This {type(search).__name__} has no results yet. Call fit first.")
+
+
+def _paired(y_true: ArrayLike, y_pred: ArrayLike, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    truth, predictions = _column("y_true", y_true, dtype), _column("y_pred", y_pred, dtype)
+    if len(truth) != len(predictions):
+        raise ValueError(f"y_true has {len(truth):,} rows, but y_pred has {len(predictions):,}.")
+    return truth, predictions
+
+
+def _column(name: str, values: ArrayLike, dtype: type) -> np.ndarray:
+    try:
+        column: np.ndarray = np.asarray(values, dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers. For classes, use plot_confusion.") from error
+    if not column.ndim or not column.size or column.size != len(column):
+        raise ValueError(f"{name} must have one value for each row; its shape is {column.shape}.")
+    column = column.ravel()
+    if not all(np.isfinite(value) for value in set(column.tolist()) if isinstance(value, float)):
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return column

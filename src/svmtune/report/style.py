@@ -1,0 +1,49 @@
+"""What the plots have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from svmtune.evaluation.metrics import shown
+from svmtune.files.data.values import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+BLUE, ORANGE, GREY, INK = "#2166ac", "#e8590c", "#8c98a4", "#1c2733"
+STAR: dict[str, Any] = {"marker": "*", "s": 240, "c": ORANGE, "edgecolors": "white", "zorder": 5}
+_MANY_DOTS = 1000
+
+
+def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+    """A crowd gets smaller dots, and goes into a vector file as one bitmap, which stays small."""
+    are_many = len(x) > _MANY_DOTS
+    usual: dict[str, Any] = {"s": 5 if are_many else 14, "linewidths": 0, "rasterized": are_many}
+    ax.scatter(x, y, **usual | style)
+
+
+def label_scores(axis: Axis, metric: str) -> None:
+    axis.set_label_text(f"CV {printable(metric)} (higher is better)", parse_math=False)
+    axis.set_major_formatter(lambda score, _: shown(metric, score))
+
+
+def plain_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#e6eaee")
+    ax.set_axisbelow(True)
+
+
+def legend_above(ax: Axes) -> None:
+    """Where it hides no data."""
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3,
+        frameon=False,
+        borderaxespad=0,
+        handletextpad=0.4,
+        columnspacing=1.2,
+    )
