@@ -39,7 +39,6 @@ def draw_progress(history: History, ax: Axes) -> None:
     # The worst candidates would flatten the curve, so the view holds the better half.
     if len(scores) > _FEW and (span := best[-1] - np.median(scores)) > 0:
         ax.set_ylim(best[-1] - 1.1 * span, best[-1] + 0.1 * span)
-    ax.set_xlim(left=0)
     legend_above(ax)
 
 

@@ -28,7 +28,7 @@ def drawable(texts: list[str]) -> tuple[list[str], list[str]]:
             break
         try:
             font = font_manager.get_font(
-                font_manager.findfont(font_manager.FontProperties([family]))
+                font_manager.findfont(font_manager.FontProperties(family=[family]))
             )
         except (OSError, RuntimeError):  # A damaged font, or one of bitmaps only.
             continue

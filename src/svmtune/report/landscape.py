@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmtune.evaluation.metrics import shown
 from svmtune.report.style import BLUE, INK, STAR, dots, label_scores, legend_above, plain_frame
 from svmtune.tuning.history import History
 
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 
 _PRECEDENCE = {"C": 0, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
 _LOG_RATIO = 8  # Values that span this factor get a logarithmic axis.
+_TRIED = {"c": INK, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
+_FAILED = {"c": "#c92a2a", "marker": "x", "linewidths": 1, "zorder": 3}
 _MARGIN = 0.04
-_MESH = 90
+_MESH = 70
 _SHADES = 9
 # Cells a side, each of which shades by its best candidate. Where further parameters varied, a
 # cell must be wide enough to hold a good setting of those.
@@ -80,11 +83,9 @@ def draw_landscape(history: History, ax: Axes) -> None:
             ax.locator_params("y", integer=True)
         n_cells = _FINE_CELLS if len(names) == 2 else _COARSE_CELLS
         _shade(ax, across, up, scores, n_cells, history.metrics[0])
-    dots(ax, x[is_scored], y[is_scored], c=INK, edgecolors="white", linewidths=0.4, label="tried",
-         zorder=3)  # fmt: skip
+    dots(ax, x[is_scored], y[is_scored], label="tried", **_TRIED)
     if not is_scored.all():
-        dots(ax, x[~is_scored], y[~is_scored], c="#c92a2a", marker="x", linewidths=1,
-             label="failed", zorder=3)  # fmt: skip
+        dots(ax, x[~is_scored], y[~is_scored], label="failed", **_FAILED)
     ax.scatter(x[history.best_index], y[history.best_index], label="chosen", clip_on=False, **STAR)
     legend_above(ax)
 
@@ -100,16 +101,20 @@ def _shade(
     _, firsts = np.unique(np.rint(points[best_first] * (n_cells - 1)), axis=0, return_index=True)
     points, scores = points[best_first[firsts]], scores[best_first[firsts]]
     # Shades go by rank, since the good scores lie close together and the bad ones far below.
-    levels = np.unique(np.quantile(scores, np.linspace(0, 1, _SHADES + 1), method="nearest"))
+    quantiles = np.quantile(scores, np.linspace(0, 1, _SHADES + 1), method="nearest")
+    levels = {shown(metric, score): score for score in quantiles}  # No two that read the same.
     if len(levels) == 1:
         ax.set_facecolor("#e3eef8")
         return
-    ranks = np.interp(scores, levels, np.arange(len(levels)))
+    edges = np.arange(len(levels))
+    ranks = np.interp(scores, [*levels.values()], edges)
     # A linear basis hardly overshoots, and copes with points that all lie on one line.
     surface = RBFInterpolator(points, ranks, kernel="linear", smoothing=0.01)
     steps = np.linspace(-_MARGIN, 1 + _MARGIN, _MESH)
     mesh = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    heights = np.interp(surface(mesh), np.arange(len(levels)), levels).reshape(_MESH, _MESH)
+    heights = surface(mesh).clip(0, edges[-1]).reshape(_MESH, _MESH)
     colours = colormaps["GnBu"](np.linspace(0.05, 0.9, len(levels) - 1))
-    bands = ax.contourf(across.at(steps), up.at(steps), heights, levels=levels, colors=colours)
-    label_scores(ax.figure.colorbar(bands, ax=ax, ticks=levels, pad=0.03).ax.yaxis, metric)
+    bands = ax.contourf(across.at(steps), up.at(steps), heights, levels=edges, colors=colours)
+    bar = ax.figure.colorbar(bands, ax=ax, pad=0.03)
+    label_scores(bar.ax.yaxis, metric)
+    bar.set_ticks(edges.tolist(), labels=[*levels])

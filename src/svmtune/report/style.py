@@ -26,7 +26,7 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
 
 
 def label_scores(axis: Axis, metric: str) -> None:
-    axis.set_label_text(f"CV {printable(metric)} (higher is better)", parse_math=False)
+    axis.set_label_text(f"CV {printable(metric)}", parse_math=False)
     axis.set_major_formatter(lambda score, _: shown(metric, score))
 
 
