@@ -4,36 +4,21 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import ParameterGrid
+from sklearn.svm import SVR
 
 from benchmarks import contestants
+from benchmarks.harness import Row, median_time, timed
 from benchmarks.suite import Data
 
-Row = dict[str, float]
 SEEDS = range(5)
-_REPEATS = 3
-_SECONDS_FOR_REPEATS = 30
-
-
-def timed(run: Callable[[], Any]) -> tuple[float, Any]:
-    began = time.perf_counter()
-    result = run()
-    return time.perf_counter() - began, result
-
-
-def median_time(run: Callable[[], Any]) -> tuple[float, Any]:
-    """Of three runs. What takes over half a minute is long enough to be timed once."""
-    runs = [timed(run)]
-    if runs[0][0] < _SECONDS_FOR_REPEATS:
-        runs += [timed(run) for _ in range(_REPEATS - 1)]
-    return median(seconds for seconds, _ in runs), runs[0][1]
+_TURNS = 3
 
 
 def grid_race(data: Data) -> Row:
@@ -83,10 +68,28 @@ def threads_race(data: Data) -> Row:
         ("grid", partial(contestants.our_grid, data)),
         ("default", partial(contestants.our_default, data, 0)),
     ):
-        turns = [[timed(partial(search, n_jobs=n))[0] for n in (1, 2)] for _ in range(_REPEATS)]
+        turns = [[timed(partial(search, n_jobs=n))[0] for n in (1, 2)] for _ in range(_TURNS)]
         one, two = np.median(turns, axis=0)
         row |= {f"{name}, 1 thread s": one, f"{name}, 2 threads s": two, f"{name} x": one / two}
     return row
+
+
+def regression_race(data: Data) -> Row:
+    ours, our_scores = median_time(partial(contestants.our_grid, data))
+    loop, scores = median_time(partial(contestants.precomputed_loop, data))
+    peer = SVR(**ParameterGrid(contestants.grid_for(data))[scores.argmax()]).fit(data.X, data.y)
+    runs = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
+    tests = [search.score(data.X_test, data.y_test) for _, search in runs]
+    return {
+        "grid s": ours,
+        "loop s": loop,
+        "speed-up x": loop / ours,
+        "largest CV gap": float(np.abs(our_scores - scores).max()),
+        "default s": median(seconds for seconds, _ in runs),
+        "default test R2": mean(tests),
+        "worst seed R2": min(tests),
+        "grid test R2": peer.score(data.X_test, data.y_test),
+    }
 
 
 def start_up(small_file: Path) -> dict[str, Row]:
@@ -101,7 +104,7 @@ def start_up(small_file: Path) -> dict[str, Row]:
         with tempfile.TemporaryDirectory() as cache:
             command(cache, "tune", str(small_file))
 
-    cold, _ = median_time(cold_run)
+    cold = median(timed(cold_run)[0] for _ in range(_TURNS))
     with tempfile.TemporaryDirectory() as cache:
         command(cache, "tune", str(small_file))
         warm, _ = median_time(partial(command, cache, "tune", str(small_file)))

@@ -3,6 +3,7 @@
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -52,7 +53,7 @@ def _cost(source: str) -> tuple[float, float]:
     read_training(source)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return min(seconds), peak / 1e6
+    return median(seconds), peak / 1e6
 
 
 def _frame(n_rows: int) -> pd.DataFrame:

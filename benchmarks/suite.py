@@ -1,25 +1,21 @@
 """The data sets. docs/benchmarks.md says where their files come from."""
 
 import gzip
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_svmlight_files
-from sklearn.model_selection import StratifiedKFold
+from sklearn.datasets import load_svmlight_file, load_svmlight_files
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.preprocessing import MinMaxScaler
 
 ROWS = 3000
-# Name: the training file's name, whether it still needs scaling, and the rows to keep.
-_LIBSVM_SETS = {
-    "svmguide1": ("svmguide1", True, None),
-    "splice": ("splice", True, None),
-    "a1a": ("a1a", False, None),
-    "dna": ("dna.scale", False, None),
-    "usps": ("usps", False, ROWS),
-    "letter": ("letter.scale", False, ROWS),
-}
-NAMES = [*_LIBSVM_SETS, "mnist"]
+CLASSIFICATION = ("svmguide1", "splice", "a1a", "dna", "usps", "letter", "mnist")
+REGRESSION = ("abalone", "space_ga", "cpusmall")
+_FILE_NAMES = {"dna": "dna.scale", "letter": "letter.scale"}
+_UNSCALED = ("svmguide1", "splice", *REGRESSION)
+_IMAGES = ("mnist", "fashion-mnist")
 
 
 class Data(NamedTuple):
@@ -29,37 +25,55 @@ class Data(NamedTuple):
     y: np.ndarray
     X_test: np.ndarray
     y_test: np.ndarray
-    folds: list[tuple[np.ndarray, np.ndarray]]
+    is_regression: bool
+
+    @property
+    def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        splitter = KFold if self.is_regression else StratifiedKFold
+        return [*splitter(5, shuffle=True, random_state=0).split(self.X, self.y)]
+
+    def first(self, n_rows: int) -> "Data":
+        return self._replace(X=self.X[:n_rows], y=self.y[:n_rows])
 
 
-def load(name: str, folder: Path) -> Data:
-    X, y, X_test, y_test = _mnist(folder) if name == "mnist" else _libsvm(name, folder)
-    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)
-    return Data(X, y, X_test, y_test, [*folds])
+def load(name: str, folders: Sequence[Path], n_rows: int = ROWS) -> Data:
+    """With the first `n_rows` training rows. svmguide1 is sorted by class, and stays whole."""
+    read = _images if name in _IMAGES else _regression if name in REGRESSION else _classification
+    data = Data(*read(name, folders, n_rows), is_regression=name in REGRESSION)
+    if name not in _UNSCALED:
+        return data
+    scaler = MinMaxScaler((-1, 1)).fit(data.X)
+    return data._replace(X=scaler.transform(data.X), X_test=scaler.transform(data.X_test))
 
 
-def locate(folder: Path, name: str) -> Path:
-    for ending in ("", ".gz", ".bz2"):
-        for path in sorted(folder.rglob(name + ending)):
-            return path
-    raise SystemExit(f"There is no {name} under {folder}. See docs/benchmarks.md for its source.")
+def locate(folders: Sequence[Path], pattern: str) -> Path:
+    for folder in folders:
+        for ending in ("", ".gz", ".bz2"):
+            for path in sorted(folder.rglob(pattern + ending)):
+                return path
+    raise SystemExit(f"There is no {pattern} under --data. See docs/benchmarks.md for its source.")
 
 
-def _libsvm(name: str, folder: Path) -> tuple[np.ndarray, ...]:
-    stem, is_raw, rows = _LIBSVM_SETS[name]
-    X, y, X_test, y_test = load_svmlight_files([locate(folder, stem), locate(folder, f"{stem}.t")])
-    X, y, X_test = X[:rows].toarray(), y[:rows], X_test.toarray()
-    if is_raw:
-        scaler = MinMaxScaler((-1, 1)).fit(X)
-        X, X_test = scaler.transform(X), scaler.transform(X_test)
-    return X, y, X_test, y_test
+def _classification(name: str, folders: Sequence[Path], n_rows: int) -> tuple[np.ndarray, ...]:
+    stem, rows = _FILE_NAMES.get(name, name), slice(None if name == "svmguide1" else n_rows)
+    X, y, X_test, y_test = load_svmlight_files([locate(folders, stem + end) for end in ("", ".t")])
+    return X[rows].toarray(), y[rows], X_test.toarray(), y_test
 
 
-def _mnist(folder: Path) -> tuple[np.ndarray, ...]:
-    def read(name: str, header_bytes: int) -> np.ndarray:
-        content = gzip.decompress(locate(folder, f"{name}-ubyte.gz").read_bytes())
+def _regression(name: str, folders: Sequence[Path], n_rows: int) -> tuple[np.ndarray, ...]:
+    """These have no test file, so at least a quarter of the rows is set aside."""
+    X, y = load_svmlight_file(locate(folders, name))
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = np.split(order, [min(n_rows, len(y) * 3 // 4)])
+    y = (y - y[train].mean()) / y[train].std()  # So that one grid suits every set.
+    return X[train].toarray(), y[train], X[test].toarray(), y[test]
+
+
+def _images(name: str, folders: Sequence[Path], n_rows: int) -> tuple[np.ndarray, ...]:
+    def read(stem: str, header_bytes: int) -> np.ndarray:
+        content = gzip.decompress(locate(folders, f"{name}/{stem}-ubyte.gz").read_bytes())
         return np.frombuffer(content, np.uint8, offset=header_bytes)
 
     X, X_test = (read(f"{part}-images-idx3", 16).reshape(-1, 784) for part in ("train", "t10k"))
     y, y_test = (read(f"{part}-labels-idx1", 8) for part in ("train", "t10k"))
-    return X[:ROWS] / 255, y[:ROWS], X_test / 255, y_test
+    return X[:n_rows] / 255, y[:n_rows], X_test / 255, y_test
