@@ -115,9 +115,11 @@ def export(
     with plain_messages():
         from svmtune.cli.files import check_outputs
         from svmtune.files.models.export import export_record
+        from svmtune.files.models.libsvm_model import COMPANIONS
         from svmtune.files.models.model_file import read_record
 
-        check_outputs([output], [model])
+        endings = COMPANIONS if to is ExportFormat.libsvm else ()
+        check_outputs([output, *(output + ending for ending in endings)], [model])
         for path in export_record(read_record(model), output, to.value):
             print(printable(path))
 

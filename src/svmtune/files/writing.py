@@ -36,9 +36,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 def check_writable(path: PathLike) -> None:
     """Find out now what would otherwise be found after the work."""
     target = Path(path).resolve()
+    if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises for a name that is too long.)
+        raise _unwritable(path, "it is a folder")
     try:
-        if target.is_dir():
-            raise _unwritable(path, "it is a folder")
         if target.is_file() or not target.exists():
             (draft := _draft_for(target)).touch(exist_ok=False)
             draft.unlink()

@@ -42,4 +42,4 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise ValueError(f'this format needs an extra: pip install "svmtune[{extra}]".') from error
+        raise ValueError(f'this needs an extra: pip install "svmtune[{extra}]".') from error
