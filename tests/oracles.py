@@ -20,6 +20,12 @@ def blobs(n_rows=200, n_classes=2, n_features=6, seed=0):
     )
 
 
+def curve(n_rows=200, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 4))
+    return X, 20 + 3 * np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + random.normal(0, 0.3, n_rows)
+
+
 def kernel_values(model, A, B):
     if model.kernel in ("rbf", "laplacian"):
         return pairwise_kernels(A, B, metric=model.kernel, gamma=model.gamma)
@@ -52,3 +58,16 @@ def optimality_gap(model, X, y):
         can_fall = np.where(is_first, used, alpha < model.C)
         gap = max(gap, residual[can_rise].max() - residual[can_fall].min())
     return gap
+
+
+def regression_gap(model, X, y):
+    """The largest violation in the target's units, the intercept's included."""
+    b = np.zeros(len(y))
+    b[model.support_] = model.dual_coef_[0]
+    bound = model.C * (1 - 1e-12)
+    assert np.abs(b).max() <= model.C * (1 + 1e-12)
+    assert abs(b.sum()) <= 1e-9 * np.abs(b).sum()
+    residual = y - kernel_values(model, X, X) @ b - model.intercept_[0]
+    rising = (residual - np.where(b < 0, -model.epsilon, model.epsilon))[b < bound]
+    falling = (residual - np.where(b > 0, model.epsilon, -model.epsilon))[b > -bound]
+    return rising.max(initial=0) - falling.min(initial=0)

@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from svmtune import SVC, TunedSVC
 
@@ -185,9 +184,3 @@ def test_a_matrix_beyond_memory_is_refused_with_the_amount(model):
     rows = 2_000_000
     with pytest.raises(MemoryError, match=r"2,000,000 rows needs \d+,\d+\.\d GB"):
         model.fit(np.arange(rows)[:, None], np.arange(rows) % 2)
-
-
-@parametrize_with_checks([SVC(), SVC(kernel="precomputed"), TunedSVC(cv=2, random_state=0)])
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)

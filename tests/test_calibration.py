@@ -1,0 +1,86 @@
+"""Probabilities from `calibration="sigmoid"`."""
+
+import pickle
+
+import numpy as np
+import pytest
+from libsvm.svmutil import svm_predict, svm_train
+from oracles import blobs
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
+
+from svmtune import KernelSearchSVC, TunedSVC
+
+
+def calibrated(**settings):
+    fixed = {"search": "grid", "space": {"C": 3, "gamma": 0.1}, "scale": None}
+    return TunedSVC(calibration="sigmoid", **fixed | settings)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_two_classes_match_scikit_learns_sigmoid(is_weighted):
+    X, y = blobs(200)
+    weights = np.where(y, 3.0, 0.5) if is_weighted else None
+    theirs = CalibratedClassifierCV(svm.SVC(C=3, gamma=0.1), ensemble=False).fit(X, y, weights)
+    ours = calibrated().fit(X, y, weights)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=2e-3)
+
+
+def test_many_classes_are_as_well_calibrated_as_by_libsvm():
+    X, y = blobs(900, 4)
+    model = svm_train(y[:400], X[:400], "-c 3 -g 0.1 -b 1 -q")
+    theirs = np.array(svm_predict([], X[400:], model, "-b 1 -q")[2])
+    theirs = theirs[:, np.argsort(model.get_labels())]
+    ours = calibrated().fit(X[:400], y[:400]).predict_proba(X[400:])
+    assert np.abs(ours - theirs).mean() < 0.02
+    assert log_loss(y[400:], ours) < log_loss(y[400:], theirs) + 0.02
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("kind", [TunedSVC, KernelSearchSVC])
+def test_predict_is_the_most_probable_class_on_few_noisy_rows(kind, n_classes):
+    random = np.random.default_rng(0)
+    X, new = random.normal(size=(40, 3)), random.normal(size=(500, 3))
+    y = np.array([*"dbca"])[np.arange(40) % n_classes]
+    search = kind(calibration="sigmoid", cv=3, random_state=0)
+    search.set_params(**{"n_candidates": 4} if kind is KernelSearchSVC else {}).fit(X, y)
+    chances = search.predict_proba(new)
+    assert chances.sum(axis=1) == pytest.approx(1)
+    np.testing.assert_array_equal(search.predict(new), search.classes_[chances.argmax(axis=1)])
+    assert not hasattr(search, "decision_function")
+    assert not hasattr(search.best_estimator_, "decision_function")
+    for copy in (clone(search.best_estimator_).fit(X, y), pickle.loads(pickle.dumps(search))):
+        np.testing.assert_array_equal(copy.predict_proba(new), chances)
+
+
+def test_groups_keep_near_copies_from_making_it_confident():
+    random = np.random.default_rng(0)
+    groups = np.tile(np.arange(40), 5)
+    X, y = random.normal(size=(40, 10))[groups] + random.normal(0, 0.01, (200, 10)), groups % 2
+    search = calibrated(space={"C": 10, "gamma": 0.5})
+    assert search.fit(X, y).predict_proba(X).max(axis=1).mean() > 0.95
+    assert search.fit(X, y, groups=groups).predict_proba(X).max(axis=1).mean() < 0.7
+
+
+def test_a_class_that_a_training_fold_lacks_still_gets_a_probability():
+    X, y = blobs(60)
+    y[:2] = 2
+    chances = calibrated(cv=KFold(3)).fit(X, y).predict_proba(X)
+    assert chances.shape == (60, 3)
+    assert (chances > 0).all()
+    assert (chances.argmax(axis=1) == y).mean() > 0.8
+
+
+def test_a_metric_of_margins_still_scores_a_calibrated_model():
+    X, y = blobs(100)
+    plain = calibrated(scoring="roc_auc").set_params(calibration=None).fit(X, y)
+    assert calibrated(scoring="roc_auc").fit(X, y).score(X, y) == plain.score(X, y)
+    assert not hasattr(plain, "predict_proba")
+
+
+def test_an_unknown_calibration_is_named():
+    with pytest.raises(ValueError, match="calibration must be 'sigmoid' or None"):
+        TunedSVC(calibration="isotonic").fit(*blobs(40))
