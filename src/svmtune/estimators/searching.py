@@ -57,9 +57,6 @@ class Search(BaseEstimator):
         if calibration not in (None, "sigmoid"):
             raise ValueError(f"calibration must be 'sigmoid' or None; got {calibration!r}.")
         plan = make_plan(self, self._kernel, X, y, sample_weight, groups)
-        for stale in ("best_estimator_", "refit_time_", "best_params_", "_schema"):
-            if hasattr(self, stale):
-                delattr(self, stale)
         tuning = self._search(plan, self._report)
         self._keep_results(tuning)
         if self.stop_reason_ == INTERRUPTED:

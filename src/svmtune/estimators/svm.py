@@ -59,8 +59,6 @@ class SVM(BaseEstimator):
         self._adopt(
             machine, np.empty((0, 0)) if self.kernel == "precomputed" else X[machine.support]
         )
-        if hasattr(self, "_schema"):  # That of the file it was loaded from.
-            del self._schema
         if not machine.converged:
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 

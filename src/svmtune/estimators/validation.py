@@ -15,9 +15,17 @@ from svmtune.kernels.points import Matrix
 from svmtune.model.layout import layout_of
 
 
+def _forget_fit(estimator: BaseEstimator) -> None:
+    """So that a fit which fails or is interrupted leaves nothing of the one before."""
+    for name in [*vars(estimator)]:
+        if name.endswith("_") or name in ("_machine", "_history", "_schema"):
+            delattr(estimator, name)
+
+
 def training_samples(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, kernel: KernelSpec
 ) -> Samples:
+    _forget_fit(estimator)
     family(kernel)
     X, y = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64)
     y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
@@ -30,6 +38,7 @@ def training_samples(
 
 def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
     """X stays as it is, for a preprocessor that may take text, categories or gaps."""
+    _forget_fit(estimator)
     validate_data(estimator, X, y, skip_check_array=True)
     y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
     check_consistent_length(X, y)
