@@ -124,7 +124,6 @@ class Search(BaseEstimator):
 
     def _keep_results(self, tuning: Tuning) -> None:
         study, history = tuning.study, tuning.history
-        self._is_sparse = sparse.issparse(study.features)
         if is_classifier(self):
             self.classes_ = study.recipe.classes(study.plan.samples, study.plan.rows)
         self._adopt(history)
@@ -138,10 +137,8 @@ class Search(BaseEstimator):
 
     def _adopt(self, history: History) -> None:
         """Set the result attributes."""
-        self._history, self.multimetric_ = (
-            history,
-            is_multimetric(self.scoring) or len(history.metrics) > 1,
-        )
+        self._history = history
+        self.multimetric_ = is_multimetric(self.scoring) or len(history.metrics) > 1
         self.cv_results_ = cv_results(history, history.metrics if self.multimetric_ else [SINGLE])
         self.best_index_, self.best_score_ = history.best_index, history.best.score
         self.best_params_ = history.svm_params(history.best_index)
@@ -149,37 +146,33 @@ class Search(BaseEstimator):
         self.scale_, self.scaled_per_fold_ = history.scale, history.scaled_per_fold
 
     def _refitted(self, tuning: Tuning, X: Any, plan: Plan, calibration: str | None) -> Pipeline:
-        settings = {
-            "kernel": self._kernel,
-            "tol": self.tol,
-            "n_jobs": self.n_jobs,
-        } | self.best_params_
-        svm: SVC | SVR
-        if calibration:
-            sigmoids = tuning.sigmoids(self._history.best.params, settings["kernel"])
-            svm = CalibratedSVC(
-                sigmoids=sigmoids.tolist(), class_weight=self.class_weight, **settings
-            )
-        else:
-            svm = (
-                SVC(class_weight=self.class_weight, **settings)
-                if is_classifier(self)
-                else SVR(**settings)
-            )
-        preprocessor = "passthrough" if self.preprocessor is None else clone(self.preprocessor)
-        pipeline = Pipeline(
-            [("preprocessor", preprocessor), ("scale", self._scaler()), ("svm", svm)]
-        )
-        y, weights, kept, front = plan.samples.y, plan.samples.weights, plan.rows, pipeline[:-1]
-        # Step by step, since weights reach a pipeline's steps differently under metadata routing.
-        if len(kept) == len(y):
-            features = front.fit_transform(X, y)
-        else:
-            front.fit(take_rows(X, kept), y[kept])
-            features = front.transform(X)
-        pipeline.steps[:-1] = front.steps
-        svm.fit(features, y, weights)
-        return pipeline
+        """Step by step, since weights reach a pipeline's steps differently under routing."""
+        y, weights, kept = plan.samples.y, plan.samples.weights, plan.rows
+        # A precomputed kernel is not transformed, and its rows must keep matching its columns.
+        drops_rows = len(kept) < len(y) and self._kernel != "precomputed"
+        features = take_rows(X, kept) if drops_rows else X
+        preprocessor: Any = "passthrough"
+        if self.preprocessor is not None:
+            preprocessor = clone(self.preprocessor)
+            features = preprocessor.fit_transform(features, y[kept])
+        self._is_sparse = sparse.issparse(features)
+        scaler = self._scaler()
+        features = scaler.fit_transform(features) if self.scale_ else features
+        if drops_rows:
+            # Any row can stand in for one of weight zero, so that `support_` counts them all.
+            features = take_rows(features, np.searchsorted(kept[:-1], np.arange(len(y))))
+        svm = self._svm(tuning, calibration).fit(features, y, weights)
+        return Pipeline([("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)])
+
+    def _svm(self, tuning: Tuning, calibration: str | None) -> SVC | SVR:
+        settings = {"kernel": self._kernel, "tol": self.tol, "n_jobs": self.n_jobs}
+        settings |= self.best_params_
+        if not is_classifier(self):
+            return SVR(**settings)
+        if calibration is None:
+            return SVC(class_weight=self.class_weight, **settings)
+        sigmoids = tuning.sigmoids(self._history.best.params, settings["kernel"]).tolist()
+        return CalibratedSVC(sigmoids=sigmoids, class_weight=self.class_weight, **settings)
 
     def _scaler(self) -> Any:
         return {

@@ -42,7 +42,6 @@ def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
     validate_data(estimator, X, y, skip_check_array=True)
     y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
     check_consistent_length(X, y)
-    X = X.tocsr() if sparse.issparse(X) else X
     return Samples(X, _targets(estimator, y), _weights(sample_weight, len(y)))
 
 

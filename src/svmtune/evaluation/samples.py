@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -23,4 +24,6 @@ class Samples:
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     if isinstance(X, list | tuple):
         return [X[row] for row in rows]
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
