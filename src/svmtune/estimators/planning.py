@@ -7,12 +7,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_random_state
 
 from svmtune.estimators.scorers import is_multimetric, metrics_for
-from svmtune.estimators.validation import as_features, raw_samples, training_samples
+from svmtune.estimators.validation import as_features, checked_groups, raw_samples, training_samples
 from svmtune.evaluation.folds import FixedSplits, KFolds, Splitter
 from svmtune.evaluation.metrics import Metrics
 from svmtune.evaluation.samples import Samples
@@ -25,21 +26,16 @@ from svmtune.tuning.study import Plan, start_clock
 def make_plan(
     search: Any, kernel: KernelSpec, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> Plan:
-    deadline, is_regression, preprocessor = (
-        start_clock(search.time_limit),
-        is_regressor(search),
-        None,
-    )
+    deadline, is_regression = start_clock(search.time_limit), is_regressor(search)
+    preprocessor = None
     if search.preprocessor is None:
         samples = training_samples(search, X, y, sample_weight, kernel)
     else:
         family(kernel)
         if kernel == "precomputed" or not hasattr(search.preprocessor, "fit_transform"):
             raise ValueError("preprocessor must be a transformer, and the kernel not precomputed.")
-        samples, preprocessor = (
-            raw_samples(search, X, y, sample_weight),
-            _Preprocessor(search.preprocessor),
-        )
+        samples = raw_samples(search, X, y, sample_weight)
+        preprocessor = _Preprocessor(search.preprocessor, get_config())
     class_weight = None if is_regression else search.class_weight
     recipe = Recipe(
         is_regression, kernel, search.scale, search.tol, search.n_jobs, class_weight, preprocessor
@@ -54,14 +50,17 @@ def make_plan(
 @dataclass(frozen=True)
 class _Preprocessor:
     transformer: Any
+    config: dict[str, Any]  # scikit-learn's is per thread, and a fold may be fitted on any.
 
     def __call__(self, samples: Samples) -> tuple[Matrix, Transform]:
-        fitted = clone(self.transformer)
-        return as_features(fitted.fit_transform(samples.X, samples.y)), partial(_transform, fitted)
+        with config_context(**self.config):
+            fitted = clone(self.transformer)
+            features = fitted.fit_transform(samples.X, samples.y)
+        return as_features(features), partial(self._transform, fitted)
 
-
-def _transform(fitted: Any, X: Any) -> Matrix:
-    return as_features(fitted.transform(X))
+    def _transform(self, fitted: Any, X: Any) -> Matrix:
+        with config_context(**self.config):
+            return as_features(fitted.transform(X))
 
 
 def _seed(random_state: Any, has_checkpoint: bool) -> int:
@@ -74,9 +73,7 @@ def _seed(random_state: Any, has_checkpoint: bool) -> int:
 
 
 def _splitter(cv: Any, samples: Samples, groups: Any, is_regression: bool, seed: int) -> Splitter:
-    if groups is not None:
-        groups = column_or_1d(groups)
-        check_consistent_length(samples.y, groups)
+    groups = None if groups is None else checked_groups(groups, samples.y)
     if cv is None or isinstance(cv, Integral):
         n_folds = check_cv(cv).get_n_splits()
         return KFolds(

@@ -57,6 +57,17 @@ def as_features(X: Any) -> Matrix:
     return _canonical(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
 
 
+def checked_groups(groups: Any, y: np.ndarray) -> np.ndarray:
+    groups = column_or_1d(groups)
+    check_consistent_length(y, groups)
+    for row, group in enumerate(groups.tolist()):
+        # NaN equals nothing, so it would never count as shared. pandas' NA gives no truth value.
+        is_itself = group == group
+        if group is None or not (isinstance(is_itself, bool | np.bool_) and is_itself):
+            raise ValueError(f"groups has no value for row {row}. Give it a group of its own.")
+    return groups
+
+
 def with_input_tags(tags: Tags, kernel: Any) -> Tags:
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = kernel == "precomputed"
