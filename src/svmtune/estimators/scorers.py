@@ -49,8 +49,11 @@ def _metric(name: str, scorer: Any, default: str, is_weighted: bool) -> Metric:
             )
             raise ValueError(f"Unknown scoring {scorer!r}. {hint}")
         scorer = get_scorer(scorer)
-    if not callable(scorer):
-        raise ValueError(f"A scoring is a name or a function (estimator, X, y); got {scorer!r}.")
+    if not (callable(scorer) and _takes_three(scorer)):
+        raise ValueError(
+            f"A scoring is a name or a function (estimator, X, y); got {scorer!r}. A metric of "
+            "(y_true, y_pred) needs sklearn.metrics.make_scorer around it."
+        )
     # make_scorer's objects take weights in their signature even where their function does not.
     parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
     takes_weights = "sample_weight" in parameters
@@ -59,6 +62,14 @@ def _metric(name: str, scorer: Any, default: str, is_weighted: bool) -> Metric:
             f"The scoring {name} takes no sample_weight, so it is unweighted.", stacklevel=2
         )
     return _Scorer(scorer, takes_weights)
+
+
+def _takes_three(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind("estimator", "X", "y")
+    except TypeError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -70,8 +81,14 @@ class _Scorer:
         X, weights = answers.X, answers.weights
         stand_in = (_Regressor if answers.classes is None else _Classifier)(answers, X)
         extra = {"sample_weight": weights} if self.takes_weights and weights is not None else {}
-        with config_context(skip_parameter_validation=True):
-            score = self.function(stand_in, X, answers.truth, **extra)
+        try:
+            with config_context(skip_parameter_validation=True):
+                score = self.function(stand_in, X, answers.truth, **extra)
+        except AttributeError as error:
+            raise AttributeError(
+                "a search gives its scorers predictions and margins, but no probabilities and no "
+                f"fitted attributes ({error})"
+            ) from error
         if isinstance(score, Mapping):
             raise TypeError("it gave several scores. Pass a dict of scorers instead.")
         return float(score)

@@ -68,30 +68,44 @@ def rehearse(
     metrics: Metrics, samples: Samples, splits: Sequence[Split], classes: np.ndarray | None
 ) -> list[float]:
     """Score made-up answers on every fold, so that a metric that cannot work fails at once."""
-    scores = []
+    scores, random, ordered = [], np.random.RandomState(0), np.sort(samples.y)
     for fold, (_, rows) in enumerate(splits):
-        answers = _made_up(samples, rows, classes)
+        answers = _made_up(samples, rows, classes, ordered, random)
         for name, metric in metrics.items():
-            fault = f"Fold {fold}, with {len(rows):,} held-out row{'s' * (len(rows) > 1)}, "
-            fault += f"cannot be scored by {name}"
             try:
                 with warnings.catch_warnings(action="ignore"):
                     scores.append(metric(answers))
             except (ValueError, AttributeError, TypeError) as error:
-                raise ValueError(f"{fault}: {error}") from error
+                raise ValueError(_refusal(fold, answers, name, str(error))) from error
             if np.isnan(scores[-1]):
-                raise ValueError(
-                    f"{fault}: it is undefined there. Use fewer folds, so that each holds "
-                    f"{'several rows' if classes is None else 'every class'}, or another metric."
-                )
+                reason = "it is undefined there. Use fewer folds, or another metric."
+                raise ValueError(_refusal(fold, answers, name, reason))
     return scores
 
 
-def _made_up(samples: Samples, rows: np.ndarray, classes: np.ndarray | None) -> Answers:
+def _refusal(fold: int, answers: Answers, metric: str, reason: str) -> str:
+    count = len(answers.truth)
+    words = f"Fold {fold}, with {count:,} held-out row{'s' * (count > 1)}, "
+    words += f"cannot be scored by {metric}: {reason}"
+    if answers.classes is not None and len(absent := np.setdiff1d(answers.classes, answers.truth)):
+        words += f" The fold holds out no row of the class {absent.tolist()[0]!r}."
+    return words
+
+
+def _made_up(
+    samples: Samples,
+    rows: np.ndarray,
+    classes: np.ndarray | None,
+    ordered: np.ndarray,
+    random: np.random.RandomState,
+) -> Answers:
+    """A checkpoint tells scorers apart by these. So the errors are lopsided, or precision would
+    equal recall, and the margins are of all sizes."""
     predictions = samples.y[rows]
-    predictions[::2] = predictions[::2][::-1]
+    guesses = np.prod(random.random_sample((2, len(predictions[::2]))), axis=0)
+    predictions[::2] = ordered[(guesses * len(ordered)).astype(int)]
     width = 1 if classes is None or len(classes) == 2 else len(classes)
-    noise = np.sin(np.arange(len(rows) * width)).reshape(len(rows), width)
+    noise = 8 * np.prod(random.random_sample((2, len(rows), width)) * 2 - 1, axis=0)
     decisions = noise[:, 0] if width == 1 else noise
     return Answers(
         samples, rows, classes, lambda: predictions, lambda: decisions, lambda: noise[:, 0]
