@@ -70,6 +70,15 @@ def in_target_units(space: Space, layout: Layout) -> Space:
     return space | {"C": penalties, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
 
 
+def for_weights(space: Space, weights: np.ndarray | None) -> Space:
+    """Weights multiply C, so its derived range follows their units too."""
+    if weights is None:
+        return space
+    penalties, unit = space["C"], float(weights.mean())
+    assert isinstance(penalties, Range)
+    return space | {"C": Range(penalties.low / unit, penalties.high / unit)}
+
+
 def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
     """From the distances among some evenly spaced rows."""
     measure, everything = family(kernel).measure, slice(None)

@@ -125,5 +125,6 @@ class Recipe:
         rows = np.concatenate([test for _, test in splits])
         truth = samples.y[rows]
         codes = np.where(np.isin(truth, labels), np.searchsorted(labels, truth), -1)
-        weights = np.ones(len(rows)) if samples.weights is None else samples.weights[rows]
+        # Without the class weights, the sigmoids would undo them in `predict`.
+        weights = row_weights(samples.y, samples.weights, self.class_weight)[rows]
         return fit_sigmoids(np.concatenate(margins), codes, weights, len(labels))

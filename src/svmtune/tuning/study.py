@@ -79,6 +79,8 @@ class Study:
             if recipe.kernel == "precomputed":
                 self.samples = samples = replace(samples, X=samples.X[:, rows])
         self.layout = layout_of(samples.y, recipe.is_regression)
+        if recipe.class_weight is not None:  # Refuses weights that leave fewer than two classes.
+            ClassLayout.of(recipe.classes(samples, np.arange(len(samples))))
         self.splits = plan.splitter.splits(rows) if splits is None else splits
         check_splits(self.splits)
         classes = self.layout.labels if isinstance(self.layout, ClassLayout) else None
@@ -117,10 +119,8 @@ class Study:
             yield Ledger(runner, journal, on_job)
 
     def history(self, trials: list[Trial], best_index: int, stop_reason: str) -> History:
-        sizes, scaling = (
-            (len(self.splits), len(self.samples)),
-            (self.recipe.scale, self.scaled_per_fold),
-        )
+        sizes = len(self.splits), len(self.samples)
+        scaling = self.recipe.scale, self.scaled_per_fold
         return History([*self.plan.metrics], *sizes, trials, best_index, stop_reason, *scaling)
 
     def _fold_features(self, training_rows: np.ndarray) -> Matrix:

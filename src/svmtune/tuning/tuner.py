@@ -19,7 +19,7 @@ from svmtune.search.strategy import Outcome, Strategy
 from svmtune.search.swarm import Swarm
 from svmtune.tuning.finalists import rescore_leaders
 from svmtune.tuning.history import History
-from svmtune.tuning.ranges import beyond_edges, checked_space, derived_space
+from svmtune.tuning.ranges import beyond_edges, checked_space, derived_space, for_weights
 from svmtune.tuning.recipe import Model
 from svmtune.tuning.study import Plan, Study
 
@@ -117,6 +117,7 @@ def run_strategy(
     try:
         with study.open(key, progress.add_job, time_share=time_share) as ledger:
             derived = derived_space(study.recipe.kernel, study.features, study.layout)
+            derived = for_weights(derived, study.samples.weights)
             whole = {name: settled.get(name, axis) for name, axis in derived.items()}
             movable = [name for name in derived if name not in settled]
             return _search_widening(strategy, whole, movable, ledger, study.plan.seed, progress)
