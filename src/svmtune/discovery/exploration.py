@@ -15,7 +15,7 @@ from svmtune.kernels.formula.tree import Node
 from svmtune.search.space import Axis, Range, Space, value_at
 from svmtune.tuning.formula_ranges import formula_space
 from svmtune.tuning.history import Proposed
-from svmtune.tuning.ranges import in_target_units
+from svmtune.tuning.ranges import for_weights, in_target_units
 from svmtune.tuning.study import Study
 
 # Where C is tried, in a derived range and in one that the user gave.
@@ -118,7 +118,7 @@ class Explorer:
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
         study, given = self._study, self._given
         space = formula_space(proposal.shape, study.features, proposal.ranges, proposal.positions)
-        space = in_target_units(space, study.layout) | given
+        space = for_weights(in_target_units(space, study.layout), study.samples.weights) | given
         constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}
         penalties = _values(space["C"], _GIVEN_PENALTIES if "C" in given else _DERIVED_PENALTIES)
         settings = [{"C": penalty} for penalty in penalties]
