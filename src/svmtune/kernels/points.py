@@ -120,6 +120,8 @@ def _manhattan(left: Matrix, right: Matrix) -> np.ndarray:
     if sparse.issparse(left):
         from sklearn.metrics.pairwise import manhattan_distances
 
+        if right.shape[0] == 0:  # A regressor may have no support vectors.
+            return np.empty((left.shape[0], 0))
         # scikit-learn wants 32-bit indices, which rebuilding from the parts gives where they fit.
         parts = (sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape) for X in (left, right))
         return manhattan_distances(*parts)
