@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.discovery.controller import RandomController, RecurrentController
-from svmtune.discovery.exploration import Candidate, Draw, Explorer, rounded
+from svmtune.discovery.exploration import Candidate, Draw, Explorer, rounded, step_limit
 from svmtune.discovery.finals import Finalist, formula_of, winner
 from svmtune.discovery.methods import METHODS
 from svmtune.discovery.reward import smooth_accuracy
@@ -134,7 +134,7 @@ class _Discoverer:
         key = [asdict(settings), self._given]
         try:
             with study.open(
-                key, time_share=_EXPLORING_SHARE, max_steps=explorer.max_steps
+                key, time_share=_EXPLORING_SHARE, max_steps=step_limit(study)
             ) as ledger:
                 explorer.run(controller, ledger, settings.n_candidates, report)
         except StoppedError:
@@ -179,9 +179,12 @@ class _Discoverer:
         tuned = []
         for number, (kernel, space) in enumerate(entries):
             self._listener(f"tuning {kernel}", number, len(entries))
-            swarm = NestedSwarm() if kernel in WRITTEN_OUT else _FINALIST_SWARM
-            outcome = run_strategy(self._study(kernel, rows), swarm, space, Progress(), time_share)
-            if outcome.trials and not (best := best_trial(outcome.trials)).failure:
+            study, is_classic = self._study(kernel, rows), kernel in WRITTEN_OUT
+            swarm = NestedSwarm() if is_classic else _FINALIST_SWARM
+            max_steps = None if is_classic else step_limit(study)
+            outcome = run_strategy(study, swarm, space, Progress(), time_share, max_steps)
+            trials = [trial for trial in outcome.trials if is_classic or trial.converged]
+            if trials and not (best := best_trial(trials)).failure:
                 tuned.append(self._finalist(kernel, best))
             if outcome.stop_reason == INTERRUPTED:
                 raise KeyboardInterrupt

@@ -61,6 +61,11 @@ def rounded(params: Params) -> Params:
     }
 
 
+def step_limit(study: Study) -> int:
+    """For one solve. A formula that needs more is not worth having."""
+    return _STEPS_A_ROW * int(np.sort(np.diff(study.layout.starts))[-2:].sum()) + 2000
+
+
 class Explorer:
     """`given` holds the user's values for C and epsilon. Each operation costs `length_cost`."""
 
@@ -74,11 +79,6 @@ class Explorer:
         self.history: list[Draw] = []
         self.candidates: dict[Node, Candidate] = {}  # By canonical form.
         self._known: dict[tuple[int, ...], Candidate] = {}
-
-    @property
-    def max_steps(self) -> int:
-        """For one solve. A formula that needs more is not worth having."""
-        return _STEPS_A_ROW * int(np.sort(np.diff(self._study.layout.starts))[-2:].sum()) + 2000
 
     def run(
         self,

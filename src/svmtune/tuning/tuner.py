@@ -109,13 +109,18 @@ def tune(
 
 
 def run_strategy(
-    study: Study, strategy: Strategy, given: Space, progress: Progress, time_share: float = 1.0
+    study: Study,
+    strategy: Strategy,
+    given: Space,
+    progress: Progress,
+    time_share: float = 1.0,
+    max_steps: int | None = None,
 ) -> Outcome:
     """If the time runs out or Ctrl-C is pressed, gives the trials that were finished."""
     ledger, settled = None, strategy._own_ranges() | given
     key = [type(strategy).__name__, strategy.get_params(), given]
     try:
-        with study.open(key, progress.add_job, time_share=time_share) as ledger:
+        with study.open(key, progress.add_job, time_share=time_share, max_steps=max_steps) as ledger:
             derived = derived_space(study.recipe.kernel, study.features, study.layout)
             derived = for_weights(derived, study.samples.weights)
             whole = {name: settled.get(name, axis) for name, axis in derived.items()}
