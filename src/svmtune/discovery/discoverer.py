@@ -1,7 +1,6 @@
 """A whole formula search: explore, tune the finalists, and compare them on fresh folds."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -30,6 +29,7 @@ from svmtune.tuning.tuner import (
     Listener,
     Progress,
     Tuning,
+    reason_for,
     require_winner,
     run_strategy,
 )
@@ -201,7 +201,7 @@ class _Discoverer:
         best = winner(finalists, n_repeats)
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         fresh: set[str] = set()
-        with suppress(StoppedError):
+        try:
             while not (
                 best.is_semidefinite or best.kernel in fresh or self._stop_reason == INTERRUPTED
             ):
@@ -225,6 +225,8 @@ class _Discoverer:
                 ]
                 fresh.add(best.kernel)
                 best = winner(finalists, n_repeats)
+        except (StoppedError, KeyboardInterrupt) as error:
+            self._stop_reason = reason_for(error)
         board = sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
         study = self._study(best.kernel, study.rows, study.splits, self._plan.metrics)
         history = replace(
