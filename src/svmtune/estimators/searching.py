@@ -187,7 +187,10 @@ class Search(BaseEstimator):
 
     def _raw(self, X: Any) -> Any:
         if not hasattr(self, "best_estimator_"):
-            raise NotFittedError(f"This {type(self).__name__} has no model yet. Call fit first.")
+            advice = "Call fit first."
+            if hasattr(self, "best_params_"):
+                advice = "It was interrupted, or its refit failed; best_params_ has the best so far."
+            raise NotFittedError(f"This {type(self).__name__} has no model yet. {advice}")
         if self.preprocessor is not None:
             return X
         rows = new_data(self, X)

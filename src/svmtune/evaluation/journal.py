@@ -1,4 +1,4 @@
-"""A checkpoint: finished jobs, a line of JSON each. docs/formats.md describes version 1."""
+"""A checkpoint: finished jobs, a line of JSON each. docs/long-searches.md describes version 1."""
 
 import hashlib
 import json
