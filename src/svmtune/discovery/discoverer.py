@@ -1,7 +1,6 @@
 """A whole formula search: explore, tune the finalists, and compare them on fresh folds."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.discovery.controller import RandomController, RecurrentController
-from svmtune.discovery.exploration import Candidate, Draw, Explorer, rounded
+from svmtune.discovery.exploration import Candidate, Draw, Explorer, rounded, step_limit
 from svmtune.discovery.finals import Finalist, formula_of, winner
 from svmtune.discovery.methods import METHODS
 from svmtune.discovery.reward import smooth_accuracy
@@ -30,6 +29,7 @@ from svmtune.tuning.tuner import (
     Listener,
     Progress,
     Tuning,
+    reason_for,
     require_winner,
     run_strategy,
 )
@@ -134,7 +134,7 @@ class _Discoverer:
         key = [asdict(settings), self._given]
         try:
             with study.open(
-                key, time_share=_EXPLORING_SHARE, max_steps=explorer.max_steps
+                key, time_share=_EXPLORING_SHARE, max_steps=step_limit(study)
             ) as ledger:
                 explorer.run(controller, ledger, settings.n_candidates, report)
         except StoppedError:
@@ -179,9 +179,12 @@ class _Discoverer:
         tuned = []
         for number, (kernel, space) in enumerate(entries):
             self._listener(f"tuning {kernel}", number, len(entries))
-            swarm = NestedSwarm() if kernel in WRITTEN_OUT else _FINALIST_SWARM
-            outcome = run_strategy(self._study(kernel, rows), swarm, space, Progress(), time_share)
-            if outcome.trials and not (best := best_trial(outcome.trials)).failure:
+            study, is_classic = self._study(kernel, rows), kernel in WRITTEN_OUT
+            swarm = NestedSwarm() if is_classic else _FINALIST_SWARM
+            max_steps = None if is_classic else step_limit(study)
+            outcome = run_strategy(study, swarm, space, Progress(), time_share, max_steps)
+            trials = [trial for trial in outcome.trials if is_classic or trial.converged]
+            if trials and not (best := best_trial(trials)).failure:
                 tuned.append(self._finalist(kernel, best))
             if outcome.stop_reason == INTERRUPTED:
                 raise KeyboardInterrupt
@@ -198,7 +201,7 @@ class _Discoverer:
         best = winner(finalists, n_repeats)
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         fresh: set[str] = set()
-        with suppress(StoppedError):
+        try:
             while not (
                 best.is_semidefinite or best.kernel in fresh or self._stop_reason == INTERRUPTED
             ):
@@ -222,6 +225,8 @@ class _Discoverer:
                 ]
                 fresh.add(best.kernel)
                 best = winner(finalists, n_repeats)
+        except (StoppedError, KeyboardInterrupt) as error:
+            self._stop_reason = reason_for(error)
         board = sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
         study = self._study(best.kernel, study.rows, study.splits, self._plan.metrics)
         history = replace(
