@@ -72,17 +72,14 @@ def print_table(title: str, rows: Mapping[Any, Row]) -> None:
     """In Markdown."""
     columns = [*next(iter(rows.values()))]
     lines = [["", *columns], ["---"] + ["---:"] * len(columns)]
-    lines += [
-        [str(name), *(_shown(c, row.get(c, "")) for c in columns)] for name, row in rows.items()
-    ]
+    for name, row in rows.items():
+        lines.append([str(name), *(_shown(column, row.get(column, "")) for column in columns)])
     print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
 
 
 def _numeric_columns(rows: Mapping[Any, Row]) -> dict[str, list[float]]:
-    names = [
-        name for name, value in next(iter(rows.values())).items() if not isinstance(value, str)
-    ]
-    return {name: [row[name] for row in rows.values()] for name in names}
+    columns = {name: [row[name] for row in rows.values()] for name in next(iter(rows.values()))}
+    return {name: values for name, values in columns.items() if not isinstance(values[0], str)}
 
 
 def _shown(column: str, value: Any) -> str:

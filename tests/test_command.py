@@ -1,26 +1,13 @@
 import gzip
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from commands import python, refusal, svmtune
 from sklearn.datasets import dump_svmlight_file, load_wine
 from sklearn.model_selection import StratifiedKFold
-from typer.testing import CliRunner
 
 from svmtune import TunedSVC, __version__
-from svmtune.cli.app import app
-
-
-def svmtune(*args, env=None):
-    return CliRunner().invoke(app, [*map(str, args)], env=env)
-
-
-def python(code, **env):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ | env)
 
 
 @pytest.fixture
@@ -84,21 +71,17 @@ def test_a_terminal_gets_a_progress_bar_with_the_best_so_far():
         ("1 1:0.5\n1 1:0.7\n", "only one class"),
         ("1 1:0.5\n2 1:nan\n", "line 2"),
         ("1 1:0.5\n2 1:0.7 oops\n", "line 2"),
-        ("a,b,kind\n1,NaN,x\n", 'line 2, column "b"'),
+        ("a,b,kind\n1,inf,x\n2,3,y\n", 'line 2, column "b"'),
         ("1 1:1\n2 1:2\n", "too few for --cv 5"),
-        ("".join(f"{k / 7} 1:{k}\n" for k in range(50)), "only classifies"),
+        ("a,name\n" + "".join(f"{k % 9},n{k}\n" for k in range(50)), "looks like an id"),
         ("1 1:1e200\n2 1:2\n" * 9, "magnitude"),
-        ("a,\x1b[2Jb,kind\n1,?,x\n", "\\u001b[2Jb"),
+        ("a,\x1b[2Jb,kind\n1,inf,x\n2,3,y\n", "\\u001b[2Jb"),
     ],
     ids=lambda text: repr(text[:20]),
 )
 def test_bad_data_gets_one_line_and_status_2(tmp_path, content, message):
     (tmp_path / "data").write_text(content)
-    run = svmtune("tune", tmp_path / "data")
-    assert (run.exit_code, run.stdout) == (2, "")
-    (line,) = run.stderr.splitlines()
-    assert line.startswith("Error: ")
-    assert message in line
+    assert message in refusal("tune", tmp_path / "data")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +95,10 @@ def test_bad_data_gets_one_line_and_status_2(tmp_path, content, message):
         ["--tol", "nan"],
         ["--n-jobs", "0"],
         ["--colour"],
-        ["--test", "missing"],
+        ["--scoring", "acuracy"],
+        ["--class-weight", "7=2"],
+        ["--time-limit", "0"],
+        ["--outer-cv", "999"],
     ],
     ids=" ".join,
 )

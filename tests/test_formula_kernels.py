@@ -163,3 +163,9 @@ def test_the_command_takes_a_formula():
         failed = run(kernel)
         assert failed.exit_code == 2
         assert message in failed.stderr
+
+
+def test_a_formula_that_is_constant_on_most_rows_only_is_kept():
+    X, y = np.zeros((200, 2)), np.zeros(200, int)
+    X[1:4], y[1:4] = 1, 1
+    assert SVC(kernel="dot(x, y)").fit(X, y).score(X, y) == 1

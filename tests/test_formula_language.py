@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics.pairwise import cosine_similarity
 
 from svmtune import kernel_matrix
 from svmtune.kernels.formula.canonical import canonical, is_symmetric
@@ -95,6 +96,24 @@ def test_the_interpreters_functions_match_numpy_over_the_whole_range(function):
         np.testing.assert_allclose(ours, expected, rtol=2e-13, atol=1e-300)
 
 
+@pytest.mark.parametrize(
+    "inside", ["exp(x-y)*sin(x*y)", "min(x*y, dot(x,y))", "max(x+y, norm1(y))"]
+)
+def test_rows_with_one_usual_value_agree_with_numpy(inside):
+    random = np.random.default_rng(0)
+    X = np.where(random.random((440, 60)) < 0.2, random.random((440, 60)), np.arange(60) % 2)
+    expected = plain_reading(f"sum({inside})", X[:40], X[40:])
+    np.testing.assert_allclose(our_reading(f"sum({inside})", X[:40], X[40:]), expected, rtol=1e-12)
+
+
+def test_shorthands_mean_what_they_say():
+    X = np.random.default_rng(0).integers(-2, 3, (9, 7)).astype(float)
+    assert kernel_matrix("dot(sign(x), sign(y))", X) == pytest.approx(np.sign(X) @ np.sign(X).T)
+    for cosine in ("dot(unit(x), unit(y))", "normalised(dot(x, y))"):
+        assert kernel_matrix(cosine, X) == pytest.approx(cosine_similarity(X))
+    assert kernel_matrix("dot(centred(x), centred(y))/(d - 1)", X) == pytest.approx(np.cov(X))
+
+
 def test_dividing_by_zero_gives_zero():
     X = np.array([[0.0, 1.0], [0.0, 3.0]])
     assert kernel_matrix("sum(x*y/(x+y))", X).tolist() == [[0.5, 0.75], [0.75, 1.5]]
@@ -162,6 +181,7 @@ def test_equal_formulas_have_one_canonical_form(spellings):
         ("-" * 900 + "dot(x,y)", "nested more than 50"),
         ("(" * 400 + "dot(x,y)" + ")" * 400, "too many nested"),
         ("dot(x,y)" + " " * 1000, "may have 1,000 characters"),
+        ("normalised(" * 12 + "dot(x,y)" + ")" * 12, "5,000"),
         ("", "Unknown kernel"),
     ],
     ids=lambda text: text[:20],

@@ -52,7 +52,8 @@ def choose_method(own: Tune | Discover, searching: Searching) -> Method:
             settings,
             lambda plan, listener: tune(plan, search, space, listener),
         )
-    from svmtune.discovery.discoverer import Settings, discover
+    from svmtune.discovery.discoverer import discover
+    from svmtune.discovery.settings import Settings
 
     given = {
         name: getattr(value, "value", value)

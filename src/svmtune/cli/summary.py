@@ -98,7 +98,8 @@ def _leaderboard(history: History) -> list[str]:
     if not history.leaderboard:
         return []
     metric, row = history.metrics[0], "{:>9} {:>8} {:>8} {:>4}  {}".format
-    return ["", row("score", "spread", "cost (s)", "PSD", "formula")] + [
+    note = "The winner is first. A lead counts only if it is steady across the folds."
+    return ["", note, row("score", "spread", "cost (s)", "PSD", "formula")] + [
         row(
             shown(metric, each["score"]),
             shown(metric, each["spread"]),

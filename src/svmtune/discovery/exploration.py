@@ -10,8 +10,9 @@ from svmtune.discovery.controller import RandomController
 from svmtune.discovery.grammar import Proposal
 from svmtune.discovery.methods import Method
 from svmtune.evaluation.job import Backend, Job, Listed, Params, Trial, best_trial
+from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.formula.tree import Node, variable
 from svmtune.search.space import Axis, Range, Space, value_at
 from svmtune.tuning.formula_ranges import formula_space
 from svmtune.tuning.history import Proposed
@@ -67,17 +68,13 @@ def step_limit(study: Study) -> int:
 
 
 class Explorer:
-    """`given` holds the user's values for C and epsilon. Each operation costs `length_cost`."""
+    """`given` holds the user's values for C and epsilon."""
 
-    def __init__(self, study: Study, method: Method, given: Space, length_cost: float) -> None:
-        self._study, self._method, self._given, self._length_cost = (
-            study,
-            method,
-            given,
-            length_cost,
-        )
+    def __init__(self, study: Study, method: Method, given: Space) -> None:
+        self._study, self._method, self._given = study, method, given
+        self._classics = [WRITTEN_OUT[name] for name in method.classics]
         self.history: list[Draw] = []
-        self.candidates: dict[Node, Candidate] = {}  # By canonical form.
+        self._candidates: dict[Node, Candidate] = {}  # By canonical form.
         self._known: dict[tuple[int, ...], Candidate] = {}
 
     def run(
@@ -85,18 +82,35 @@ class Explorer:
         controller: RandomController,
         backend: Backend,
         n_candidates: int,
+        length_cost: float,
         on_batch: Callable[[], None],
     ) -> None:
+        """Each operation in a formula takes `length_cost` off its reward."""
         method, advantages = self._method, self._method.advantages()
         for number, start in enumerate(range(0, n_candidates, method.batch_size)):
             batch = controller.draw(min(method.batch_size, n_candidates - start))
-            candidates = self._score([*map(tuple, batch.choices.tolist())], backend)
+            candidates = self._score([*map(tuple, batch.choices.tolist())], backend, length_cost)
             self.history += [Draw(number, candidate) for candidate in candidates]
             rewards = np.array([candidate.reward for candidate in candidates])
             controller.learn(batch, advantages(rewards), method.entropy_bonus)
             on_batch()
 
-    def _score(self, draws: list[tuple[int, ...]], backend: Backend) -> list[Candidate]:
+    def leaders(self, count: int) -> list[Candidate]:
+        """The best candidate of each of the best shapes. Of equals, the shortest comes first."""
+        scored = [each for each in self._candidates.values() if not each.trial.failure]
+        leaders: dict[Node, Candidate] = {}
+        for candidate in sorted(scored, key=lambda each: (-each.reward, len(each.formula))):
+            # Those enter the finals under their own names.
+            shape = candidate.proposal.shape
+            if str(shape.substitute({"a": variable("gamma")})) not in self._classics:
+                leaders.setdefault(shape, candidate)
+            if len(leaders) == count:
+                break
+        return [*leaders.values()]
+
+    def _score(
+        self, draws: list[tuple[int, ...]], backend: Backend, length_cost: float
+    ) -> list[Candidate]:
         """Formulas that are equal, or that were drawn before, are scored once."""
         forms: dict[tuple[int, ...], Node] = {}
         new: dict[Node, tuple[Proposal, Space, Job]] = {}
@@ -105,14 +119,14 @@ class Explorer:
             space, job = self._job(proposal)
             kernel = FormulaKernel(proposal.shape.bind(job.kernel_params))
             forms[choices] = form = kernel.form(self._study.features.shape[1])
-            if form not in self.candidates:
+            if form not in self._candidates:
                 new.setdefault(form, (proposal, space, job))
         results = backend.run([job for _, _, job in new.values()])
         for (form, (proposal, space, _)), trials in zip(new.items(), results, strict=True):
             trial = _best_converged(trials)
-            reward = trial.score - self._length_cost * proposal.length
-            self.candidates[form] = Candidate(proposal, space, trial, reward)
-        self._known |= {choices: self.candidates[form] for choices, form in forms.items()}
+            reward = trial.score - length_cost * proposal.length
+            self._candidates[form] = Candidate(proposal, space, trial, reward)
+        self._known |= {choices: self._candidates[form] for choices, form in forms.items()}
         return [self._known[choices] for choices in draws]
 
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:

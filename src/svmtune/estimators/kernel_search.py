@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from svmtune.discovery.discoverer import Settings, discover
+from svmtune.discovery.discoverer import discover
+from svmtune.discovery.settings import Settings
 from svmtune.estimators.searching import Search
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.model.weights import ClassWeight

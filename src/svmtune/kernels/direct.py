@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.kernels.formula.blocks import Block
 from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.kernels.formula.rowwise import Strip
+from svmtune.kernels.formula.rowwise import Strip, rowwise
 from svmtune.kernels.formula.tree import Node
 from svmtune.kernels.gram import (
     TILE,
@@ -81,6 +81,8 @@ class DirectSource:
         probe = require_finite(kernel.name, kernel.block(self.points, some, some))
         if isinstance(kernel, CallableKernel) and np.ptp(probe - probe.T) > 1e-5 * abs(probe).max():
             raise ValueError(f"The kernel {kernel.name} is not symmetric.")
+        if isinstance(kernel, FormulaKernel) and self._is_plainly_constant(kernel, probe, some):
+            raise _constant(kernel)
         offset, tile = max(probe.min(), 0), self._tile_function(kernel)
 
         def block(rows: slice, columns: slice) -> np.ndarray:
@@ -88,8 +90,21 @@ class DirectSource:
 
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
-            raise UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
+            raise _constant(kernel)
         return Gram(matrix, float(np.abs(extremes).max()), _looks_convex(probe))
+
+    def _is_plainly_constant(self, kernel: FormulaKernel, probe: np.ndarray, some: slice) -> bool:
+        """Among the probe's rows, between them and all others, and from each row to itself."""
+        if np.ptp(probe):
+            return False
+        for start in range(0, len(self.points), TILE):
+            rows = dense(self.points.vectors[start : start + TILE])
+            with np.errstate(all="ignore"):
+                own = rowwise(kernel.form(rows.shape[1]), rows, rows)
+            across = kernel.between(self.points.vectors[some], rows)
+            if not (np.allclose(own, probe[0, 0], 1e-12, 0) and (across == probe[0, 0]).all()):
+                return False
+        return True
 
     def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
         if isinstance(kernel, CallableKernel):
@@ -108,6 +123,10 @@ class DirectSource:
             return Block(*strips, remembered).evaluate(form)
 
         return tile
+
+
+def _constant(kernel: FormulaKernel | CallableKernel) -> UnusableKernelError:
+    return UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
 
 
 def _looks_convex(sample: np.ndarray) -> bool:

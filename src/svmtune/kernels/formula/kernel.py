@@ -10,9 +10,7 @@ from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.rowwise import Strip
 from svmtune.kernels.formula.shorthand import written_out
 from svmtune.kernels.formula.tree import N_FEATURES, Node
-from svmtune.kernels.gram import (
-    TILE,
-)
+from svmtune.kernels.gram import TILE
 from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
 
 MAX_FEATURES = 100_000

@@ -1,0 +1,96 @@
+"""From a saved model to predictions on new rows."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import refusal, result_of, svmtune
+from oracles import blobs
+from sklearn.datasets import dump_svmlight_file
+
+from svmtune import SVC, load, save
+
+GRID = ("--log2c", "1,1,1", "--log2g", "-3,-3,1")
+LABELS = np.array(["=1+1", "<script>", "\x1b[2Jred"])
+
+
+@pytest.fixture(scope="module")
+def table():
+    X, y = blobs(150, 3)
+    X[::9, 1] = np.nan
+    colours = np.array(["red", "green", "blue"])[(y + np.arange(150) % 2) % 3]
+    return pd.DataFrame(X).add_prefix("f").assign(colour=colours, kind=LABELS[y])
+
+
+@pytest.fixture(scope="module")
+def trained(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    table[:100].to_csv(folder / "train.csv", index=False)
+    table[100:].to_csv(folder / "test.csv", index=False)
+    options = "--test", folder / "test.csv", "-o", folder / "model", "--calibration", "sigmoid"
+    return folder / "model", result_of("tune", folder / "train.csv", *options, *GRID)
+
+
+def test_the_saved_model_scores_as_reported_and_can_be_refitted(table, trained):
+    model, X, y = load(trained[0]), table.drop(columns="kind"), table.kind
+    assert model.score(X[100:], y[100:]) == trained[1]["test_score"] > 0.7
+    chances = model.predict_proba(X[100:])
+    assert model.fit(X[:100], y[:100]).predict_proba(X[100:]) == pytest.approx(chances, abs=0.15)
+
+
+def test_columns_are_matched_by_name_and_labels_stay_text(table, trained, tmp_path):
+    rows = table[100:].drop(columns="kind")
+    rows[rows.columns[::-1]].to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
+    model = load(trained[0])
+    lines = svmtune("predict", trained[0], tmp_path / "new.csv").stdout.splitlines()
+    assert lines == [label.replace("\x1b", "\\x1b") for label in model.predict(rows)]
+    run = svmtune("predict", trained[0], tmp_path / "new.csv", "--probabilities")
+    chances = pd.read_csv(io.StringIO(run.stdout), index_col="prediction")
+    assert [*chances] == ["\\x1b[2Jred", "<script>", "'=1+1"]
+    assert [*chances.idxmax(axis=1)] == [*chances.index]
+    assert chances.to_numpy() == pytest.approx(model.predict_proba(rows))
+    svmtune("predict", trained[0], tmp_path / "new.csv", "-o", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().splitlines() == [*chances.index]
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_missing_column_and_an_unseen_category_are_reported(table, trained, tmp_path):
+    table.drop(columns="f2").to_csv(tmp_path / "new.csv", index=False)
+    assert '"f2"' in refusal("predict", trained[0], tmp_path / "new.csv")
+    table.assign(colour="mauve").to_csv(tmp_path / "new.csv", index=False)
+    run = svmtune("predict", trained[0], tmp_path / "new.csv")
+    assert (len(run.stdout.splitlines()), '"mauve"' in run.stderr) == (150, True)
+
+
+def test_a_fault_late_in_the_file_leaves_the_old_output(table, trained, tmp_path):
+    (tmp_path / "new.csv").write_text(pd.concat([table] * 200).to_csv(index=False) + "oops\n")
+    (tmp_path / "out").write_text("old")
+    assert "30002" in refusal("predict", trained[0], tmp_path / "new.csv", "-o", tmp_path / "out")
+    assert (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("zero_based", [False, True])
+@pytest.mark.parametrize("density", [0.05, 1])
+def test_libsvm_columns_line_up_as_in_training(tmp_path, zero_based, density):
+    random = np.random.default_rng(0)
+    X = random.random((100, 30)) * (random.random((100, 30)) < density)
+    dump_svmlight_file(X, X.sum(axis=1), str(tmp_path / "train"), zero_based=zero_based)
+    result_of("tune", tmp_path / "train", "-o", tmp_path / "model", *GRID)
+    inner = X * (np.arange(30) % 29 > 0)
+    for rows in (inner, np.hstack([inner, X])):
+        dump_svmlight_file(rows, np.zeros(100), str(tmp_path / "new"), zero_based=zero_based)
+        printed = svmtune("predict", tmp_path / "model", tmp_path / "new").stdout.split()
+        assert np.array(printed, float) == pytest.approx(load(tmp_path / "model").predict(inner))
+
+
+def test_a_model_from_python_serves_the_command(tmp_path):
+    X, y = blobs(60)
+    save(model := SVC().fit(X, y), tmp_path / "model")
+    np.savetxt(tmp_path / "new.csv", X, delimiter=",")
+    printed = svmtune("predict", tmp_path / "model", tmp_path / "new.csv").stdout.split()
+    assert [*map(int, printed)] == model.predict(X).tolist()
+    arguments = "predict", tmp_path / "model", tmp_path / "new.csv"
+    assert "--calibration sigmoid" in refusal(*arguments, "--probabilities")
+    assert "not an svmtune model" in refusal("predict", *arguments[:0:-1])
