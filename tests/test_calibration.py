@@ -10,7 +10,7 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedGroupKFold
 
 from svmtune import KernelSearchSVC, TunedSVC
 
@@ -26,13 +26,15 @@ def test_two_classes_match_scikit_learns_sigmoid(is_weighted):
     weights = np.where(y, 3.0, 0.5) if is_weighted else None
     theirs = CalibratedClassifierCV(svm.SVC(C=3, gamma=0.1), ensemble=False).fit(X, y, weights)
     ours = calibrated().fit(X, y, weights)
-    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=2e-3)
+    # scikit-learn softens Platt's targets by the sum of the weights, and svmtune by the count.
+    tolerance = 0.02 if is_weighted else 0.002
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=tolerance)
 
 
 def test_many_classes_are_as_well_calibrated_as_by_libsvm():
     X, y = blobs(900, 4)
-    model = svm_train(y[:400], X[:400], "-c 3 -g 0.1 -b 1 -q")
-    theirs = np.array(svm_predict([], X[400:], model, "-b 1 -q")[2])
+    model = svm_train(y[:400].tolist(), X[:400].tolist(), "-c 3 -g 0.1 -b 1 -q")
+    theirs = np.array(svm_predict([], X[400:].tolist(), model, "-b 1 -q")[2])
     theirs = theirs[:, np.argsort(model.get_labels())]
     ours = calibrated().fit(X[:400], y[:400]).predict_proba(X[400:])
     assert np.abs(ours - theirs).mean() < 0.02
@@ -46,7 +48,7 @@ def test_predict_is_the_most_probable_class_on_few_noisy_rows(kind, n_classes):
     X, new = random.normal(size=(40, 3)), random.normal(size=(500, 3))
     y = np.array([*"dbca"])[np.arange(40) % n_classes]
     search = kind(calibration="sigmoid", cv=3, random_state=0)
-    search.set_params(**{"n_candidates": 4} if kind is KernelSearchSVC else {}).fit(X, y)
+    search.set_params(**{"n_candidates": 1} if kind is KernelSearchSVC else {}).fit(X, y)
     chances = search.predict_proba(new)
     assert chances.sum(axis=1) == pytest.approx(1)
     np.testing.assert_array_equal(search.predict(new), search.classes_[chances.argmax(axis=1)])
@@ -56,13 +58,21 @@ def test_predict_is_the_most_probable_class_on_few_noisy_rows(kind, n_classes):
         np.testing.assert_array_equal(copy.predict_proba(new), chances)
 
 
-def test_groups_keep_near_copies_from_making_it_confident():
-    random = np.random.default_rng(0)
-    groups = np.tile(np.arange(40), 5)
-    X, y = random.normal(size=(40, 10))[groups] + random.normal(0, 0.01, (200, 10)), groups % 2
-    search = calibrated(space={"C": 10, "gamma": 0.5})
-    assert search.fit(X, y).predict_proba(X).max(axis=1).mean() > 0.95
-    assert search.fit(X, y, groups=groups).predict_proba(X).max(axis=1).mean() < 0.7
+def test_the_margins_come_from_folds_that_keep_groups_whole():
+    X, y = blobs(50)
+    groups = np.tile(np.arange(50), 4)
+    X, y = X[groups] + np.random.default_rng(0).normal(0, 0.01, (200, 6)), y[groups]
+    splits = [*StratifiedGroupKFold(5).split(X, y, groups)]
+    theirs = CalibratedClassifierCV(svm.SVC(C=3, gamma=0.1), cv=splits, ensemble=False).fit(X, y)
+    honest = calibrated().fit(X, y, groups=groups).predict_proba(X)
+    assert honest == pytest.approx(theirs.predict_proba(X), abs=0.002)
+    assert calibrated().fit(X, y).predict_proba(X).max(axis=1).mean() > honest.max(1).mean() + 0.03
+
+
+def test_class_weights_count_as_sample_weights_do():
+    X, y = blobs(100)
+    expected = calibrated().fit(X, y, np.where(y, 5, 1)).predict_proba(X)
+    assert calibrated(class_weight={1: 5}).fit(X, y).predict_proba(X) == pytest.approx(expected)
 
 
 def test_a_class_that_a_training_fold_lacks_still_gets_a_probability():

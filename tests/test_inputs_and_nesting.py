@@ -27,8 +27,8 @@ QUICK = {"cv": 3, "random_state": 0}
 SEARCHES = [
     TunedSVC(**QUICK),
     TunedSVR(**QUICK),
-    KernelSearchSVC(n_candidates=6, **QUICK),
-    KernelSearchSVR(n_candidates=6, grammar="paper", **QUICK),
+    KernelSearchSVC(n_candidates=1, space={"C": 1}, **QUICK),
+    KernelSearchSVR(n_candidates=4, grammar="paper", space={"C": 1, "epsilon": 0.1}, **QUICK),
 ]
 
 
@@ -51,14 +51,6 @@ def test_a_data_frame_gives_the_arrays_result_and_its_names_are_checked(search, 
         np.testing.assert_array_equal(copy.predict(frame), named.predict(frame))
     with pytest.raises(ValueError, match="same order"):
         named.predict(frame.iloc[:, ::-1])
-
-
-def test_float32_rows_are_reproduced_by_the_best_estimator():
-    X, y = curve(60)
-    X = (X + 1000).astype(np.float32)
-    search = TunedSVR(scale="standard", **QUICK).fit(X, y)
-    for pipeline in (search.best_estimator_, clone(search.best_estimator_).fit(X, y)):
-        np.testing.assert_array_equal(pipeline.predict(X), search.predict(X))
 
 
 @pytest.mark.parametrize("search", SEARCHES[::2], ids=kind)

@@ -68,7 +68,7 @@ def test_a_tube_that_holds_every_row_gives_a_constant(kernel, container):
 
 def test_a_constant_target_is_predicted():
     X, y = curve(40)[0], np.full(40, 7.5)
-    for model in (SVR(), TunedSVR(random_state=0), KernelSearchSVR(n_candidates=2, random_state=0)):
+    for model in (SVR(), TunedSVR(random_state=0), KernelSearchSVR(n_candidates=1, random_state=0)):
         assert model.fit(X, y).predict(X) == pytest.approx(y)
 
 

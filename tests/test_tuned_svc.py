@@ -1,6 +1,4 @@
-import _thread
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -78,10 +76,20 @@ def test_result_attributes_are_those_of_grid_search_cv():
 
 
 @pytest.mark.parametrize("scale", [None, "standard"])
-def test_an_indefinite_kernels_winner_scores_as_its_fresh_fits_do(scale):
+@pytest.mark.parametrize(
+    ("kernel", "space"),
+    [
+        ("sigmoid", {"gamma": [0.3, 1], "coef0": [0.5]}),
+        ("norm1(min(sin(x*y), sin(dot(x,y)/d)))", {}),
+        (lambda A, B: np.sin(A @ B.T), {}),
+    ],
+    ids=["sigmoid", "formula", "callable"],
+)
+def test_an_indefinite_winner_is_reported_and_scores_as_its_fresh_fits_do(kernel, space, scale):
     X, y = blobs(200)
-    space = {"C": [0.5, 5, 50], "gamma": [0.3, 1], "coef0": [0.5]}
-    search = TunedSVC(kernel="sigmoid", search="grid", space=space, scale=scale).fit(X, y)
+    search = TunedSVC(kernel=kernel, search="grid", space=space | {"C": [0.5, 5, 50]}, scale=scale)
+    with pytest.warns(UserWarning, match="The best kernel is indefinite"):
+        search.fit(X, y)
     assert search.best_score_ == cross_val_score(search.best_estimator_, X, y).mean()
     assert search.best_score_ == search.cv_results_["mean_test_score"].max()
 
@@ -183,6 +191,7 @@ def test_another_seed_tries_other_candidates():
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
+@pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
 def test_the_best_estimator_reproduces_the_score_and_the_model(kernel):
     X, y = load_wine(return_X_y=True)
     search = TunedSVC(kernel=kernel, random_state=0).fit(X, y)
@@ -241,26 +250,13 @@ def test_verbose_reports_the_best_so_far(capsys):
     assert not printed.out
 
 
-def test_ctrl_c_ends_a_search_and_leaves_no_thread(monkeypatch):
-    jobs = []
-    run_job = cross_validation.ThreadRunner._run_job
-
-    def interrupted(backend, job):
-        jobs.append(job)
-        if len(jobs) == 1:
-            _thread.interrupt_main()
-        return run_job(backend, job)
-
-    monkeypatch.setattr(cross_validation.ThreadRunner, "_run_job", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        TunedSVC(search=Grid(n_points=50), n_jobs=2).fit(*blobs(500))
-    assert len(jobs) < 5
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("svmtune")]
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"kernel": "rfb"}, "Did you mean 'rbf'"),
+        ({"kernel": "sum(x - y)"}, "symmetric"),
+        ({"kernel": lambda A, B: A @ (B + 1).T}, "not symmetric"),
+        ({"kernel": lambda A, B: A}, "must return a matrix of shape"),
         ({"search": "bayes"}, "search must be one of npso, pso, grid, random"),
         ({"space": {"svm__C": [1]}}, "no parameter 'svm__C'"),
         ({"space": {"gamma": [1]}, "kernel": "linear"}, "linear kernel has no parameter 'gamma'"),

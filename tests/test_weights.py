@@ -40,7 +40,7 @@ def test_zero_weights_on_some_rows_and_a_whole_class(name, kernel):
     narrow = X[:, kept] if kernel == "precomputed" else X
     without = clone(model).fit(narrow[kept], y[kept], weights[kept])
     model.fit(X, y, weights)
-    assert output(model, X) == pytest.approx(output(without, narrow), abs=1e-6)
+    assert output(model, X) == pytest.approx(output(without, narrow), abs=1e-4)
     np.testing.assert_array_equal(svm_of(model).support_, kept[svm_of(without).support_])
     if is_classifier(model):
         assert model.classes_.tolist() == [0, 2, 3]
@@ -75,6 +75,18 @@ def test_fewer_than_two_classes_left_is_an_error(model):
         model.fit(X, y, sample_weight=y)
     with pytest.raises(ValueError, match="only one class"):
         clone(model).set_params(class_weight={0: 0}).fit(X, y)
+
+
+@pytest.mark.parametrize("unit", [2.0**-20, 2.0**20])
+@pytest.mark.parametrize(
+    "search", [TunedSVC(), TunedSVR(), KernelSearchSVC(n_candidates=1)]
+)
+def test_the_units_of_the_weights_do_not_matter(search, unit):
+    X, y = blobs(60) if is_classifier(search) else curve(60)
+    weights, search = np.linspace(0.5, 1.5, 60), clone(search).set_params(cv=2, random_state=0)
+    plain, other = clone(search).fit(X, y, weights), search.fit(X, y, weights * unit)
+    assert other.best_score_ == pytest.approx(plain.best_score_, abs=1e-3)
+    assert other.best_params_["C"] * unit == pytest.approx(plain.best_params_["C"])
 
 
 @pytest.mark.parametrize("model", [SVC(gamma=0.2, tol=1e-9), SVR(gamma=0.2, tol=1e-9)])

@@ -65,7 +65,8 @@ def score_answers(metrics: Metrics, answers: Answers) -> tuple[list[float], str]
     scores = []
     for name, metric in metrics.items():
         try:
-            scores.append(metric(answers))
+            with np.errstate(all="ignore"):  # What is not finite is reported below.
+                scores.append(metric(answers))
         except Exception as error:  # A user's scorer can raise anything.
             return [], f"Scoring by {name} failed with {type(error).__name__}: {error}"
     if not np.isfinite(scores[0]):

@@ -89,7 +89,7 @@ class DirectSource:
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
             raise UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
-        return Gram(matrix, float(np.abs(extremes).max()), _looks_convex(probe))
+        return Gram(matrix, float(np.abs(extremes).max()), looks_convex(probe))
 
     def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
         if isinstance(kernel, CallableKernel):
@@ -110,7 +110,7 @@ class DirectSource:
         return tile
 
 
-def _looks_convex(sample: np.ndarray) -> bool:
+def looks_convex(sample: np.ndarray) -> bool:
     """Whether it is positive semidefinite for coefficients that sum to zero."""
     centred = sample - sample.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)

@@ -2,11 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from svmtune.evaluation.job import Trial, best_trial
 from svmtune.evaluation.judge import Verdict, score_answers, trial_of
-from svmtune.kernels.catalogue import make_kernel
+from svmtune.kernels.catalogue import make_kernel, measure_of
+from svmtune.kernels.direct import looks_convex
 from svmtune.kernels.gram import UnusableKernelError
+from svmtune.kernels.points import prepare_points
 from svmtune.tuning.study import Study
+
+_INSPECTED_ROWS = 200
 
 
 def rescore_leaders(trials: list[Trial], study: Study) -> None:
@@ -23,6 +29,16 @@ def rescore_leaders(trials: list[Trial], study: Study) -> None:
             return
         trials[position] = by_fresh_fits(leader, study)
         fresh.add(position)
+
+
+def is_indefinite(trial: Trial, study: Study) -> bool:
+    """Whether its kernel is, on some evenly spaced rows."""
+    kernel, X = make_kernel(study.recipe.kernel, trial.params), study.features
+    if kernel.is_convex:
+        return False
+    rows = np.arange(0, X.shape[0], X.shape[0] // _INSPECTED_ROWS + 1)
+    sample = kernel.block(prepare_points(measure_of(kernel), X, rows), slice(None), slice(None))
+    return bool(np.isfinite(sample).all()) and not looks_convex(sample)
 
 
 def by_fresh_fits(trial: Trial, study: Study) -> Trial:

@@ -17,7 +17,7 @@ from svmtune.search.random_search import RandomSearch
 from svmtune.search.space import Space
 from svmtune.search.strategy import Outcome, Strategy
 from svmtune.search.swarm import Swarm
-from svmtune.tuning.finalists import rescore_leaders
+from svmtune.tuning.finalists import is_indefinite, rescore_leaders
 from svmtune.tuning.history import History
 from svmtune.tuning.ranges import beyond_edges, checked_space, derived_space, for_weights
 from svmtune.tuning.recipe import Model
@@ -105,6 +105,12 @@ def tune(
     if failures := [trial.failure for trial in trials if trial.failure]:
         message = f"{len(failures)} of {len(trials)} candidates failed. {failures[0]}"
         warnings.warn(message, stacklevel=2)
+    if stop_reason != INTERRUPTED and is_indefinite(best, study):
+        warnings.warn(
+            "The best kernel is indefinite on this data, so the SVM has several optima. Another "
+            "solver, or another order of the rows, may give a different model.",
+            stacklevel=2,
+        )
     return Tuning(study, study.history(trials, trials.index(best), stop_reason))
 
 
