@@ -99,6 +99,8 @@ def test_groups_are_never_ignored(kind):
         kind(cv=KFold(3)).fit(X, y, groups=np.where(groups, groups, np.nan))
     with pytest.raises(ValueError, match="groups has no value for row 0"):
         kind().fit(X, y, groups=[None, *map(str, groups[1:])])
+    with pytest.raises(ValueError, match="groups cannot be sorted, because they mix int, str"):
+        kind().fit(X, y, groups=np.array([1, "a"] * 75, object))
 
 
 @pytest.mark.usefixtures("no_fitting")

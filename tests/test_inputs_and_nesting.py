@@ -53,6 +53,19 @@ def test_a_data_frame_gives_the_arrays_result_and_its_names_are_checked(search, 
         named.predict(frame.iloc[:, ::-1])
 
 
+def test_a_scorer_gets_the_held_out_rows_of_the_data_frame():
+    X, y = blobs(60)
+    frame, seen = pd.DataFrame(X, range(100, 160)).add_prefix("f"), set()
+
+    def scorer(model, X, y, sample_weight):
+        seen.add(tuple(X["f0"].index))
+        return model.score(X, y)
+
+    search = TunedSVC(search="grid", space={"C": 1, "gamma": 1}, scoring=scorer, cv=KFold(2))
+    search.fit(frame, y, sample_weight=np.arange(60) >= 10)
+    assert seen == {tuple(range(110, 130)), tuple(range(130, 160))}
+
+
 @pytest.mark.parametrize("search", SEARCHES[::2], ids=kind)
 def test_a_preprocessor_gets_categories_and_gaps_as_they_are(search):
     X, y = blobs(60)

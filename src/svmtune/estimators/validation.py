@@ -27,13 +27,14 @@ def training_samples(
 ) -> Samples:
     _forget_fit(estimator)
     family(kernel)
+    frame = X if hasattr(X, "iloc") else None
     X, y = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64)
     y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
     if kernel == "precomputed":
         # A fault in the target is the plainer one, so it is reported first.
         layout_of(y if weights is None else y[weights > 0], is_regressor(estimator))
         _check_kernel_matrix(X)
-    return Samples(_canonical(X), y, weights)
+    return Samples(_canonical(X), y, weights, frame)
 
 
 def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
@@ -65,7 +66,7 @@ def checked_groups(groups: Any, y: np.ndarray) -> np.ndarray:
         is_itself = group == group
         if group is None or not (isinstance(is_itself, bool | np.bool_) and is_itself):
             raise ValueError(f"groups has no value for row {row}. Give it a group of its own.")
-    return groups
+    return _sortable(groups, "groups")
 
 
 def with_input_tags(tags: Tags, kernel: Any) -> Tags:
@@ -80,13 +81,17 @@ def _targets(estimator: BaseEstimator, y: np.ndarray) -> np.ndarray:
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     if y.dtype.kind == "f":
         check_classification_targets(y)
-    elif y.dtype == object:
-        try:
-            np.unique(y)
-        except TypeError as error:
-            kinds = ", ".join(sorted({type(label).__name__ for label in y}))
-            raise ValueError(f"The labels cannot be sorted, because they mix {kinds}.") from error
-    return y
+    return _sortable(y, "labels")
+
+
+def _sortable(values: np.ndarray, name: str) -> np.ndarray:
+    try:
+        if values.dtype == object:
+            np.unique(values)
+    except TypeError as error:
+        kinds = ", ".join(sorted({type(value).__name__ for value in values}))
+        raise ValueError(f"The {name} cannot be sorted, because they mix {kinds}.") from error
+    return values
 
 
 def _weights(given: Any, n_rows: int) -> np.ndarray | None:

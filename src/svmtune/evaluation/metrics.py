@@ -33,7 +33,7 @@ class Answers:
 
     @property
     def X(self) -> Any:
-        X = self.samples.X
+        X = self.samples.X if self.samples.frame is None else self.samples.frame
         return X if isinstance(self.rows, slice) else take_rows(X, self.rows)
 
 

@@ -12,13 +12,15 @@ class Samples:
     X: Any  # A matrix, or whatever the preprocessor takes.
     y: np.ndarray
     weights: np.ndarray | None = None
+    frame: Any = None  # The data frame that X was read from. Scorers may want its names and index.
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "Samples":
         weights = None if self.weights is None else self.weights[rows]
-        return Samples(take_rows(self.X, rows), self.y[rows], weights)
+        frame = None if self.frame is None else take_rows(self.frame, rows)
+        return Samples(take_rows(self.X, rows), self.y[rows], weights, frame)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
