@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import blobs, curve
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -117,6 +118,16 @@ def test_groups_are_never_ignored(kind):
 def test_leave_one_out_refuses_a_metric_that_needs_several_rows(search, metric):
     with pytest.raises(ValueError, match=f"1 held-out row, cannot be scored by {metric}"):
         search.set_params(cv=LeaveOneOut()).fit(*blobs(30))
+
+
+def test_a_fold_goes_with_the_last_of_its_rows():
+    (X, y), kept = blobs(30), np.arange(30) % 3 > 0
+    weighted = TunedSVC(cv=LeaveOneOut(), **ONE).fit(X, y, kept)
+    assert weighted.best_score_ == clone(weighted).fit(X[kept], y[kept]).best_score_
+    sampled = KernelSearchSVC(n_candidates=1, search_rows=20, space={"C": 1}, cv=LeaveOneOut())
+    assert sampled.set_params(random_state=0).fit(X, y).n_search_rows_ == 20
+    with pytest.raises(ValueError, match="No fold has both its sides among the 20 rows"):
+        weighted.set_params(cv=[(kept, ~kept)]).fit(X, y, kept)
 
 
 def test_leave_one_out_takes_a_metric_of_single_rows():

@@ -76,7 +76,7 @@ def shuffled_splits(
 
 
 class FixedSplits:
-    """Splits that the user chose. They are cut down to the rows in use, and never redrawn."""
+    """Splits that the user chose, never redrawn. Rows not in use go, and folds that they empty."""
 
     can_reshuffle = False
 
@@ -105,7 +105,10 @@ class FixedSplits:
         place = np.full(self._n_rows, -1)
         place[rows] = np.arange(len(rows))
         moved = [(place[train], place[test]) for train, test in self._splits]
-        return [(train[train >= 0], test[test >= 0]) for train, test in moved]
+        cut = [(train[train >= 0], test[test >= 0]) for train, test in moved]
+        if kept := [(train, test) for train, test in cut if len(train) and len(test)]:
+            return kept
+        raise ValueError(f"No fold has both its sides among the {len(rows):,} rows in use.")
 
 
 def check_splits(splits: Sequence[Split]) -> None:
