@@ -125,6 +125,12 @@ def test_a_million_sparse_columns_with_int64_indices_stay_sparse(model):
     assert peak < 8 * 200 * 10**6 / 5
 
 
+def test_a_callable_kernel_gets_sparse_rows_as_they_are():
+    X, y = blobs(60)
+    search = TunedSVC(kernel=lambda A, B: (A @ B.T).toarray(), **QUICK)
+    assert search.fit(sparse.csr_array(X), y).score(sparse.csr_array(X), y) > 0.8
+
+
 def test_a_formula_model_pickles_with_only_its_support_vectors():
     random, y = np.random.default_rng(0), np.arange(600) % 2
     X = random.normal(size=(600, 2)).repeat(100, axis=1) + 8 * y[:, None]

@@ -79,7 +79,8 @@ def prepare_points(measure: Measure | None, X: Matrix, order: np.ndarray) -> Poi
         return GivenPoints(matrix, order, max(float(matrix.min()), 0.0))
     vectors, origin = X[order], np.zeros(X.shape[1])
     # Dense products are far faster, and this narrow a copy is no larger than the kernel matrix.
-    if not sparse.issparse(X) or X.shape[1] <= max(len(order), 1024):
+    # A user's function, which has no measure, gets the kind of matrix that it was written for.
+    if not sparse.issparse(X) or (measure and X.shape[1] <= max(len(order), 1024)):
         vectors = dense(vectors)
         if measure not in (Measure.DOT, None):
             origin = central_row(vectors)
