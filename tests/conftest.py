@@ -1,4 +1,18 @@
+from dataclasses import replace
+
+import pytest
 from hypothesis import settings
+
+from svmtune import NestedSwarm
+from svmtune.discovery.methods import METHODS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def short_finals(monkeypatch):
+    """For tests that run many formula searches, and care nothing for how hard those try."""
+    monkeypatch.setitem(METHODS, "extended", replace(METHODS["extended"], classics=("rbf",)))
+    swarm = NestedSwarm(outer_particles=1, outer_generations=1)
+    monkeypatch.setattr("svmtune.discovery.discoverer._FINALIST_SWARM", swarm)

@@ -11,8 +11,11 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, StratifiedGroupKFold
+from threadpoolctl import threadpool_limits
 
 from svmtune import KernelSearchSVC, TunedSVC
+
+pytestmark = pytest.mark.usefixtures("short_finals")
 
 
 def calibrated(**settings):
@@ -33,8 +36,9 @@ def test_two_classes_match_scikit_learns_sigmoid(is_weighted):
 
 def test_many_classes_are_as_well_calibrated_as_by_libsvm():
     X, y = blobs(900, 4)
-    model = svm_train(y[:400].tolist(), X[:400].tolist(), "-c 3 -g 0.1 -b 1 -q")
-    theirs = np.array(svm_predict([], X[400:].tolist(), model, "-b 1 -q")[2])
+    with threadpool_limits(1):  # LIBSVM's threads crawl on a busy machine.
+        model = svm_train(y[:400].tolist(), X[:400].tolist(), "-c 3 -g 0.1 -b 1 -q")
+        theirs = np.array(svm_predict([], X[400:].tolist(), model, "-b 1 -q")[2])
     theirs = theirs[:, np.argsort(model.get_labels())]
     ours = calibrated().fit(X[:400], y[:400]).predict_proba(X[400:])
     assert np.abs(ours - theirs).mean() < 0.02

@@ -29,6 +29,8 @@ DOOMED = """
 import os, pickle, signal, sys
 from svmtune.evaluation.journal import Journal
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 record, lives = Journal.record, iter(range(2))
 def record_and_die(*job):
     record(*job)

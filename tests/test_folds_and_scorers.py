@@ -12,6 +12,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from svmtune import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
 from svmtune.model.duels import DuelSolver
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 ONE = {"search": "grid", "space": {"C": 10, "gamma": 0.5}}
 
 
@@ -147,7 +149,9 @@ def test_a_fold_without_a_class_that_the_metric_needs_is_named_with_it():
 @pytest.mark.filterwarnings("ignore:The least populated class")
 @pytest.mark.parametrize("n_classes", [1, 2])
 @pytest.mark.parametrize("calibration", [None, "sigmoid"])
-@pytest.mark.parametrize("search", [TunedSVC(), KernelSearchSVC(n_candidates=1, space={"C": 1})], ids=["rbf", "any"])
+@pytest.mark.parametrize(
+    "search", [TunedSVC(), KernelSearchSVC(n_candidates=1, space={"C": 1})], ids=["rbf", "any"]
+)
 def test_a_class_of_one_row_works(search, calibration, n_classes):
     X, y = blobs(50)
     y = np.append(y[:-1] % n_classes, 7)

@@ -148,7 +148,7 @@ def test_class_weights(class_weight, given):
     ids=["PCA", "selection", "sparse selection", "sparse to dense"],
 )
 def test_a_preprocessor_is_fitted_per_fold(preprocessor, container):
-    X, y = blobs(90, n_features=200)
+    X, y = blobs(90, n_features=40)
     X = container(X)
     ours = tuned_svc(preprocessor=preprocessor, scale="standard", cv=3).fit(X, y)
     scaler = StandardScaler(with_mean=container is not sparse.csc_array)

@@ -23,6 +23,8 @@ from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedS
 from svmtune.evaluation import cross_validation
 from svmtune.runtime.threads import thread_count
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 QUICK = {"cv": 3, "random_state": 0}
 SEARCHES = [
     TunedSVC(**QUICK),
@@ -137,7 +139,8 @@ def test_a_formula_model_pickles_with_only_its_support_vectors():
     space = {"C": 10, "a": 1e-4}
     search = TunedSVC(kernel="exp(-a*sum((x-y)**2))", search="grid", space=space).fit(X, y)
     for model in (search, search.best_estimator_):
-        assert len(stored := pickle.dumps(model)) < X.nbytes / 4
+        stored = pickle.dumps(model)
+        assert len(stored) < X.nbytes / 4
         margins = pickle.loads(stored).decision_function(X)
         np.testing.assert_array_equal(margins, model.decision_function(X))
 

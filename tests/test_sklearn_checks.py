@@ -1,12 +1,9 @@
 """scikit-learn's own checks of its conventions, on every estimator."""
 
-from dataclasses import replace
-
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, NestedSwarm, TunedSVC, TunedSVR
-from svmtune.discovery.methods import METHODS
 
 SEARCH = {"cv": 2, "random_state": 0, "n_jobs": 1}
 ESTIMATORS = [
@@ -27,15 +24,8 @@ EXPECTED_FAILURES = dict.fromkeys(
 )
 
 
-@pytest.fixture(autouse=True)
-def _short_finals(monkeypatch):
-    """The checks fit hundreds of times, and how hard the finalists are tuned is nothing to them."""
-    monkeypatch.setitem(METHODS, "extended", replace(METHODS["extended"], classics=("rbf",)))
-    swarm = NestedSwarm(outer_particles=1, outer_generations=1)
-    monkeypatch.setattr("svmtune.discovery.discoverer._FINALIST_SWARM", swarm)
-
-
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("short_finals")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -13,6 +13,8 @@ from sklearn.model_selection import cross_val_score
 
 from svmtune import SVR, KernelSearchSVR, TunedSVR
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])

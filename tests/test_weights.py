@@ -10,6 +10,8 @@ from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 
 from svmtune import SVC, SVR, KernelSearchSVC, TunedSVC, TunedSVR
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 MODELS = {
     "SVC": SVC(class_weight="balanced"),
     "SVR": SVR(),
@@ -78,9 +80,7 @@ def test_fewer_than_two_classes_left_is_an_error(model):
 
 
 @pytest.mark.parametrize("unit", [2.0**-20, 2.0**20])
-@pytest.mark.parametrize(
-    "search", [TunedSVC(), TunedSVR(), KernelSearchSVC(n_candidates=1)]
-)
+@pytest.mark.parametrize("search", [TunedSVC(), TunedSVR(), KernelSearchSVC(n_candidates=1)])
 def test_the_units_of_the_weights_do_not_matter(search, unit):
     X, y = blobs(60) if is_classifier(search) else curve(60)
     weights, search = np.linspace(0.5, 1.5, 60), clone(search).set_params(cv=2, random_state=0)

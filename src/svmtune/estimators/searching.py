@@ -189,7 +189,9 @@ class Search(BaseEstimator):
         if not hasattr(self, "best_estimator_"):
             advice = "Call fit first."
             if hasattr(self, "best_params_"):
-                advice = "It was interrupted, or its refit failed; best_params_ has the best so far."
+                advice = (
+                    "It was interrupted, or its refit failed; best_params_ has the best so far."
+                )
             raise NotFittedError(f"This {type(self).__name__} has no model yet. {advice}")
         if self.preprocessor is not None:
             return X

@@ -126,7 +126,9 @@ def run_strategy(
     ledger, settled = None, strategy._own_ranges() | given
     key = [type(strategy).__name__, strategy.get_params(), given]
     try:
-        with study.open(key, progress.add_job, time_share=time_share, max_steps=max_steps) as ledger:
+        with study.open(
+            key, progress.add_job, time_share=time_share, max_steps=max_steps
+        ) as ledger:
             derived = derived_space(study.recipe.kernel, study.features, study.layout)
             derived = for_weights(derived, study.samples.weights)
             whole = {name: settled.get(name, axis) for name, axis in derived.items()}
