@@ -83,6 +83,7 @@ def test_the_swarm_tunes_constants_in_any_units(formula, unit):
     assert search.cv_results_["params"][search.best_index_] == search.best_params_
 
 
+@pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
 def test_a_seed_gives_one_result_at_any_thread_count():
     X, y = blobs(500)
     search = TunedSVC(kernel="sum(tanh(a*x*y))", scale=None, random_state=0)
