@@ -18,6 +18,8 @@ from sklearn.model_selection import KFold
 from svmtune import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
 from svmtune.evaluation.cross_validation import ThreadRunner
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint-v1"
 # Whole numbers, so that they are the same on every machine.
 X = (np.arange(60)[:, None] ** 2 * [3, 5, 7] + np.arange(60)[:, None]) % [11, 13, 17]
@@ -28,8 +30,6 @@ GRID = {"search": "grid", "space": {"C": [1, 8], "gamma": [0.125, 0.5, 2]}, "cv"
 DOOMED = """
 import os, pickle, signal, sys
 from svmtune.evaluation.journal import Journal
-
-pytestmark = pytest.mark.usefixtures("short_finals")
 
 record, lives = Journal.record, iter(range(2))
 def record_and_die(*job):

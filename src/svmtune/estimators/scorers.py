@@ -66,7 +66,7 @@ def _metric(name: str, scorer: Any, default: str, is_weighted: bool) -> Metric:
 
 def _takes_three(function: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(function).bind("estimator", "X", "y")
+        inspect.signature(function).bind_partial("estimator", "X", "y")
     except TypeError:
         return False
     return True
