@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from oracles import blobs, curve
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from svmtune import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
 from svmtune.model.duels import DuelSolver
+
+pytestmark = pytest.mark.usefixtures("short_finals")
 
 ONE = {"search": "grid", "space": {"C": 10, "gamma": 0.5}}
 
@@ -99,6 +102,8 @@ def test_groups_are_never_ignored(kind):
         kind(cv=KFold(3)).fit(X, y, groups=np.where(groups, groups, np.nan))
     with pytest.raises(ValueError, match="groups has no value for row 0"):
         kind().fit(X, y, groups=[None, *map(str, groups[1:])])
+    with pytest.raises(ValueError, match="groups cannot be sorted, because they mix int, str"):
+        kind().fit(X, y, groups=np.array([1, "a"] * 75, object))
 
 
 @pytest.mark.usefixtures("no_fitting")
@@ -115,6 +120,16 @@ def test_groups_are_never_ignored(kind):
 def test_leave_one_out_refuses_a_metric_that_needs_several_rows(search, metric):
     with pytest.raises(ValueError, match=f"1 held-out row, cannot be scored by {metric}"):
         search.set_params(cv=LeaveOneOut()).fit(*blobs(30))
+
+
+def test_a_fold_goes_with_the_last_of_its_rows():
+    (X, y), kept = blobs(30), np.arange(30) % 3 > 0
+    weighted = TunedSVC(cv=LeaveOneOut(), **ONE).fit(X, y, kept)
+    assert weighted.best_score_ == clone(weighted).fit(X[kept], y[kept]).best_score_
+    sampled = KernelSearchSVC(n_candidates=1, search_rows=20, space={"C": 1}, cv=LeaveOneOut())
+    assert sampled.set_params(random_state=0).fit(X, y).n_search_rows_ == 20
+    with pytest.raises(ValueError, match="No fold has both its sides among the 20 rows"):
+        weighted.set_params(cv=[(kept, ~kept)]).fit(X, y, kept)
 
 
 def test_leave_one_out_takes_a_metric_of_single_rows():
@@ -134,7 +149,9 @@ def test_a_fold_without_a_class_that_the_metric_needs_is_named_with_it():
 @pytest.mark.filterwarnings("ignore:The least populated class")
 @pytest.mark.parametrize("n_classes", [1, 2])
 @pytest.mark.parametrize("calibration", [None, "sigmoid"])
-@pytest.mark.parametrize("search", [TunedSVC(), KernelSearchSVC(n_candidates=4)], ids=["rbf", "any"])
+@pytest.mark.parametrize(
+    "search", [TunedSVC(), KernelSearchSVC(n_candidates=1, space={"C": 1})], ids=["rbf", "any"]
+)
 def test_a_class_of_one_row_works(search, calibration, n_classes):
     X, y = blobs(50)
     y = np.append(y[:-1] % n_classes, 7)

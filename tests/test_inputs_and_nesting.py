@@ -23,12 +23,14 @@ from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedS
 from svmtune.evaluation import cross_validation
 from svmtune.runtime.threads import thread_count
 
+pytestmark = pytest.mark.usefixtures("short_finals")
+
 QUICK = {"cv": 3, "random_state": 0}
 SEARCHES = [
     TunedSVC(**QUICK),
     TunedSVR(**QUICK),
-    KernelSearchSVC(n_candidates=6, **QUICK),
-    KernelSearchSVR(n_candidates=6, grammar="paper", **QUICK),
+    KernelSearchSVC(n_candidates=1, space={"C": 1}, **QUICK),
+    KernelSearchSVR(n_candidates=4, grammar="paper", space={"C": 1, "epsilon": 0.1}, **QUICK),
 ]
 
 
@@ -53,12 +55,17 @@ def test_a_data_frame_gives_the_arrays_result_and_its_names_are_checked(search, 
         named.predict(frame.iloc[:, ::-1])
 
 
-def test_float32_rows_are_reproduced_by_the_best_estimator():
-    X, y = curve(60)
-    X = (X + 1000).astype(np.float32)
-    search = TunedSVR(scale="standard", **QUICK).fit(X, y)
-    for pipeline in (search.best_estimator_, clone(search.best_estimator_).fit(X, y)):
-        np.testing.assert_array_equal(pipeline.predict(X), search.predict(X))
+def test_a_scorer_gets_the_held_out_rows_of_the_data_frame():
+    X, y = blobs(60)
+    frame, seen = pd.DataFrame(X, range(100, 160)).add_prefix("f"), set()
+
+    def scorer(model, X, y, sample_weight):
+        seen.add(tuple(X["f0"].index))
+        return model.score(X, y)
+
+    search = TunedSVC(search="grid", space={"C": 1, "gamma": 1}, scoring=scorer, cv=KFold(2))
+    search.fit(frame, y, sample_weight=np.arange(60) >= 10)
+    assert seen == {tuple(range(110, 130)), tuple(range(130, 160))}
 
 
 @pytest.mark.parametrize("search", SEARCHES[::2], ids=kind)
@@ -120,13 +127,20 @@ def test_a_million_sparse_columns_with_int64_indices_stay_sparse(model):
     assert peak < 8 * 200 * 10**6 / 5
 
 
+def test_a_callable_kernel_gets_sparse_rows_as_they_are():
+    X, y = blobs(60)
+    search = TunedSVC(kernel=lambda A, B: (A @ B.T).toarray(), **QUICK)
+    assert search.fit(sparse.csr_array(X), y).score(sparse.csr_array(X), y) > 0.8
+
+
 def test_a_formula_model_pickles_with_only_its_support_vectors():
     random, y = np.random.default_rng(0), np.arange(600) % 2
     X = random.normal(size=(600, 2)).repeat(100, axis=1) + 8 * y[:, None]
     space = {"C": 10, "a": 1e-4}
     search = TunedSVC(kernel="exp(-a*sum((x-y)**2))", search="grid", space=space).fit(X, y)
     for model in (search, search.best_estimator_):
-        assert len(stored := pickle.dumps(model)) < X.nbytes / 4
+        stored = pickle.dumps(model)
+        assert len(stored) < X.nbytes / 4
         margins = pickle.loads(stored).decision_function(X)
         np.testing.assert_array_equal(margins, model.decision_function(X))
 

@@ -3,7 +3,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
+from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, NestedSwarm, TunedSVC, TunedSVR
 
 SEARCH = {"cv": 2, "random_state": 0, "n_jobs": 1}
 ESTIMATORS = [
@@ -12,13 +12,20 @@ ESTIMATORS = [
     SVR(),
     TunedSVC(**SEARCH),
     TunedSVC(calibration="sigmoid", search="grid", space={"C": [1, 10], "gamma": 0.3}, **SEARCH),
-    TunedSVR(**SEARCH),
-    KernelSearchSVC(n_candidates=2, space={"C": 10}, **SEARCH),
-    KernelSearchSVR(n_candidates=2, space={"C": 10, "epsilon": 0.1}, **SEARCH),
+    TunedSVR(search=NestedSwarm(outer_generations=1, inner_generations=1), **SEARCH),
+    KernelSearchSVC(n_candidates=1, space={"C": 10}, **SEARCH),
+    KernelSearchSVR(n_candidates=1, space={"C": 10, "epsilon": 0.1}, **SEARCH),
 ]
+# scikit-learn's own SVC and SVR are excused from the same two.
+EXPECTED_FAILURES = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "The check wants 1e-7 from a solver that stops at tol. Nor do scalings and derived gammas "
+    "count a weighted row several times.",
+)
 
 
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("short_finals")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

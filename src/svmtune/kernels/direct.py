@@ -91,7 +91,7 @@ class DirectSource:
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
             raise _constant(kernel)
-        return Gram(matrix, float(np.abs(extremes).max()), _looks_convex(probe))
+        return Gram(matrix, float(np.abs(extremes).max()), looks_convex(probe))
 
     def _is_plainly_constant(self, kernel: FormulaKernel, probe: np.ndarray, some: slice) -> bool:
         """Among the probe's rows, between them and all others, and from each row to itself."""
@@ -129,7 +129,7 @@ def _constant(kernel: FormulaKernel | CallableKernel) -> UnusableKernelError:
     return UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
 
 
-def _looks_convex(sample: np.ndarray) -> bool:
+def looks_convex(sample: np.ndarray) -> bool:
     """Whether it is positive semidefinite for coefficients that sum to zero."""
     centred = sample - sample.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)

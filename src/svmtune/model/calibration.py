@@ -4,7 +4,7 @@ import numpy as np
 
 from svmtune.model.layout import class_pairs
 
-_LEAST_CHANCE = 1e-7
+LEAST_CHANCE = 1e-7
 
 
 def fit_sigmoids(
@@ -41,7 +41,7 @@ def _fit_sigmoid(margins: np.ndarray, wins: np.ndarray, weights: np.ndarray) -> 
 def probabilities(margins: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
     """(rows, classes), from (rows, duels)."""
     chances = _logistic(margins * sigmoids[:, 0] + sigmoids[:, 1])
-    chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
     first, second = class_pairs(n_classes).T
     beats = np.zeros((len(margins), n_classes, n_classes))
     beats[:, first, second], beats[:, second, first] = chances, 1 - chances

@@ -11,14 +11,14 @@ from svmtune.runtime.lanes import LANES, lane_numbers, like, load, select, total
 from svmtune.runtime.pointers import Pointer, offset, pointers
 
 # A margin this small is rounding error, which must not decide a duel.
-_TIE = 1e-12
+TIE = 1e-12
 
 
 def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
     """Duels won, plus under a third of a vote for the margins: scikit-learn's "ovr" scores."""
     votes, sums = np.zeros((2, n_classes, len(margins)))
     for (first, second), margin in zip(class_pairs(n_classes), margins.T, strict=True):
-        margin = np.where(np.abs(margin) > _TIE, margin, 0)
+        margin = np.where(np.abs(margin) > TIE, margin, 0)
         vote = (np.sign(margin) + 1) / 2
         votes[first] += vote
         votes[second] += 1 - vote
@@ -87,7 +87,7 @@ def _margin(ballot: Ballot, favoured: int, other: int) -> float:
         margin += -ballot.target - against(ballot.residual, ballot.n_rows, c, a)[0]
     else:
         margin += _pull(ballot, a, c) + _pull(ballot, c, a)
-    margin = margin if abs(margin) > _TIE else 0.0
+    margin = margin if abs(margin) > TIE else 0.0
     return margin if favoured < other else -margin
 
 

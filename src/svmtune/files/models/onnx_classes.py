@@ -3,14 +3,14 @@
 import numpy as np
 
 from svmtune.files.models.onnx_graph import Graph
-from svmtune.model.calibration import _LEAST_CHANCE
+from svmtune.model.calibration import LEAST_CHANCE
 from svmtune.model.layout import pair_number
-from svmtune.model.voting import _TIE
+from svmtune.model.voting import TIE
 
 
 def class_scores(graph: Graph, margins: str, n_classes: int) -> str:
     """(rows, classes), as `voting.class_scores`."""
-    is_clear = graph("Greater", graph("Abs", margins), _TIE)
+    is_clear = graph("Greater", graph("Abs", margins), TIE)
     table = _duel_table(graph, graph("Where", is_clear, margins, 0.0), n_classes)
     balance = graph.sum(graph("Sign", table), axis=2)  # Wins less losses.
     votes = graph("Div", graph("Add", balance, n_classes - 1), 2.0)
@@ -24,7 +24,7 @@ def probabilities(graph: Graph, margins: str, sigmoids: np.ndarray, n_classes: i
     slopes, offsets = sigmoids.T[:, None]
     odds_against = graph("Exp", graph("Sub", graph("Mul", margins, -slopes), offsets))
     chances = graph("Reciprocal", graph("Add", odds_against, 1.0))
-    chances = graph("Clip", chances, np.array(_LEAST_CHANCE), np.array(1 - _LEAST_CHANCE))
+    chances = graph("Clip", chances, np.array(LEAST_CHANCE), np.array(1 - LEAST_CHANCE))
     beats = graph("Add", _duel_table(graph, chances, n_classes), np.tri(n_classes, k=-1))
     products = graph("Mul", beats, graph("Transpose", beats, perm=[0, 2, 1]))
     squares = graph.sum(graph("Mul", beats, beats), axis=1, keep=True)
