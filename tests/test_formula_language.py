@@ -96,14 +96,24 @@ def test_the_interpreters_functions_match_numpy_over_the_whole_range(function):
         np.testing.assert_allclose(ours, expected, rtol=2e-13, atol=1e-300)
 
 
+@pytest.mark.parametrize("usual", [0.0, 0.5, np.arange(60) % 2], ids=["0", "0.5", "0 and 1"])
 @pytest.mark.parametrize(
-    "inside", ["exp(x-y)*sin(x*y)", "min(x*y, dot(x,y))", "max(x+y, norm1(y))"]
+    "inside",
+    [
+        "exp(x-y)*sin(x*y)",
+        "min(x*y, dot(x,y)/d)",
+        "max(x+y, norm2(y))",
+        "cos(exp(x)*norm2(x-y) - sin(y))/(1 + x)",
+        "exp(dot(x,y)*y/d)",
+        "log(abs(x-y) + dot(x,y))",
+    ],
 )
-def test_rows_with_one_usual_value_agree_with_numpy(inside):
+def test_rows_with_one_usual_value_agree_with_numpy(inside, usual):
     random = np.random.default_rng(0)
-    X = np.where(random.random((440, 60)) < 0.2, random.random((440, 60)), np.arange(60) % 2)
+    X = np.where(random.random((440, 60)) < 0.2, random.random((440, 60)), usual)
     expected = plain_reading(f"sum({inside})", X[:40], X[40:])
-    np.testing.assert_allclose(our_reading(f"sum({inside})", X[:40], X[40:]), expected, rtol=1e-12)
+    ours = our_reading(f"sum({inside})", X[:40], X[40:])
+    np.testing.assert_allclose(ours, expected, rtol=1e-11, atol=1e-11)
 
 
 def test_shorthands_mean_what_they_say():

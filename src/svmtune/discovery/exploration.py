@@ -9,7 +9,8 @@ import numpy as np
 from svmtune.discovery.controller import RandomController
 from svmtune.discovery.grammar import Proposal
 from svmtune.discovery.methods import Method
-from svmtune.evaluation.job import Backend, Job, Listed, Params, Trial, best_trial
+from svmtune.evaluation.job import Job, Listed, Params, Trial, best_trial
+from svmtune.evaluation.ledger import Ledger
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.tree import Node, variable
@@ -75,12 +76,13 @@ class Explorer:
         self._classics = [WRITTEN_OUT[name] for name in method.classics]
         self.history: list[Draw] = []
         self._candidates: dict[Node, Candidate] = {}  # By canonical form.
+        self._models: set[tuple[float, float]] = set()
         self._known: dict[tuple[int, ...], Candidate] = {}
 
     def run(
         self,
         controller: RandomController,
-        backend: Backend,
+        ledger: Ledger,
         n_candidates: int,
         length_cost: float,
         on_batch: Callable[[], None],
@@ -89,10 +91,13 @@ class Explorer:
         method, advantages = self._method, self._method.advantages()
         for number, start in enumerate(range(0, n_candidates, method.batch_size)):
             batch = controller.draw(min(method.batch_size, n_candidates - start))
-            candidates = self._score([*map(tuple, batch.choices.tolist())], backend, length_cost)
+            candidates = self._score([*map(tuple, batch.choices.tolist())], ledger, length_cost)
             self.history += [Draw(number, candidate) for candidate in candidates]
             rewards = np.array([candidate.reward for candidate in candidates])
-            controller.learn(batch, advantages(rewards), method.entropy_bonus)
+            counts = np.array([method.learns_from_repeats or self._is_new(c) for c in candidates])
+            weights = np.zeros(len(rewards))
+            weights[counts] = advantages(rewards[counts]) if counts.sum() > 1 else 0
+            controller.learn(batch, weights, method.entropy_bonus)
             on_batch()
 
     def leaders(self, count: int) -> list[Candidate]:
@@ -108,8 +113,14 @@ class Explorer:
                 break
         return [*leaders.values()]
 
+    def _is_new(self, candidate: Candidate) -> bool:
+        """Formulas with the same score and number of support vectors pass for one model."""
+        trial, n_before = candidate.trial, len(self._models)
+        self._models.add((trial.score, trial.n_support))
+        return bool(trial.failure) or len(self._models) > n_before
+
     def _score(
-        self, draws: list[tuple[int, ...]], backend: Backend, length_cost: float
+        self, draws: list[tuple[int, ...]], ledger: Ledger, length_cost: float
     ) -> list[Candidate]:
         """Formulas that are equal, or that were drawn before, are scored once."""
         forms: dict[tuple[int, ...], Node] = {}
@@ -121,11 +132,16 @@ class Explorer:
             forms[choices] = form = kernel.form(self._study.features.shape[1])
             if form not in self._candidates:
                 new.setdefault(form, (proposal, space, job))
-        results = backend.run([job for _, _, job in new.values()])
-        for (form, (proposal, space, _)), trials in zip(new.items(), results, strict=True):
-            trial = _best_converged(trials)
-            reward = trial.score - length_cost * proposal.length
-            self._candidates[form] = Candidate(proposal, space, trial, reward)
+        n_before = len(ledger.results)
+        try:
+            ledger.run([job for _, _, job in new.values()])
+        finally:  # Those that were finished count, even if the search is stopped.
+            results = zip(new.items(), ledger.results[n_before:], strict=False)
+            for (form, (proposal, space, _)), trials in results:
+                if trials:
+                    trial = _best_converged(trials)
+                    reward = trial.score - length_cost * proposal.length
+                    self._candidates[form] = Candidate(proposal, space, trial, reward)
         self._known |= {choices: self._candidates[form] for choices, form in forms.items()}
         return [self._known[choices] for choices in draws]
 

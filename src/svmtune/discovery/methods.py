@@ -17,6 +17,7 @@ class Method:
     advantages: Callable[[], Callable[[np.ndarray], np.ndarray]]
     learning_rate: float
     entropy_bonus: float
+    learns_from_repeats: bool
     smooths_accuracy: bool
     classics: tuple[str, ...]  # The kernels that a formula has to beat. The first wins ties.
     batch_size: int = 20
@@ -28,14 +29,17 @@ METHODS = {
         EliteAdvantages,
         learning_rate=0.01,
         entropy_bonus=0.02,
+        learns_from_repeats=True,
         smooths_accuracy=True,
         classics=("rbf", "laplacian", "linear", "poly", "sigmoid"),
     ),
     "paper": Method(
         PaperGrammar(),
         PlainAdvantages,
-        learning_rate=0.005,
-        entropy_bonus=0.0,
+        learning_rate=0.02,
+        entropy_bonus=0.02,
+        # Or plain policy gradient settles on the first fair formula, in endless disguises.
+        learns_from_repeats=False,
         smooths_accuracy=False,
         classics=(),
     ),

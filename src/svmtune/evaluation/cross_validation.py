@@ -75,6 +75,9 @@ class ThreadRunner:
         for position, _ in self._threads.as_completed(self._run_job, work, self._at_once):
             yield position
 
+    def resume_at(self, elapsed: float) -> None:
+        self._began = min(self._began, time.perf_counter() - elapsed)
+
     def _source(self, view: slice) -> Source:
         self._threads.check()
         X = self._X

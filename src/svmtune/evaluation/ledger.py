@@ -11,6 +11,9 @@ class Runner(Protocol):
     def run(self, work: Sequence[tuple[Job, list[Trial]]]) -> Iterator[int]:
         """Add each job's trials to its list as they come, and yield its position when it ends."""
 
+    def resume_at(self, elapsed: float) -> None:
+        """Put the clock forward to the time of a trial from an earlier run."""
+
 
 class Ledger:
     """`on_job` is called on the caller's thread, as each job ends."""
@@ -19,17 +22,18 @@ class Ledger:
         self, runner: Runner, journal: Journal | None, on_job: Callable[[list[Trial]], None]
     ) -> None:
         self._runner, self._journal, self._on_job = runner, journal, on_job
-        self._results: list[list[Trial]] = []  # Those of jobs under way are still growing.
+        self.results: list[list[Trial]] = []  # Those of jobs under way are still growing.
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial for trials in self._results for trial in trials]
+        return [trial for trials in self.results for trial in trials]
 
     def run(self, jobs: Sequence[Job]) -> list[list[Trial]]:
         entries = [(job, self._journal.replay(job) if self._journal else []) for job in jobs]
         results = [trials for _, trials in entries]
-        self._results += results
+        self.results += results
         for replayed in filter(None, results):
+            self._runner.resume_at(replayed[-1].elapsed)
             self._on_job(replayed)
         pending = [(job, trials) for job, trials in entries if not trials]
         for position in self._runner.run(pending):

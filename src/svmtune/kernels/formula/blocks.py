@@ -11,10 +11,10 @@ import numpy as np
 
 from svmtune.kernels.feature_sums import manhattan, overlaps
 from svmtune.kernels.formula.canonical import whole_power
-from svmtune.kernels.formula.interpreter import sum_over_features
 from svmtune.kernels.formula.program import compile_program
 from svmtune.kernels.formula.rowwise import Strip, Values, combine, divide
 from svmtune.kernels.formula.tree import SIDES, Node, apply, joined
+from svmtune.kernels.formula.usual_values import sum_over_features
 from svmtune.kernels.kernel import Measure
 from svmtune.kernels.points import central_row, pairwise
 

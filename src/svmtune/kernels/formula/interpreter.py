@@ -2,9 +2,6 @@
 
 It is compiled once, whatever the formula. Each instruction handles one feature of one left row
 against a run of right rows, so that dispatch is cheap and the registers stay in the first cache.
-
-Pixels, counts and indicators mostly have one usual value. The program runs once for a row of usual
-values, and other rows reuse that row's terms at the features where they agree with it.
 """
 
 from collections.abc import Sequence
@@ -14,7 +11,6 @@ import numpy as np
 
 from svmtune.kernels.formula import functions
 from svmtune.kernels.formula.program import KINDS, OF_X, OF_Y, REGISTER, Op, Program
-from svmtune.kernels.formula.rowwise import Values
 from svmtune.runtime.compiler import compiled, subroutine
 from svmtune.runtime.lanes import (
     LANES,
@@ -37,7 +33,7 @@ _FEATURES_AT_ONCE = 48
 
 class Frame(NamedTuple):
     code: Pointer
-    xs: Pointer  # (inputs, rows, features), with the usual row first.
+    xs: Pointer  # (inputs, rows, features), with the stand-in row first.
     is_usual: Pointer  # (rows, features)
     ys: Pointer  # (inputs, features, width)
     pairs: Pointer  # (inputs, rows, width)
@@ -52,24 +48,24 @@ class Frame(NamedTuple):
     width: int
 
 
-def sum_over_features(
+def interpret(
     program: Program,
-    xs: Sequence[np.ndarray],
-    ys: Sequence[np.ndarray],
-    pairs: Sequence[Values],
-    shape: tuple[int, int, int],
+    xs: np.ndarray,
+    ys: np.ndarray,
+    pairs: Sequence[np.ndarray],
+    skipped: np.ndarray,
+    stand_in: np.ndarray | None = None,
 ) -> np.ndarray:
-    """From the values of the program's inputs. `shape` is (left rows, right rows, features)."""
-    n_rows, n_columns, n_features = shape
+    """`xs` and `ys` are (inputs, rows, features), and `skipped` is (left rows, features).
+
+    A skipped feature adds nothing, or else the term of `stand_in`, which is like one row of `xs`.
+    """
+    (n_rows, n_features), n_columns = skipped.shape, ys.shape[1]
     result = np.empty((n_rows, n_columns))
-    pairs = [np.broadcast_to(values, result.shape) for values in pairs]
     x_stack = np.empty((len(xs), 1 + n_rows, n_features))
-    for layer, values in zip(x_stack, xs, strict=True):
-        some = np.sort(values[:: n_rows // 15 + 1], axis=0)
-        layer[0], layer[1:] = some[len(some) // 2], values
-    is_the_same_for_all_rows = all(values.strides[0] == 0 for values in pairs)
-    is_usual = (x_stack == x_stack[:, :1]).all(axis=0).view(np.uint8) & is_the_same_for_all_rows
-    is_usual[0] = 0
+    x_stack[:, :1], x_stack[:, 1:] = 0 if stand_in is None else stand_in, xs
+    is_usual = np.empty((1 + n_rows, n_features), np.uint8)
+    is_usual[0], is_usual[1:] = stand_in is None, skipped
     pairs = [np.vstack([values[:1], values]) for values in pairs]
     for start in range(0, n_columns, _RUN):
         run = slice(start, start + _RUN)
@@ -79,7 +75,7 @@ def sum_over_features(
         pair_stack = _padded_stack([values[:, run] for values in pairs], 1 + n_rows, width)
         heights = program.n_registers, 2, _FEATURES_AT_ONCE, 1 + n_rows
         registers, spares, terms, sums = (aligned_empty((each, width), float) for each in heights)
-        sums[:] = 0
+        sums[:], terms[:] = 0, 0
         buffers = program.code, x_stack, is_usual, y_stack, pair_stack, registers, spares, terms
         places = np.empty(_FEATURES_AT_ONCE, np.int64)
         frame = Frame(*buffers, sums, places, len(program.code), 1 + n_rows, n_features, width)

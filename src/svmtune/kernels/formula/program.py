@@ -42,6 +42,16 @@ def compile_program(vector: Node) -> Program:
     return Program(code, builder.n_registers, inputs[OF_X], inputs[OF_Y], inputs[OF_PAIR])
 
 
+def mirrored_and_masked(program: Program) -> Program:
+    """With x and y changing places, and one more input of y's: 1 keeps a term, and 0 drops it."""
+    code, kinds = program.code.copy(), program.code[:, 2:] % KINDS
+    code[:, 2:] += (OF_Y - OF_X) * ((kinds == OF_X).astype(int) - (kinds == OF_Y))
+    result, mask = KINDS * code[-1, 1] + REGISTER, KINDS * len(program.x_inputs) + OF_Y
+    # Unlike a product, the guarded division also drops a term that is not finite.
+    code = np.vstack([code, (Op.DIVIDE, code[-1, 1], result, mask)])
+    return program._replace(code=code, x_inputs=program.y_inputs, y_inputs=program.x_inputs)
+
+
 def _kind(node: Node) -> int:
     if not node.is_vector:
         return OF_PAIR
