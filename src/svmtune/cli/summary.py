@@ -65,9 +65,10 @@ def lines(run: Run) -> dict[str, str]:
     named["Scaling"] = (
         f"{history.scale}, {fitted[history.scaled_per_fold]}" if history.scale else "none"
     )
+    count = facts["n_candidates"]
     ending = _ENDINGS.get(history.stop_reason, history.stop_reason)
     named["Search"] = (
-        f"{facts['search']}, {facts['n_candidates']:,} candidates in {run.seconds:.1f} s, {ending}"
+        f"{facts['search']}, {count:,} candidate{'s' * (count > 1)} in {run.seconds:.1f} s, {ending}"
     )
     if history.leaderboard and history.n_search_rows < facts["n_rows"]:
         named["Subsample"] = (
