@@ -136,20 +136,22 @@ def test_bad_powers_are_refused(powers):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends SIGINT.")
 @pytest.mark.parametrize(
-    "search",
+    ("search", "journal_bytes"),
     [
-        ["tune", "--log2c", "0,9,0.1", "--log2g", "-9,0,0.01"],
-        ["discover", "--n-candidates", "99999"],
+        (["tune", "--log2c", "0,9,0.1", "--log2g", "-9,0,0.01"], 1000),
+        (["discover", "--n-candidates", "99999"], 1000),
+        (["discover", "--n-candidates", "99999"], 80_000),
     ],
-    ids=lambda words: words[0],
+    ids=["tune", "discover, at once", "discover, later"],
 )
-def test_ctrl_c_still_reports_and_saves_the_best_so_far(tmp_path, search):
+def test_ctrl_c_still_reports_and_saves_the_best_so_far(tmp_path, search, journal_bytes):
     X, y = blobs(400)
     model, journals = tmp_path / "model", tmp_path / "journals"
     options = written(tmp_path, X, kind=y), "--json", "-o", model, "--checkpoint", journals
     command = [sys.executable, "-m", "svmtune", *search, *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        while process.poll() is None and sum(f.stat().st_size for f in journals.glob("*")) < 40_000:
+        while sum(file.stat().st_size for file in journals.glob("*")) < journal_bytes:
+            assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         result = json.loads(process.communicate(timeout=60)[0])

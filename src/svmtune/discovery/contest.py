@@ -40,6 +40,10 @@ class Contest:
         is_smoothed = smooths_accuracy and next(iter(plan.metrics.values())) is accuracy
         self._reward = {"smoothed accuracy": smooth_accuracy} if is_smoothed else {}
 
+    def raise_if_interrupted(self) -> None:
+        if self.stop_reason == INTERRUPTED:
+            raise KeyboardInterrupt
+
     def study(self, kernel: str, rows: np.ndarray, splits: list[Split] | None = None) -> Study:
         """Formulas follow the reward. Classic kernels follow the metric, as when tuned alone."""
         own, reward = {**self._plan.metrics}, self._reward
@@ -72,10 +76,8 @@ class Contest:
             trials = [trial for trial in outcome.trials if is_classic or trial.converged]
             if trials and not (best := best_trial(trials)).failure:
                 tuned.append(self.finalist(kernel, best))
-            if outcome.stop_reason == INTERRUPTED:
-                raise KeyboardInterrupt
-            if outcome.stop_reason == TIME_LIMIT:
-                self.stop_reason = TIME_LIMIT
+            if outcome.stop_reason in (INTERRUPTED, TIME_LIMIT):
+                self.stop_reason = outcome.stop_reason
                 break
         return tuned
 

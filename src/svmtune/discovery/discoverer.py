@@ -57,6 +57,7 @@ class _Discoverer:
         try:
             first = [(name, self._given) for name in self._method.classics[:1]]
             baseline = contest.tuned(first, self._search_rows, 1)
+            contest.raise_if_interrupted()
             noise = sum(each.rewards.std() for each in baseline) / np.sqrt(len(self._study.splits))
             self._explore(_LENGTH_COST * noise)
             common, n_repeats = self._fresh_folds()
@@ -106,6 +107,7 @@ class _Discoverer:
         # In the order that makes the most of a time limit.
         entries = (classics[:1] + formulas[:2] + classics[1:] + formulas[2:])[len(ready) :]
         tuned = ready + self._contest.tuned(entries, rows, _TUNING_SHARE)
+        self._contest.raise_if_interrupted()
         if len(tuned) < len(ready) + len(entries):
             return (tuned or baseline) + self._untuned(2)
         return tuned
