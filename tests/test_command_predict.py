@@ -1,6 +1,8 @@
 """From a saved model to predictions on new rows."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -94,3 +96,31 @@ def test_a_model_from_python_serves_the_command(tmp_path):
     arguments = "predict", tmp_path / "model", tmp_path / "new.csv"
     assert "--calibration sigmoid" in refusal(*arguments, "--probabilities")
     assert "not an svmtune model" in refusal("predict", *arguments[:0:-1])
+
+
+def test_truth_values_and_dates_mean_the_same_in_every_format(tmp_path):
+    X, y = blobs(60)
+    table = pd.DataFrame({"size": X[:, 0], "day": pd.to_datetime(y, unit="D"), "kind": y > 0})
+    table.to_excel(tmp_path / "train.xlsx", index=False)
+    table.to_csv(tmp_path / "test.csv", index=False)
+    options = "--test", tmp_path / "test.csv", "-o", tmp_path / "model", *GRID
+    assert result_of("tune", tmp_path / "train.xlsx", *options)["test_score"] == 1
+    assert load(tmp_path / "model").score(table.drop(columns="kind"), table.kind) == 1
+
+
+def test_an_output_keeps_its_permissions_and_follows_its_ending(trained, tmp_path):
+    (out := tmp_path / "out.tsv").touch(0o600)
+    svmtune("predict", trained[0], trained[0].with_name("test.csv"), "--probabilities", "-o", out)
+    assert pd.read_csv(out, sep="\t").shape == (50, 4)
+    assert out.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no /dev/stdout.")
+def test_standard_output_is_written_to_and_never_replaced(trained, tmp_path):
+    arguments = "predict", trained[0], trained[0].with_name("test.csv"), "-o", "/dev/stdout"
+    command = [sys.executable, "-m", "svmtune", *arguments]
+    piped = subprocess.run(command, capture_output=True, check=True).stdout
+    (log := tmp_path / "log").write_bytes(b"kept\n")
+    with log.open("ab") as file:
+        subprocess.run(command, stdout=file, check=True)
+    assert (log.read_bytes(), piped.count(b"\n")) == (b"kept\n" + piped, 50)

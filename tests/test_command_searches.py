@@ -59,6 +59,40 @@ def test_a_grid_with_weights_and_a_scorer_matches_grid_search_cv(tmp_path, text,
     assert result["cv_score"] == pytest.approx(peer.best_score_)
 
 
+@pytest.mark.parametrize("metric", ["f1", "average_precision"])
+@pytest.mark.parametrize("labels", [("no", "yes"), (1, 2), (0.5, 1.5)], ids=str)
+@pytest.mark.parametrize("positive", [0, 1])
+def test_any_class_can_be_the_positive_one(tmp_path, metric, labels, positive):
+    X, y = blobs(100)
+    options = ["--scoring", metric, "--scale", "none", *GRID]
+    options += ["--positive", labels[0]] * (positive == 0)
+    result = result_of("tune", written(tmp_path, X, kind=np.array(labels)[y]), *options)
+    peer = GridSearchCV(svm.SVC(), SPACE, scoring=metric, cv=FOLDS).fit(X, 1 * (y == positive))
+    assert result["positive"] == labels[positive]
+    assert result["cv_score"] == pytest.approx(peer.best_score_, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("metric", "labels", "cause"),
+    [("roc_auc", (1, 2), "no margin"), ("f1", (1, 2), "also have"), ("roc_auc", (1, 1), "lack a")],
+)
+def test_test_rows_that_the_metric_cannot_score_are_refused(tmp_path, metric, labels, cause):
+    X, y = blobs(60)
+    test = written(tmp_path, X, kind=np.array(labels)[y]).rename(tmp_path / "test.csv")
+    assert cause in refusal(
+        "tune", written(tmp_path, X, kind=y), "--test", test, "--scoring", metric
+    )
+
+
+def test_outer_folds_may_lack_a_class_but_not_groups(tmp_path):
+    X, y = blobs(90, 3)
+    data = written(tmp_path, X, site=np.where(y == 2, 4, np.arange(90) % 4), kind=y)
+    options = "--groups", "site", "--outer-cv", 5, "--calibration", "sigmoid", *GRID
+    assert min(result_of("tune", data, "--cv", 2, *options)["outer_cv_scores"]) == 0
+    assert "--outer-cv 5 leaves a fold with too little" in refusal("tune", data, *options)
+
+
 def test_text_and_gaps_are_handled_per_fold_as_in_a_pipeline(tmp_path):
     X, y = blobs(120)
     X[::7, 0] = np.nan

@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 from svmtune import SVC, SVR, TunedSVC, TunedSVR, export, load
 from svmtune.cli.app import app
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
+
 KERNELS = ["rbf", "linear", "poly", "sigmoid"]
 KERNEL_VALUES = {
     "linear": {},

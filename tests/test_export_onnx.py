@@ -12,6 +12,8 @@ from test_export_libsvm import blobs, svmtune, tuned
 
 from svmtune import SVC, SVR, TunedSVR, export, load
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
+
 KERNELS = ["rbf", "linear", "poly", "sigmoid", "laplacian"]
 
 

@@ -11,7 +11,7 @@ from oracles import blobs
 from sklearn.exceptions import NotFittedError
 
 from svmtune import SVC, Grid, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
-from svmtune.discovery import discoverer
+from svmtune.discovery import contest
 from svmtune.discovery.finals import Finalist
 from svmtune.evaluation.cross_validation import ThreadRunner
 from svmtune.model import duels
@@ -112,7 +112,7 @@ def test_ctrl_c_while_the_winner_is_scored_again_keeps_the_leaderboard(press_ctr
         time.sleep(GENEROUS)
 
     monkeypatch.setattr(Finalist, "inspected", lambda each, X: replace(each, is_semidefinite=False))
-    monkeypatch.setattr(discoverer, "by_fresh_fits", interrupted)
+    monkeypatch.setattr(contest, "by_fresh_fits", interrupted)
     search = KernelSearchSVC(grammar="paper", n_candidates=4, space={"C": 1}, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         search.fit(*blobs(60))

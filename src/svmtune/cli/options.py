@@ -68,6 +68,9 @@ class Searching:
     scoring: Annotated[
         str | None, option("NAME", "A scikit-learn scorer; by default accuracy or r2.")
     ] = None
+    positive: Annotated[
+        str | None, option("LABEL", "The class that f1 and the like score; by default the last.")
+    ] = None
     class_weight: Annotated[
         str | None, option("TEXT", "balanced, or weights such as 'yes=5,no=1'.")
     ] = None

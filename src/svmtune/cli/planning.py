@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from svmtune.cli.options import Discover, ScaleName, Searching, Tune
+from svmtune.cli.scoring import choose_metrics, label_named
 from svmtune.evaluation.folds import KFolds
-from svmtune.evaluation.metrics import OWN_METRICS, Metrics
 from svmtune.evaluation.samples import Samples
 from svmtune.files.data.dataset import Dataset
 from svmtune.files.data.encoding import TableEncoding, needs_encoding
 from svmtune.files.data.schema import Schema
-from svmtune.files.data.values import listed, meaning, quoted
+from svmtune.files.data.values import listed, quoted
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.kernel import Measure
 from svmtune.model.weights import ClassWeight
@@ -88,7 +88,7 @@ def make_plan(data: Dataset, kernel: str, is_regression: bool, options: Searchin
             options.cv, None if is_regression else y, data.groups, options.seed, shuffles_first=True
         ),
         Recipe(is_regression, kernel, scale, options.tol, options.n_jobs, weights, preprocessor),
-        _metrics(options.scoring, is_regression),
+        choose_metrics(options, None if is_regression else np.unique(y)),
         options.seed,
         start_clock(options.time_limit),
         options.checkpoint,
@@ -100,28 +100,19 @@ def _encode(schema: Schema, samples: Samples) -> tuple[np.ndarray, TableEncoding
     return encoding(samples.X), encoding
 
 
-def _metrics(scoring: str | None, is_regression: bool) -> Metrics:
-    default = "r2" if is_regression else "accuracy"
-    if scoring in (None, default):
-        return {default: OWN_METRICS[default]}
-    from svmtune.estimators.scorers import metrics_for  # It imports scikit-learn.
-
-    return metrics_for(scoring, is_regression)
-
-
 def _class_weight(text: str | None, y: np.ndarray) -> ClassWeight:
     if text is None or text == "balanced":
         return text
-    labels, weights = {meaning(str(label)): label for label in np.unique(y).tolist()}, {}
+    classes, weights = np.unique(y), {}
     for pair in text.split(","):
         name, _, number = pair.rpartition("=")
-        if meaning(name.strip()) not in labels:
+        if (label := label_named(name, classes)) is None:
             raise ValueError(
-                f"--class-weight is balanced, or pairs such as {next(iter(labels.values()))}=2 "
-                f"with the classes {listed(labels.values())}; got {quoted(pair)}."
+                f"--class-weight is balanced, or pairs such as {classes[0]}=2 "
+                f"with the classes {listed(classes)}; got {quoted(pair)}."
             )
         try:
-            weights[labels[meaning(name.strip())]] = float(number)
+            weights[label] = float(number)
         except ValueError:
             raise ValueError(f"--class-weight: {quoted(number)} is not a number.") from None
     return weights

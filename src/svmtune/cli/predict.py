@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from svmtune.files.models.record import Record
 from svmtune.files.writing import atomic_write, spreadsheet_safe
 from svmtune.kernels.points import dense
 
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
 
 def run_predict(
     model_file: str, source: str, output: str | None, probabilities: bool, reading: ReadOptions
@@ -25,8 +28,8 @@ def run_predict(
         raise ValueError(
             f"{model_file} gives no probabilities. Train a classifier with --calibration sigmoid."
         )
-    is_table = probabilities or (output or "").lower().endswith((".csv", ".tsv"))
-    blocks = _blocks(record, source, reading, probabilities, is_table)
+    separator = _SEPARATORS.get(Path(output or "").suffix.lower(), "," * probabilities)
+    blocks = _blocks(record, source, reading, probabilities, separator)
     if output is None:
         sys.stdout.writelines(blocks)
         return
@@ -35,30 +38,30 @@ def run_predict(
 
 
 def _blocks(
-    record: Record, source: str, reading: ReadOptions, probabilities: bool, is_table: bool
+    record: Record, source: str, reading: ReadOptions, probabilities: bool, separator: str
 ) -> Iterator[str]:
+    """Without a separator, plain lines."""
     model, labels = record.model, record.model.machine.labels
     if probabilities and labels is not None:
-        yield _csv([["prediction", *labels.tolist()]])
+        yield _csv([["prediction", *labels.tolist()]], separator)
     for X in read_rows(source, record.schema, reading):
         if not record.schema.sparse and not record.encoding and np.isnan(X := dense(X)).any():
             raise ValueError(f"{source}: there are gaps, which a model from Python cannot fill.")
         if probabilities and labels is not None:
             chances = model.probabilities(X)
             winners = labels[chances.argmax(axis=1)].tolist()
-            yield _csv(
-                [[winner, *row] for winner, row in zip(winners, chances.tolist(), strict=True)]
-            )
-        elif is_table:
-            yield _csv([[each] for each in model.predict(X).tolist()])
+            rows = zip(winners, chances.tolist(), strict=True)
+            yield _csv([[winner, *row] for winner, row in rows], separator)
+        elif separator:
+            yield _csv([[each] for each in model.predict(X).tolist()], separator)
         else:
             yield "".join(f"{printable(each)}\n" for each in model.predict(X).tolist())
 
 
-def _csv(rows: list[list[object]]) -> str:
+def _csv(rows: list[list[object]], separator: str) -> str:
     text = io.StringIO()
     safe = (
         [spreadsheet_safe(printable(c)) if isinstance(c, str) else c for c in row] for row in rows
     )
-    csv.writer(text, lineterminator="\n").writerows(safe)
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(safe)
     return text.getvalue()

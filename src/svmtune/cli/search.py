@@ -13,6 +13,7 @@ from svmtune.cli import summary
 from svmtune.cli.files import check_outputs
 from svmtune.cli.options import Discover, Outputs, Searching, TaskName, Tune
 from svmtune.cli.planning import choose_method, make_plan
+from svmtune.cli.scoring import check_test_rows, positive_class
 from svmtune.cli.summary import Run
 from svmtune.cli.task import pick_regression
 from svmtune.cli.terminal import progress_bar
@@ -28,7 +29,7 @@ from svmtune.files.results import write_results
 from svmtune.model.fitting import NOT_CONVERGED
 from svmtune.tuning.assessment import held_out_predictions, nested_scores
 from svmtune.tuning.recipe import Model
-from svmtune.tuning.study import Plan
+from svmtune.tuning.study import Plan, Study
 from svmtune.tuning.tuner import INTERRUPTED
 
 
@@ -37,6 +38,8 @@ def run_search(
 ) -> None:
     """Whatever goes wrong after the search, all that can be is still written and printed."""
     method = choose_method(own, options)
+    if reading.test_labels and not outputs.test:
+        raise ValueError("--test-labels needs --test.")
     inputs = [source, outputs.test, reading.labels, reading.test_labels]
     check_outputs([outputs.output, outputs.results, outputs.report], inputs)
     if outputs.report:
@@ -53,6 +56,8 @@ def run_search(
     began = time.perf_counter()
     plan = make_plan(data, method.kernel, is_regression, options)
     outer = _outer_splits(plan, options.outer_cv, classes)
+    if test:
+        check_test_rows(plan.metrics, test.y, classes)
     troubles: list[BaseException] = []
 
     def attempt(step: Callable[[], object]) -> None:
@@ -64,7 +69,14 @@ def run_search(
     with progress_bar() as show:
         tuning = method.run(plan, show)
         history = tuning.history
-        run = Run(data, test, method, tuning, options.task is TaskName.auto)
+        run = Run(
+            data,
+            test,
+            method,
+            tuning,
+            options.task is TaskName.auto,
+            positive_class(options, classes),
+        )
         if is_interrupted := history.stop_reason == INTERRUPTED:
             troubles.append(KeyboardInterrupt())
         if outputs.results:
@@ -86,9 +98,10 @@ def run_search(
                 plan, outer, lambda each: method.run(each, show), bool(options.calibration)
             )
             attempt(lambda: setattr(run, "outer_scores", [*scores]))
-    print(summary.as_json(run) if outputs.json else summary.as_text(run), flush=True)
+    has_time = not troubles
+    attempt(lambda: print((summary.as_json if outputs.json else summary.as_text)(run), flush=True))
     if outputs.report:
-        attempt(partial(_write_page, run, outputs.report, has_time=not troubles))
+        attempt(partial(_write_page, run, outputs.report, has_time=has_time))
     if troubles:
         raise min(troubles, key=lambda trouble: isinstance(trouble, KeyboardInterrupt))
 
@@ -99,8 +112,13 @@ def _outer_splits(plan: Plan, n_folds: int | None, classes: np.ndarray | None) -
     assert isinstance(plan.splitter, KFolds)
     if n_folds > len(plan.samples):
         raise ValueError(f"--outer-cv {n_folds} is more than the {len(plan.samples):,} rows.")
-    splits = replace(plan.splitter, n_folds=n_folds).splits(plan.rows)
-    rehearse(plan.metrics, plan.samples, splits, classes)
+    try:
+        splits = replace(plan.splitter, n_folds=n_folds).splits(plan.rows)
+        rehearse(plan.metrics, plan.samples, splits, classes)
+        for train, _ in splits:
+            Study(replace(plan, only=train), train)  # It refuses what a search would.
+    except ValueError as error:
+        raise ValueError(f"--outer-cv {n_folds} leaves a fold with too little. {error}") from None
     return splits
 
 
@@ -116,11 +134,7 @@ def _refit(run: Run, options: Searching) -> None:
 def _score_test(run: Run, model: Model, test: Dataset) -> None:
     answers = model.answers(Samples(test.X, test.y), np.arange(len(test.y)))
     run.test_predictions = answers.predictions()
-    name, metric = next(iter(run.tuning.study.plan.metrics.items()))
-    try:
-        run.test_score = metric(answers)
-    except ValueError as error:
-        raise ValueError(f"The test rows cannot be scored by {name}: {error}") from error
+    run.test_score = next(iter(run.tuning.study.plan.metrics.values()))(answers)
 
 
 def _record(run: Run, model: Model, options: Searching) -> Record:

@@ -32,6 +32,7 @@ class Run:
     method: Method
     tuning: Tuning
     task_was_picked: bool
+    positive: Any
     seconds: float = 0.0
     model: Model | None = None
     test_predictions: np.ndarray | None = None
@@ -65,11 +66,9 @@ def lines(run: Run) -> dict[str, str]:
     named["Scaling"] = (
         f"{history.scale}, {fitted[history.scaled_per_fold]}" if history.scale else "none"
     )
-    count = facts["n_candidates"]
+    tried = f"{facts['n_candidates']:,} candidate{'s' * (facts['n_candidates'] != 1)}"
     ending = _ENDINGS.get(history.stop_reason, history.stop_reason)
-    named["Search"] = (
-        f"{facts['search']}, {count:,} candidate{'s' * (count > 1)} in {run.seconds:.1f} s, {ending}"
-    )
+    named["Search"] = f"{facts['search']}, {tried} in {run.seconds:.1f} s, {ending}"
     if history.leaderboard and history.n_search_rows < facts["n_rows"]:
         named["Subsample"] = (
             f"formulas were explored on {history.n_search_rows:,} rows "
@@ -80,6 +79,10 @@ def lines(run: Run) -> dict[str, str]:
     named["Best"] = f"{facts['kernel']} kernel, {params}{support}"
     if facts.get("is_classic"):
         named["Formulas"] = "none clearly beat the tuned classic kernels"
+        if all(each["classic"] for each in history.leaderboard):
+            named["Formulas"] = "none reached the comparison with the classic kernels"
+    if run.positive is not None:
+        named["Positive class"] = f"{run.positive} (--positive sets it)"
     named[f"CV {metric}"] = _with_spread(metric, history.best.fold_scores, "folds")
     if run.outer_scores:
         named[f"Nested {metric}"] = _with_spread(metric, np.array(run.outer_scores), "outer folds")
@@ -124,6 +127,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "outer_cv_score": float(np.mean(run.outer_scores)) if run.outer_scores else None,
         "outer_cv_scores": run.outer_scores,
         "metric": history.metrics[0],
+        "positive": run.positive,
         "task": "regression" if recipe.is_regression else "classification",
         "kernel": recipe.kernel,
         "scale": history.scale,

@@ -89,6 +89,8 @@ class Search(BaseEstimator):
         predictions, y = self.predict(X), np.ravel(y)
         if len(y) != len(predictions):
             raise ValueError(f"X has {len(predictions)} rows, but y has {len(y)}.")
+        if predictions.dtype.kind == "U" and y.dtype.kind in "biu":
+            y = y.astype(str)  # The command keeps truth values and huge numbers as text.
         metrics = metrics_for(self.scoring, not is_classifier(self), sample_weight is not None)
         metric = metrics.get(self.refit if isinstance(self.refit, str) else "") or next(
             iter(metrics.values())

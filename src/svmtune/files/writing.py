@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,14 +15,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside the target, and put that in its place if all went well."""
-    if Path(path).is_char_device() or Path(path).is_fifo():  # Such as /dev/stdout.
-        with Path(path).open("wb") as stream:
+    if is_stream(path):
+        own = _own_output(path)
+        with open(path if own is None else os.dup(own), "wb") as stream:  # noqa: PTH123
             yield stream
         return
     target = Path(path).resolve()
     draft = _draft_for(target)
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -39,11 +43,16 @@ def check_writable(path: PathLike) -> None:
     if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises for a name that is too long.)
         raise _unwritable(path, "it is a folder")
     try:
-        if target.is_file() or not target.exists():
+        if not is_stream(path):
             (draft := _draft_for(target)).touch(exist_ok=False)
             draft.unlink()
     except OSError as error:
         raise _unwritable(path, error.strerror) from error
+
+
+def is_stream(path: PathLike) -> bool:
+    """Such as a pipe or /dev/stdout, which must be written to and never replaced."""
+    return Path(path).is_char_device() or Path(path).is_fifo() or _own_output(path) is not None
 
 
 def spreadsheet_safe(cell: object) -> object:
@@ -53,6 +62,15 @@ def spreadsheet_safe(cell: object) -> object:
         if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
         else cell
     )
+
+
+def _own_output(path: PathLike) -> int | None:
+    """The descriptor of standard output or error, if the path leads to where that goes."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def _draft_for(target: Path) -> Path:

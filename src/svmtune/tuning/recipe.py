@@ -109,9 +109,11 @@ class Recipe:
         y, weights = samples.y[rows], None if samples.weights is None else samples.weights[rows]
         return np.unique(y[row_weights(y, weights, self.class_weight) > 0])
 
-    def sigmoids(self, samples: Samples, splits: Sequence[Split], params: Params) -> np.ndarray:
-        """Calibrate on the margins of each fold's held-out rows."""
-        labels = self.classes(samples, np.arange(len(samples)))
+    def sigmoids(
+        self, samples: Samples, fitted: np.ndarray, splits: Sequence[Split], params: Params
+    ) -> np.ndarray:
+        """Calibrate on each fold's held-out margins, for a model of the `fitted` rows."""
+        labels = self.classes(samples, fitted)
         n_duels = len(class_pairs(len(labels)))
         margins = [np.full((len(test), n_duels), np.nan) for _, test in splits]
         for (train, test), out in zip(splits, margins, strict=True):

@@ -57,7 +57,7 @@ class Tuning:
         plan, recipe = self.study.plan, replace(self.study.recipe, kernel=kernel)
         rows = plan.rows
         splits = [(rows[train], rows[test]) for train, test in plan.splitter.splits(rows)]
-        return recipe.sigmoids(plan.samples, splits, params)
+        return recipe.sigmoids(plan.samples, rows, splits, params)
 
 
 @dataclass

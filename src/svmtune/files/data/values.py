@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import datetime, time
 
 GAPS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 EXACT_INTEGER_LIMIT = 2**53  # from here on, different whole numbers share one float
@@ -65,6 +66,8 @@ def cell_text(value: object) -> str:
     """Spell a value of a typed format as a CSV would."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
+    if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:
+        value = value.date()  # Sheets have no other way to hold a date.
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGER_LIMIT:
         return f"{value:.0f}"
     return "" if value is None else str(value).strip()

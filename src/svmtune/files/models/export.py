@@ -6,7 +6,7 @@ from pathlib import Path
 from svmtune.files.data.messages import import_extra
 from svmtune.files.models.libsvm_model import COMPANIONS, libsvm_files
 from svmtune.files.models.record import Record
-from svmtune.files.writing import PathLike, atomic_write, check_writable
+from svmtune.files.writing import PathLike, atomic_write, check_writable, is_stream
 
 
 def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
@@ -27,7 +27,7 @@ def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
 def _write(contents: dict[str, bytes], path: PathLike) -> list[Path]:
     """Each content's key is what its file adds to the name."""
     files = {Path(f"{Path(path)}{ending}"): content for ending, content in contents.items()}
-    if len(files) > 1 and (Path(path).is_char_device() or Path(path).is_fifo()):
+    if len(files) > 1 and is_stream(path):
         raise ValueError(f"This export is {len(files)} files, so it cannot be written to {path}.")
     for target in files:
         check_writable(target)
