@@ -53,10 +53,12 @@ formulas = st.builds("sum({})".format, compound(st.recursive(leaves, compound, m
 
 
 @settings(max_examples=400)
-@given(formulas, st.integers(1, 70))
-def test_random_formulas_agree_with_numpy(text, n_features):
+@given(formulas, st.integers(1, 70), st.booleans())
+def test_random_formulas_agree_with_numpy(text, n_features, has_few_values):
     random = np.random.default_rng(n_features)
     X, Y = random.normal(0, 0.5, (5, n_features)), random.normal(0, 0.5, (19, n_features))
+    if has_few_values:
+        X, Y = (np.maximum(Z, 0).round(1) + 0.07 for Z in (X, Y))
     expected = plain_reading(text, X, Y)
     # Where the last digits of the input decide the result, no two programs need agree.
     nudged = plain_reading(text, *(Z * random.normal(1, 1e-13, Z.shape) for Z in (X, Y)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtune.kernels.formula.blocks import Block
 from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.formula.lookup import levels_of
 from svmtune.kernels.formula.rowwise import Strip, rowwise
 from svmtune.kernels.formula.tree import Node
 from svmtune.kernels.gram import (
@@ -66,6 +67,9 @@ class DirectSource:
         kept = min(_KEPT_MATRICES * side * (side + 1) // 2, _KEPT_BYTES // (8 * TILE**2))
         # Each is a place for the sum of one vector on one tile, empty until it is worked out.
         self._places: Callable[..., list[np.ndarray]] = lru_cache(kept)(lambda *key: [])
+        self._levels = lru_cache(side)(
+            lambda start: levels_of(dense(points.vectors[start : start + TILE]))
+        )
 
     def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> Gram:
         """In float32 if that can hold it."""
@@ -111,7 +115,9 @@ class DirectSource:
             return partial(kernel.block, self.points)
         vectors = self.points.vectors
         form, n_kept = kernel.form(vectors.shape[1]), _KEPT_BYTES // (32 * TILE * vectors.shape[1])
-        strip = lru_cache(n_kept)(lambda start: Strip(dense(vectors[start : start + TILE])))
+        strip = lru_cache(n_kept)(
+            lambda start: Strip(dense(vectors[start : start + TILE]), partial(self._levels, start))
+        )
 
         def tile(rows: slice, columns: slice) -> np.ndarray:
             def remembered(vector: Node) -> np.ndarray:

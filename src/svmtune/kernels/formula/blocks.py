@@ -2,7 +2,8 @@
 
 What depends on one row is computed once a row. A sum over features goes to BLAS if it is a dot
 product or a squared distance, of the rows or of any maps of them. Manhattan distances and sums of
-minima have a loop of their own, and the rest goes to the interpreter.
+minima have a loop of their own. The rest is looked up if the features take few values, or else
+goes to the interpreter.
 """
 
 from collections.abc import Callable
@@ -11,8 +12,9 @@ import numpy as np
 
 from svmtune.kernels.feature_sums import manhattan, overlaps
 from svmtune.kernels.formula.canonical import whole_power
+from svmtune.kernels.formula.lookup import looked_up_sums
 from svmtune.kernels.formula.program import compile_program
-from svmtune.kernels.formula.rowwise import Strip, Values, combine, divide
+from svmtune.kernels.formula.rowwise import Strip, Values, combine, divide, rowwise
 from svmtune.kernels.formula.tree import SIDES, Node, apply, joined
 from svmtune.kernels.formula.usual_values import sum_over_features
 from svmtune.kernels.kernel import Measure
@@ -54,6 +56,8 @@ class Block:
             return manhattan(halves[0], -halves[1])
         if vector.op == "min" and (halves := self._halves(vector)):
             return overlaps(*halves)
+        if (sums := self._looked_up(vector)) is not None:
+            return sums
         program = compile_program(vector)
         return sum_over_features(
             program,
@@ -62,6 +66,14 @@ class Block:
             [self._scalar(node) for node in program.pair_inputs],
             (*self._shape, self._left.rows.shape[1]),
         )
+
+    def _looked_up(self, vector: Node) -> np.ndarray | None:
+        if _has_sum(vector) or not (
+            (left := self._left.levels()) and (right := self._right.levels())
+        ):
+            return None
+        table = rowwise(vector, left.values[:, None], right.values[None])
+        return looked_up_sums(table, left, right) if np.isfinite(table).all() else None
 
     def _scalar(self, node: Node) -> Values:
         """Something that broadcasts to the block's shape."""
@@ -93,6 +105,10 @@ class Block:
         of_x = joined(node.op, [arg for arg in node.args if "y" not in arg.sides])
         of_y = joined(node.op, [arg for arg in node.args if "y" in arg.sides])
         return self._left.vectors(of_x), self._right.vectors(of_y)
+
+
+def _has_sum(node: Node) -> bool:
+    return node.op == "sum" or any(map(_has_sum, node.args))
 
 
 def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:

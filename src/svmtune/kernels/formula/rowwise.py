@@ -1,12 +1,13 @@
 """A canonical formula in plain NumPy, for the parts that need no loop over pairs of rows."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from svmtune.kernels.formula.canonical import whole_power
+from svmtune.kernels.formula.lookup import Levels, levels_of
 from svmtune.kernels.formula.tree import Node, variable
 from svmtune.kernels.kernel import raise_to
 
@@ -61,8 +62,9 @@ def _remembering(node: Node, known: dict[Node, Values]) -> Values:
 class Strip:
     """Some rows. It keeps what was worked out for them, whether they stood for x or for y."""
 
-    def __init__(self, rows: np.ndarray) -> None:
+    def __init__(self, rows: np.ndarray, levels: Callable[[], Levels | None] | None = None) -> None:
         self.rows = rows
+        self.levels = levels or cache(partial(levels_of, rows))
         self._known: dict[Node, Values] = {}
 
     def values(self, node: Node) -> Values:
