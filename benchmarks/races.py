@@ -18,7 +18,7 @@ from benchmarks.harness import Row, median_time, timed
 from benchmarks.suite import Data
 
 SEEDS = range(5)
-_TURNS = 3
+_COLD_RUNS, _TURNS = 3, 7
 
 
 def grid_race(data: Data) -> Row:
@@ -104,7 +104,7 @@ def start_up(small_file: Path) -> dict[str, Row]:
         with tempfile.TemporaryDirectory() as cache:
             command(cache, "tune", str(small_file))
 
-    cold = median(timed(cold_run)[0] for _ in range(_TURNS))
+    cold = median(timed(cold_run)[0] for _ in range(_COLD_RUNS))
     with tempfile.TemporaryDirectory() as cache:
         command(cache, "tune", str(small_file))
         warm, _ = median_time(partial(command, cache, "tune", str(small_file)))

@@ -107,12 +107,14 @@ def test_the_interpreters_functions_match_numpy_over_the_whole_range(function):
         "max(x+y, norm2(y))",
         "cos(exp(x)*norm2(x-y) - sin(y))/(1 + x)",
         "exp(dot(x,y)*y/d)",
+        "max(exp(x-2*y), dot(x,y)*sin(x*y*y)) * y",
         "log(abs(x-y) + dot(x,y))",
     ],
 )
-def test_rows_with_one_usual_value_agree_with_numpy(inside, usual):
+@pytest.mark.parametrize("digits", [2, 15])
+def test_rows_with_one_usual_value_agree_with_numpy(inside, usual, digits):
     random = np.random.default_rng(0)
-    X = np.where(random.random((440, 60)) < 0.2, random.random((440, 60)), usual)
+    X = np.where(random.random((440, 60)) < 0.2, random.random((440, 60)).round(digits), usual)
     expected = plain_reading(f"sum({inside})", X[:40], X[40:])
     ours = our_reading(f"sum({inside})", X[:40], X[40:])
     np.testing.assert_allclose(ours, expected, rtol=1e-11, atol=1e-11)

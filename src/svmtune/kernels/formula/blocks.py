@@ -12,8 +12,8 @@ import numpy as np
 
 from svmtune.kernels.feature_sums import manhattan, overlaps
 from svmtune.kernels.formula.canonical import whole_power
-from svmtune.kernels.formula.lookup import looked_up_sums
-from svmtune.kernels.formula.program import compile_program
+from svmtune.kernels.formula.lookup import Levels, looked_up_sums
+from svmtune.kernels.formula.program import PLACES, compile_program
 from svmtune.kernels.formula.rowwise import Strip, Values, combine, divide, rowwise
 from svmtune.kernels.formula.tree import SIDES, Node, apply, joined
 from svmtune.kernels.formula.usual_values import sum_over_features
@@ -56,24 +56,27 @@ class Block:
             return manhattan(halves[0], -halves[1])
         if vector.op == "min" and (halves := self._halves(vector)):
             return overlaps(*halves)
-        if (sums := self._looked_up(vector)) is not None:
-            return sums
-        program = compile_program(vector)
-        return sum_over_features(
-            program,
-            [self._left.vectors(node) for node in program.x_inputs],
-            [self._right.vectors(node) for node in program.y_inputs],
-            [self._scalar(node) for node in program.pair_inputs],
-            (*self._shape, self._left.rows.shape[1]),
-        )
+        left, right = self._left.levels(), self._right.levels()
+        if left and right and "sum" not in vector.operations:
+            table = _table(vector, left, right)
+            if np.isfinite(table).all():
+                return looked_up_sums(table, left, right)
+        return self._interpreted(vector, left, right)
 
-    def _looked_up(self, vector: Node) -> np.ndarray | None:
-        if _has_sum(vector) or not (
-            (left := self._left.levels()) and (right := self._right.levels())
-        ):
-            return None
-        table = rowwise(vector, left.values[:, None], right.values[None])
-        return looked_up_sums(table, left, right) if np.isfinite(table).all() else None
+    def _interpreted(self, vector: Node, left: Levels | None, right: Levels | None) -> np.ndarray:
+        program, places = compile_program(vector, bool(left and right)), {}
+        if left and right and program.tabulated:
+            tables = np.array([_table(node, left, right) for node in program.tabulated])
+            program = program._replace(tables=tables.ravel())
+            for node in (node for node in program.x_inputs if node.op == PLACES):
+                places[node] = (node.value * len(left.values) + left.codes) * len(right.values)
+            places |= {node: right.codes for node in program.y_inputs if node.op == PLACES}
+        xs, ys = (
+            [places[node] if node in places else strip.vectors(node) for node in inputs]
+            for strip, inputs in ((self._left, program.x_inputs), (self._right, program.y_inputs))
+        )
+        pairs = [self._scalar(node) for node in program.pair_inputs]
+        return sum_over_features(program, xs, ys, pairs, (*self._shape, self._left.rows.shape[1]))
 
     def _scalar(self, node: Node) -> Values:
         """Something that broadcasts to the block's shape."""
@@ -107,8 +110,8 @@ class Block:
         return self._left.vectors(of_x), self._right.vectors(of_y)
 
 
-def _has_sum(node: Node) -> bool:
-    return node.op == "sum" or any(map(_has_sum, node.args))
+def _table(vector: Node, left: Levels, right: Levels) -> np.ndarray:
+    return rowwise(vector, left.values[:, None], right.values[None])
 
 
 def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:

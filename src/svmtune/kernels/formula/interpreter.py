@@ -33,6 +33,7 @@ _FEATURES_AT_ONCE = 48
 
 class Frame(NamedTuple):
     code: Pointer
+    tables: Pointer
     xs: Pointer  # (inputs, rows, features), with the stand-in row first.
     is_usual: Pointer  # (rows, features)
     ys: Pointer  # (inputs, features, width)
@@ -75,10 +76,10 @@ def interpret(
         pair_stack = _padded_stack([values[:, run] for values in pairs], 1 + n_rows, width)
         heights = program.n_registers, 2, _FEATURES_AT_ONCE, 1 + n_rows
         registers, spares, terms, sums = (aligned_empty((each, width), float) for each in heights)
-        sums[:], terms[:] = 0, 0
-        buffers = program.code, x_stack, is_usual, y_stack, pair_stack, registers, spares, terms
-        places = np.empty(_FEATURES_AT_ONCE, np.int64)
-        frame = Frame(*buffers, sums, places, len(program.code), 1 + n_rows, n_features, width)
+        sums[:] = 0
+        inputs = program.code, program.tables, x_stack, is_usual, y_stack, pair_stack
+        buffers = registers, spares, terms, sums, np.empty(_FEATURES_AT_ONCE, np.int64)
+        frame = Frame(*inputs, *buffers, len(program.code), 1 + n_rows, n_features, width)
         for first in range(0, n_features, _FEATURES_AT_ONCE):
             _run(frame, first, min(first + _FEATURES_AT_ONCE, n_features))
         result[:, run] = sums[1:, :count]
@@ -204,8 +205,11 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
                 op, out = line[0], offset(frame.registers, line[1] * width)
                 a, i = _locate(frame, line[2], row, feature, frame.spares)
                 b, j = _locate(frame, line[3], row, feature, offset(frame.spares, LANES))
-                if op < Op.DIVIDE:
+                if op < Op.LOOKUP:
                     _arithmetic(op, a, i, b, j, out, width)
+                elif op == Op.LOOKUP:
+                    for k in range(width):
+                        out[k] = frame.tables[int(a[k * i] + b[k * j])]
                 elif (op == Op.SIN) | (op == Op.COS):
                     _trigonometry(op, a, out, width)
                 else:
@@ -216,4 +220,5 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
                     store(kept, k, load(out, k))
                 else:
                     store(sums, k, load(sums, k) + load(out, k))
-        _add_usual_terms(frame, row, first_feature, end_feature)
+        if not frame.is_usual[first_feature]:  # Or there is no stand-in.
+            _add_usual_terms(frame, row, first_feature, end_feature)

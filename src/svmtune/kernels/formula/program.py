@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.kernels.formula.canonical import whole_power
-from svmtune.kernels.formula.tree import SIDES, Node, joined
+from svmtune.kernels.formula.tree import SIDES, Node, joined, variable
 
 # An operand is `KINDS * index + kind`.
 REGISTER, OF_X, OF_Y, OF_PAIR = range(KINDS := 4)
 
 Op = IntEnum(
     "Op",
-    "ADD SUBTRACT MULTIPLY MIN MAX NEG ABS DIVIDE POWER SQRT EXP LOG SOFTPLUS SIGMOID SIN COS SINH "
-    "COSH TANH",
+    "ADD SUBTRACT MULTIPLY MIN MAX NEG ABS LOOKUP DIVIDE POWER SQRT EXP LOG SOFTPLUS SIGMOID SIN "
+    "COS SINH COSH TANH",
 )
 _OPERATORS = {"+": "ADD", "*": "MULTIPLY", "/": "DIVIDE", "**": "POWER"}
+_CHEAPER_THAN_A_TABLE = {"name", "number", "+", "*", "neg", "abs", "min", "max"}
+# An input that holds a row's places in a table. Its `value` says which table.
+PLACES = "places"
 
 
 class Program(NamedTuple):
@@ -31,15 +34,17 @@ class Program(NamedTuple):
     x_inputs: list[Node]
     y_inputs: list[Node]
     pair_inputs: list[Node]
+    tabulated: list[Node]  # Parts of one feature of each row, which are looked up.
+    tables: np.ndarray = np.empty(0)  # Their values, which depend on the data.
 
 
 @lru_cache(maxsize=256)
-def compile_program(vector: Node) -> Program:
-    builder = _Builder()
+def compile_program(vector: Node, has_tables: bool) -> Program:
+    builder = _Builder(has_tables)
     builder.operand(vector)
-    inputs = builder.inputs
+    of_x, of_y, of_pair = builder.inputs.values()
     code = np.array(builder.code, np.int64)
-    return Program(code, builder.n_registers, inputs[OF_X], inputs[OF_Y], inputs[OF_PAIR])
+    return Program(code, builder.n_registers, of_x, of_y, of_pair, builder.tabulated)
 
 
 def mirrored_and_masked(program: Program) -> Program:
@@ -61,7 +66,9 @@ def _kind(node: Node) -> int:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, has_tables: bool) -> None:
+        self._has_tables = has_tables
+        self.tabulated: list[Node] = []
         self.code: list[tuple[int, int, int, int]] = []
         self.inputs: dict[int, list[Node]] = {OF_X: [], OF_Y: [], OF_PAIR: []}
         self.n_registers = 0
@@ -73,6 +80,15 @@ class _Builder:
             if node not in self.inputs[kind]:
                 self.inputs[kind].append(node)
             return KINDS * self.inputs[kind].index(node) + kind
+        if (
+            self._has_tables
+            and "sum" not in node.operations
+            and node.operations - _CHEAPER_THAN_A_TABLE
+        ):
+            self.tabulated.append(node)
+            of_x = Node(PLACES, (variable("x"),), value=len(self.tabulated) - 1.0)
+            of_y = Node(PLACES, (variable("y"),))
+            return self._emit(Op.LOOKUP, self.operand(of_x), self.operand(of_y))
         if times := whole_power(node):
             return self._power(self.operand(node.args[0]), times)
         op = Op[_OPERATORS.get(node.op) or node.op.upper()]

@@ -47,6 +47,10 @@ class Node:
             return frozenset([self.name])
         return frozenset().union(*(arg.names for arg in self.args))
 
+    @cached_property
+    def operations(self) -> frozenset[str]:
+        return frozenset([self.op]).union(*(arg.operations for arg in self.args))
+
     @property
     def sides(self) -> frozenset[str]:
         """Which of x and y it depends on."""
