@@ -143,7 +143,7 @@ def test_foreign_compressed_and_oversized_files_are_refused(saved, tmp_path, mon
         load(tmp_path / "pickled")
     with pytest.raises(ValueError, match="compressed"):
         load(rewritten(saved, tmp_path / "bomb", compression=zipfile.ZIP_DEFLATED))
-    monkeypatch.setattr(archive, "memory_budget", lambda: 1000)
+    monkeypatch.setattr(archive, "spare_memory", lambda: 1000)
     with pytest.raises(ValueError, match="GB of memory"):
         load(saved)
 

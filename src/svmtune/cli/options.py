@@ -15,6 +15,7 @@ TaskName = StrEnum("TaskName", ["auto", "classification", "regression"])
 GrammarName = StrEnum("GrammarName", ["extended", "paper"])
 ControllerName = StrEnum("ControllerName", ["rnn", "random"])
 CalibrationName = StrEnum("CalibrationName", ["sigmoid"])
+DeviceName = StrEnum("DeviceName", ["cpu", "cuda"])
 ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx"])
 
 
@@ -96,6 +97,13 @@ class Searching:
     ] = None
     seed: Annotated[int, option("N", "For the folds and the search.", min=0, max=2**32 - 1)] = 0
     n_jobs: Annotated[int | None, option("N", "The number of threads; by default one a core.")] = (
+        None
+    )
+    memory_limit: Annotated[
+        str | None, option("SIZE", "Such as 8GB; by default a safe share of what is free.")
+    ] = None
+    device: Annotated[DeviceName, option(None, "cuda runs on an NVIDIA GPU.")] = DeviceName.cpu
+    cluster: Annotated[str | None, option("ADDRESS", "A Dask scheduler to run the search on.")] = (
         None
     )
 

@@ -19,6 +19,7 @@ from svmtune.files.data.values import listed, quoted
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.kernel import Measure
 from svmtune.model.weights import ClassWeight
+from svmtune.runtime.resources import Resources
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.study import Plan, start_clock
 from svmtune.tuning.tuner import Listener, Tuning, tune
@@ -82,12 +83,15 @@ def make_plan(data: Dataset, kernel: str, is_regression: bool, options: Searchin
         X = TableEncoding.fit(data.schema, X)(X)
     scale = None if options.scale is ScaleName.none else options.scale.value
     weights = _class_weight(options.class_weight, y)
+    resources = Resources(
+        options.n_jobs, options.memory_limit, options.device.value, options.cluster
+    )
     return Plan(
         Samples(X, y),
         KFolds(
             options.cv, None if is_regression else y, data.groups, options.seed, shuffles_first=True
         ),
-        Recipe(is_regression, kernel, scale, options.tol, options.n_jobs, weights, preprocessor),
+        Recipe(is_regression, kernel, scale, options.tol, resources, weights, preprocessor),
         choose_metrics(options, None if is_regression else np.unique(y)),
         options.seed,
         start_clock(options.time_limit),

@@ -33,10 +33,13 @@ class CalibratedSVC(SVC):
         tol: float = 1e-3,
         max_iter: int = -1,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             C=C, kernel=kernel, degree=degree, gamma=gamma, coef0=coef0, tol=tol, n_jobs=n_jobs,
             kernel_params=kernel_params, class_weight=class_weight, max_iter=max_iter,
+            memory_limit=memory_limit, device=device,
         )  # fmt: skip
         self.sigmoids = sigmoids
 

@@ -11,7 +11,7 @@ from svmtune.kernels.gram import require_finite
 from svmtune.kernels.kernel import Measure
 from svmtune.kernels.points import prepare_points
 from svmtune.model.machine import strips
-from svmtune.runtime.memory import require_memory
+from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import open_threads
 
 
@@ -41,7 +41,9 @@ def kernel_matrix(kernel: KernelSpec, X: Any, Y: Any = None, **params: Any) -> n
     X, Y = check_pairwise_arrays(X, Y, dtype=np.float64)
     function = resolve_kernel(kernel, DEFAULTS, params, Y)
     shape = X.shape[0], Y.shape[0]
-    require_memory(8 * shape[0] * shape[1], f"A {shape[0]:,} by {shape[1]:,} kernel matrix")
+    require_memory(
+        8 * shape[0] * shape[1], spare_memory(), f"A {shape[0]:,} by {shape[1]:,} kernel matrix"
+    )
     # Centring leaves the linear SVM as it is, but not its matrix.
     measure = Measure.DOT if measure is Measure.CENTRED_DOT else measure
     points, matrix = prepare_points(measure, Y, np.arange(shape[1])), np.empty(shape)

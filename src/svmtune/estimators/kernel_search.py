@@ -36,6 +36,9 @@ class _KernelSearch(Search):
         checkpoint: str | PathLike[str] | None = None,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
+        cluster: Any = None,
         verbose: int = 0,
     ) -> None:
         self.grammar = grammar
@@ -53,6 +56,9 @@ class _KernelSearch(Search):
         self.checkpoint = checkpoint
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.device = device
+        self.cluster = cluster
         self.verbose = verbose
 
     @property
@@ -88,7 +94,7 @@ class KernelSearchSVC(ClassifierMixin, _KernelSearch):
     space : dict, optional
         Values or a `Range` for "C".
     cv, scoring, refit, scale, preprocessor, class_weight, calibration, tol, time_limit, \
-checkpoint, random_state, n_jobs, verbose
+checkpoint, random_state, n_jobs, memory_limit, device, cluster, verbose
         As in `TunedSVC`. Only a number for `cv` lets the finals draw fresh folds.
 
     Attributes
@@ -136,6 +142,9 @@ checkpoint, random_state, n_jobs, verbose
         checkpoint: str | PathLike[str] | None = None,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
+        cluster: Any = None,
         verbose: int = 0,
     ) -> None:
         super().__init__(
@@ -143,6 +152,7 @@ checkpoint, random_state, n_jobs, verbose
             search_rows=search_rows, space=space, cv=cv, scoring=scoring, refit=refit, scale=scale,
             preprocessor=preprocessor, tol=tol, time_limit=time_limit, checkpoint=checkpoint,
             random_state=random_state, n_jobs=n_jobs, verbose=verbose,
+            memory_limit=memory_limit, device=device, cluster=cluster,
         )  # fmt: skip
         self.class_weight = class_weight
         self.calibration = calibration

@@ -19,6 +19,7 @@ from svmtune.evaluation.metrics import Metrics
 from svmtune.evaluation.samples import Samples
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
+from svmtune.runtime.resources import Resources
 from svmtune.tuning.recipe import Recipe, Transform
 from svmtune.tuning.study import Plan, start_clock
 
@@ -27,6 +28,7 @@ def make_plan(
     search: Any, kernel: KernelSpec, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> Plan:
     deadline, is_regression = start_clock(search.time_limit), is_regressor(search)
+    resources = Resources(search.n_jobs, search.memory_limit, search.device, search.cluster)
     preprocessor = None
     if search.preprocessor is None:
         samples = training_samples(search, X, y, sample_weight, kernel)
@@ -38,7 +40,7 @@ def make_plan(
         preprocessor = _Preprocessor(search.preprocessor, get_config())
     class_weight = None if is_regression else search.class_weight
     recipe = Recipe(
-        is_regression, kernel, search.scale, search.tol, search.n_jobs, class_weight, preprocessor
+        is_regression, kernel, search.scale, search.tol, resources, class_weight, preprocessor
     )
     metrics = metrics_for(search.scoring, is_regression, samples.weights is not None)
     seed = _seed(search.random_state, search.checkpoint is not None)

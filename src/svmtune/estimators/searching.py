@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -104,6 +105,19 @@ class Search(BaseEstimator):
         samples, classes = Samples(X, y, weights), getattr(self, "classes_", None)
         return metric(Answers(samples, slice(None), classes, lambda: predictions, decisions))
 
+    def __sklearn_clone__(self) -> Self:
+        """A Dask client cannot be copied, so clones share it."""
+        twin = super(Search, copy(self)).__sklearn_clone__()
+        twin.cluster = self.cluster
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask client cannot be pickled, so its scheduler's address stands in for it."""
+        state = super().__getstate__()
+        if scheduler := getattr(self.cluster, "scheduler", None):
+            return state | {"cluster": scheduler.address}
+        return state
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_params_")
 
@@ -167,8 +181,8 @@ class Search(BaseEstimator):
         return Pipeline([("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)])
 
     def _svm(self, tuning: Tuning, calibration: str | None) -> SVC | SVR:
-        settings = {"kernel": self._kernel, "tol": self.tol, "n_jobs": self.n_jobs}
-        settings |= self.best_params_
+        settings = {"kernel": self._kernel, "tol": self.tol, **self.best_params_}
+        settings |= {name: getattr(self, name) for name in ("n_jobs", "memory_limit", "device")}
         if not is_classifier(self):
             return SVR(**settings)
         if calibration is None:

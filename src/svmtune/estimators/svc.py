@@ -39,6 +39,11 @@ class SVC(ClassifierMixin, SVM):
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
     n_jobs : int, optional
         The number of threads, by default one a core. It never changes the result.
+    memory_limit : int or str, optional
+        Bytes, or text such as "8GB", for all threads together. By default three quarters of what
+        the machine or its container has free.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.
 
     Attributes
     ----------
@@ -66,6 +71,8 @@ fit_status_
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -78,6 +85,8 @@ fit_status_
         self.max_iter = max_iter
         self.decision_function_shape = decision_function_shape
         self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, or to a square kernel matrix if the kernel is "precomputed".

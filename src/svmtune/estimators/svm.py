@@ -18,6 +18,8 @@ from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.model.duels import Setting
 from svmtune.model.fitting import NOT_CONVERGED, fit_machine
 from svmtune.model.machine import Machine, duel_sums
+from svmtune.runtime.resources import Resources
+from svmtune.tuning.hardware import fit_solver
 
 
 class SVM(BaseEstimator):
@@ -45,6 +47,7 @@ class SVM(BaseEstimator):
         setting = Setting(checked_parameter("C", self.C), checked_parameter("epsilon", epsilon))
         named = {name: getattr(self, name) for name in DEFAULTS}
         kept = X if weights.all() else X[np.flatnonzero(weights)]
+        resources = Resources(self.n_jobs, self.memory_limit, self.device)
         machine = fit_machine(
             X,
             samples.y,
@@ -53,7 +56,8 @@ class SVM(BaseEstimator):
             setting,
             is_regression=is_regressor(self),
             tol=checked_tol(self.tol),
-            n_jobs=self.n_jobs,
+            resources=resources,
+            solve=fit_solver(resources),
             max_steps=None if limit == -1 else int(limit),
         )
         self._adopt(

@@ -23,7 +23,7 @@ class SVR(RegressorMixin, SVM):
         Errors up to this size, in the target's units, cost nothing.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, in standard deviations of the target.
-    kernel, degree, gamma, coef0, kernel_params, max_iter, n_jobs
+    kernel, degree, gamma, coef0, kernel_params, max_iter, n_jobs, memory_limit, device
         As in `SVC`.
 
     Attributes
@@ -51,6 +51,8 @@ class SVR(RegressorMixin, SVM):
         tol: float = 1e-3,
         max_iter: int = -1,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -62,6 +64,8 @@ class SVR(RegressorMixin, SVM):
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As `SVC.fit`."""

@@ -32,6 +32,9 @@ class _Tuned(Search):
         checkpoint: str | PathLike[str] | None = None,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
+        cluster: Any = None,
         verbose: int = 0,
     ) -> None:
         self.kernel = kernel
@@ -47,6 +50,9 @@ class _Tuned(Search):
         self.checkpoint = checkpoint
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.device = device
+        self.cluster = cluster
         self.verbose = verbose
 
     @property
@@ -91,6 +97,13 @@ class TunedSVC(ClassifierMixin, _Tuned):
         A seed gives one result at any `n_jobs`.
     n_jobs : int, optional
         The number of threads, by default one a core.
+    memory_limit : int or str, optional
+        Bytes, or text such as "8GB", for all threads together. By default three quarters of what
+        the machine or its container has free.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.
+    cluster : Dask client or address, optional
+        Runs the search on its workers, and needs the extra `dask`. The refit runs here.
     verbose : int, default=0
         Above 0, prints the best so far to standard error after each kernel matrix.
 
@@ -136,12 +149,16 @@ classes_
         checkpoint: str | PathLike[str] | None = None,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        device: str = "cpu",
+        cluster: Any = None,
         verbose: int = 0,
     ) -> None:
         super().__init__(
             kernel=kernel, search=search, space=space, cv=cv, scoring=scoring, refit=refit,
             scale=scale, preprocessor=preprocessor, tol=tol, time_limit=time_limit,
             checkpoint=checkpoint, random_state=random_state, n_jobs=n_jobs, verbose=verbose,
+            memory_limit=memory_limit, device=device, cluster=cluster,
         )  # fmt: skip
         self.class_weight = class_weight
         self.calibration = calibration

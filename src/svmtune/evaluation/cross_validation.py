@@ -1,31 +1,23 @@
 """Runs jobs on this machine's threads, sharing distances among them."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from svmtune.evaluation.folds import Folds
+from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.job import Job, Params, Trial
 from svmtune.evaluation.judge import Judge, Verdict, trial_of
 from svmtune.evaluation.path import WARM_START_BYTES, PenaltyPath
 from svmtune.kernels.catalogue import (
     AnyKernel,
-    KernelSpec,
     Source,
-    family,
     make_kernel,
     open_source,
 )
 from svmtune.kernels.gram import UnusableKernelError, gram_bytes
-from svmtune.kernels.points import Matrix, prepare_points
 from svmtune.model.duels import DuelSolver, Setting, duel_bytes
-from svmtune.runtime.memory import memory_budget, require_memory
+from svmtune.runtime.memory import require_memory
 from svmtune.runtime.threads import Threads
-
-# Given a fold's training rows, every row's features as that fold sees them.
-FoldFeatures = Callable[[np.ndarray], Matrix]
 
 # The distances of more folds than this, as with leave-one-out, are kept only within so many bytes.
 # Those that are not kept are computed when needed.
@@ -37,37 +29,27 @@ def setting_of(params: Params) -> Setting:
 
 
 class ThreadRunner:
-    """Cross-validates jobs. Threads take whole jobs, then help with the folds of the last ones.
+    """Cross-validates jobs. Threads take whole jobs, then help with the folds of the last ones."""
 
-    With `fold_features`, every fold has distances of its own; without, all share those of X.
-    """
-
-    def __init__(
-        self,
-        X: Matrix,
-        fold_features: FoldFeatures | None,
-        folds: Folds,
-        kernel: KernelSpec,
-        solver: DuelSolver,
-        judge: Judge,
-        threads: Threads,
-    ) -> None:
-        self._X, self._fold_features, self._folds = X, fold_features, folds
-        self._kernel, self._solver, self._judge, self._threads = kernel, solver, judge, threads
-
+    def __init__(self, experiment: Experiment, threads: Threads, budget: int) -> None:
+        self._experiment, self._threads, self._views = experiment, threads, experiment.views
+        self._solver = solver = DuelSolver(
+            experiment.layout, experiment.tol, threads, experiment.max_steps
+        )
+        self._judge = Judge(experiment, threads)
         self._began = time.perf_counter()
-        n_rows, n_folds = X.shape[0], len(folds)
-        # A view is a run of folds that see the same features.
-        own_views = [slice(fold, fold + 1) for fold in range(n_folds)]
-        self._views = own_views if fold_features else [slice(0, n_folds)]
+        X, fold_features = experiment.X, experiment.fold_features
+        n_rows, n_folds = X.shape[0], len(experiment.folds)
         view_bytes = gram_bytes(n_rows) + 8 * max(X.size, n_rows * min(X.shape))
-        room = memory_budget() // 2 if n_folds <= _FEW_FOLDS else _MANY_FOLDS_BYTES
+        room = budget // 2 if n_folds <= _FEW_FOLDS else _MANY_FOLDS_BYTES
         keeps = not fold_features or n_folds * view_bytes <= room
         kept = len(self._views) if keeps else 1
         shared_bytes = kept * view_bytes + threads.count * duel_bytes(solver.layout)
         job_bytes = kept * gram_bytes(n_rows) + 2 * WARM_START_BYTES
-        require_memory(shared_bytes + kept * gram_bytes(n_rows), f"Tuning on {n_rows:,} rows")
-        self._at_once = min(max((memory_budget() - shared_bytes) // job_bytes, 1), threads.count)
+        require_memory(
+            shared_bytes + kept * gram_bytes(n_rows), budget, f"Tuning on {n_rows:,} rows"
+        )
+        self._at_once = min(max((budget - shared_bytes) // job_bytes, 1), threads.count)
         self._sources = [self._source(view) for view in self._views] if keeps else None
 
     def run(self, work: Sequence[tuple[Job, list[Trial]]]) -> Iterator[int]:
@@ -80,15 +62,11 @@ class ThreadRunner:
 
     def _source(self, view: slice) -> Source:
         self._threads.check()
-        X = self._X
-        if self._fold_features:
-            X = self._fold_features(self._folds.splits[view.start][0])
-        points = prepare_points(family(self._kernel).measure, X, self._solver.layout.order)
-        return open_source(points, self._threads)
+        return open_source(self._experiment.points(view), self._threads)
 
     def _run_job(self, work: tuple[Job, list[Trial]]) -> None:
         job, trials = work
-        kernel = make_kernel(job.formula or self._kernel, job.kernel_params)
+        kernel = make_kernel(job.formula or self._experiment.kernel, job.kernel_params)
         paths: dict[int, PenaltyPath] = {}
         failure = ""
         while settings := job.inner.ask():
@@ -128,4 +106,4 @@ class ThreadRunner:
     def _path(self, number: int, kernel: AnyKernel) -> PenaltyPath:
         view = self._views[number]
         source = self._sources[number] if self._sources else self._source(view)
-        return PenaltyPath(source, kernel, self._solver, self._folds.weights[view])
+        return PenaltyPath(source, kernel, self._solver, self._experiment.folds.weights[view])

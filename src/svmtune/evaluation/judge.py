@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.evaluation.folds import Folds
+from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.job import Params, Trial
 from svmtune.evaluation.metrics import Answers, Metrics
-from svmtune.evaluation.samples import Samples
 from svmtune.kernels.gram import Gram
-from svmtune.model.duels import DuelSolver
 from svmtune.model.held_out import HeldOut
 from svmtune.model.layout import ClassLayout
 from svmtune.model.solutions import Solutions
@@ -28,12 +26,14 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(
-        self, samples: Samples, folds: Folds, metrics: Metrics, solver: DuelSolver, threads: Threads
-    ) -> None:
-        self._samples, self._folds, self._metrics = samples, folds, metrics
-        self._layout, self._tol, self._threads = solver.layout, solver.tol, threads
-        self._classes = solver.layout.labels if isinstance(solver.layout, ClassLayout) else None
+    def __init__(self, experiment: Experiment, threads: Threads) -> None:
+        self._samples, self._folds, self._metrics = (
+            experiment.samples,
+            experiment.folds,
+            experiment.metrics,
+        )
+        self._layout, self._tol, self._threads = experiment.layout, experiment.tol, threads
+        self._classes = self._layout.labels if isinstance(self._layout, ClassLayout) else None
 
     def verdicts(self, gram: Gram, view: slice, solutions: Solutions) -> list[tuple[Verdict, ...]]:
         """For each setting, a verdict from each fold of the view."""

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from svmtune.kernels.kernel import FLOAT64_CEILING, Kernel
 from svmtune.kernels.points import Points
 from svmtune.runtime.lanes import aligned_empty, padded
-from svmtune.runtime.memory import require_memory
+from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import Threads
 
 TILE = 384
@@ -105,7 +105,9 @@ def tiled(
     n: int, dtype: DTypeLike, block: Callable[[slice, slice], np.ndarray], threads: Threads
 ) -> tuple[np.ndarray, np.ndarray]:
     """A symmetric matrix from its upper tiles, and its least and greatest values."""
-    require_memory(gram_bytes(n, dtype), f"The {np.dtype(dtype)} kernel matrix of {n:,} rows")
+    require_memory(
+        gram_bytes(n, dtype), spare_memory(), f"The {np.dtype(dtype)} kernel matrix of {n:,} rows"
+    )
     matrix = aligned_empty((n, padded(n)), dtype)
     matrix[:, n:] = 0
 

@@ -1,19 +1,71 @@
 """How much memory the engine may plan for."""
 
+import math
+import re
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
 import psutil
 
-_SAFE_SHARE = 0.8
+_SAFE_SHARE = 0.75
+_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For versions 2 and 1 of Linux's control groups: the limit, the use, and the part of the use that
+# is only files read some time ago.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+_SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *(?:([kmgt])(i)?)?b?")
 
 
-def memory_budget() -> int:
-    """Bytes that can be taken now without pushing the machine into swap."""
-    return int(_SAFE_SHARE * psutil.virtual_memory().available)
-
-
-def require_memory(needed: int, purpose: str) -> None:
-    """Refuse at once what would otherwise be killed halfway."""
-    if needed > (budget := memory_budget()):
-        raise MemoryError(
-            f"{purpose} needs {needed / 1e9:,.1f} GB of memory, and {budget / 1e9:,.1f} GB can be "
-            "spared. Use fewer rows: the need grows with their square."
+def bytes_named(size: Any) -> int:
+    """Of a number, or of text such as "8GB" or "512 MiB"."""
+    count = size
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size.strip().lower())):
+        number, prefix, is_binary = match.groups()
+        count = float(number) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
+    if not isinstance(count, Real) or isinstance(count, bool) or not 1 <= float(count) < math.inf:
+        raise ValueError(
+            f"memory_limit must be a number of bytes, or text such as '8GB'; got {size!r}."
         )
+    return int(float(count))
+
+
+def spare_memory() -> int:
+    """Bytes that can be taken now, without swapping and without passing a container's limit."""
+    return int(_SAFE_SHARE * min([psutil.virtual_memory().available, *_room_in_groups()]))
+
+
+def require_memory(needed: int, budget: int, purpose: str) -> None:
+    """Refuse at once what would otherwise be killed halfway."""
+    if needed > budget:
+        raise MemoryError(
+            f"{purpose} needs {shown_size(needed, math.ceil)} of memory, and may take "
+            f"{shown_size(budget, math.floor)}. Allow more, or use less data."
+        )
+
+
+def shown_size(count: int, rounding: Any = round) -> str:
+    if count < 1e9:
+        return f"{rounding(count / 1e6)} MB"
+    return f"{rounding(count / 1e8) / 10:,.1f} GB"
+
+
+def _room_in_groups() -> list[int]:
+    """What is left under each limit that a container or a batch system has set."""
+    rooms = []
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
+        _, controller, name = line.split(":", 2)
+        if controller not in _GROUP_FILES:
+            continue
+        limit_file, use_file, idle_name = _GROUP_FILES[controller]
+        own = Path(name.lstrip("/"))
+        for folder in (_GROUPS / controller / group for group in (own, *own.parents)):
+            try:
+                limit, use = (int((folder / file).read_text()) for file in (limit_file, use_file))
+                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            except (OSError, ValueError):  # The group is out of sight, or its limit is "max".
+                continue
+            rooms.append(max(limit - use + int(stats.get(idle_name, 0)), 0))
+    return rooms

@@ -20,7 +20,9 @@ from svmtune.model.fitting import fit_machine
 from svmtune.model.layout import class_pairs, opponents, pair_number
 from svmtune.model.machine import Machine
 from svmtune.model.weights import ClassWeight, row_weights
+from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
+from svmtune.tuning.hardware import fit_solver
 
 Transform = Callable[[Any], Matrix]
 # Fits itself to some samples. Gives their features, and the function for other rows.
@@ -74,7 +76,7 @@ class Recipe:
     kernel: KernelSpec
     scale: str | None
     tol: float
-    n_jobs: int | None
+    resources: Resources
     class_weight: ClassWeight = None
     preprocessor: Preprocessor | None = None
 
@@ -96,10 +98,11 @@ class Recipe:
             setting_of(params),
             is_regression=self.is_regression,
             tol=self.tol,
-            n_jobs=self.n_jobs,
+            resources=self.resources,
+            solve=fit_solver(self.resources),
             deadline=deadline,
         )
-        return Model(transform, scaling, machine, n_jobs=self.n_jobs)
+        return Model(transform, scaling, machine, n_jobs=self.resources.n_jobs)
 
     def can_fit(self, samples: Samples, rows: np.ndarray) -> bool:
         """Whether the rows hold the two classes that a classifier needs."""
@@ -123,7 +126,7 @@ class Recipe:
                 first, second = present[class_pairs(len(present))].T
                 duels = pair_number(first, second, len(labels))
                 features = model.features(take_rows(samples.X, test))
-                out[:, duels] = model.machine.margins(features, self.n_jobs)
+                out[:, duels] = model.machine.margins(features, model.n_jobs)
         rows = np.concatenate([test for _, test in splits])
         truth = samples.y[rows]
         codes = np.where(np.isin(truth, labels), np.searchsorted(labels, truth), -1)

@@ -11,21 +11,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.evaluation.cross_validation import ThreadRunner
+from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.folds import Folds, Split, Splitter, check_splits
 from svmtune.evaluation.job import Trial
 from svmtune.evaluation.journal import Journal, fingerprint, prepare_folder
-from svmtune.evaluation.judge import Judge
 from svmtune.evaluation.ledger import Ledger
 from svmtune.evaluation.metrics import Metrics, rehearse
 from svmtune.evaluation.samples import Samples, take_rows
 from svmtune.evaluation.scaling import Scaling, resolve_scale
 from svmtune.kernels.kernel import checked_tol
 from svmtune.kernels.points import Matrix, dense
-from svmtune.model.duels import DuelSolver
 from svmtune.model.layout import ClassLayout, layout_of
 from svmtune.model.weights import check_class_weight
-from svmtune.runtime.threads import Deadline, open_threads, thread_count
+from svmtune.runtime.threads import Deadline, open_threads
+from svmtune.tuning.hardware import open_runner
 from svmtune.tuning.history import History
 from svmtune.tuning.recipe import Recipe
 
@@ -55,7 +54,6 @@ class Plan:
 
     def __post_init__(self) -> None:
         checked_tol(self.recipe.tol)
-        thread_count(self.recipe.n_jobs)
         if self.recipe.class_weight is not None:
             check_class_weight(self.recipe.class_weight, np.unique(self.samples.y))
         if self.checkpoint is not None:
@@ -110,12 +108,14 @@ class Study:
         if plan.checkpoint is not None:
             journal = Journal(plan.checkpoint, fingerprint(self._identity(folds, settings)))
         per_fold = self._fold_features if self.scaled_per_fold or recipe.preprocessor else None
-        with open_threads(recipe.n_jobs, plan.deadline, time_share) as threads:
-            solver = DuelSolver(self.layout, recipe.tol, threads, max_steps)
-            judge = Judge(self.samples, folds, plan.metrics, solver, threads)
-            runner = ThreadRunner(
-                self.features, per_fold, folds, recipe.kernel, solver, judge, threads
-            )
+        experiment = Experiment(
+            *(self.features, per_fold, self.samples, self.layout, folds),
+            *(recipe.kernel, plan.metrics, recipe.tol, max_steps),
+        )
+        with (
+            open_threads(recipe.resources.n_jobs, plan.deadline, time_share) as threads,
+            open_runner(experiment, recipe.resources, threads) as runner,
+        ):
             yield Ledger(runner, journal, on_job)
 
     def history(self, trials: list[Trial], best_index: int, stop_reason: str) -> History:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.files.writing import PathLike, atomic_write
-from svmtune.runtime.memory import memory_budget
+from svmtune.runtime.memory import spare_memory
 
 FORMAT, VERSION = "svmtune model", 1
 MAX_DOCUMENT_BYTES = 200_000_000
@@ -62,7 +62,7 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
         raise ValueError("it is compressed or larger inside than out, which no model file is")
     if archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
         raise ValueError(f"its description is over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB")
-    if total > memory_budget():
+    if total > spare_memory():
         raise ValueError(f"it needs {total / 1e9:,.1f} GB of memory, which cannot be spared")
 
 

@@ -17,7 +17,7 @@ _CLASSES: dict[str, Any] = {
     kind.__name__: kind for kind in (Grid, NestedSwarm, RandomSearch, Range, Swarm)
 }
 # These belong to the machine that ran the search, not to the model.
-_LOCAL = ("checkpoint", "n_jobs")
+_LOCAL = ("checkpoint", "n_jobs", "memory_limit", "device", "cluster")
 
 
 def to_json(params: Mapping[str, Any]) -> dict[str, Any]:

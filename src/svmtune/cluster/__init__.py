@@ -1,0 +1,1 @@
+"""The back end that runs jobs on Dask's workers."""

@@ -1,0 +1,1 @@
+"""Features and augmentation for images."""

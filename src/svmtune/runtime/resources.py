@@ -1,0 +1,30 @@
+"""What a fit or a search may use, and where it runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from svmtune.runtime.memory import bytes_named, spare_memory
+from svmtune.runtime.threads import thread_count
+
+_DEVICES = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Resources:
+    n_jobs: int | None = None
+    memory_limit: float | str | None = None
+    device: str = "cpu"
+    cluster: Any = None  # A Dask client, or the address of a scheduler.
+
+    def __post_init__(self) -> None:
+        thread_count(self.n_jobs)
+        if self.memory_limit is not None:
+            bytes_named(self.memory_limit)
+        if not isinstance(self.device, str) or self.device not in _DEVICES:
+            raise ValueError(f"device must be 'cpu' or 'cuda'; got {self.device!r}.")
+        if self.device == "cuda" and self.cluster is not None:
+            raise ValueError("A search runs on a GPU or on a cluster, not on both.")
+
+    def budget(self) -> int:
+        """The bytes that all threads together may take, from now on."""
+        return spare_memory() if self.memory_limit is None else bytes_named(self.memory_limit)

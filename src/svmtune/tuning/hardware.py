@@ -1,0 +1,34 @@
+"""Picks the back end: this machine's threads, its GPU, or a cluster."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from svmtune.evaluation.cross_validation import ThreadRunner
+from svmtune.evaluation.experiment import Experiment
+from svmtune.evaluation.ledger import Runner
+from svmtune.model.fitting import FitSolver
+from svmtune.model.processor_fit import solve_on_processor
+from svmtune.runtime.resources import Resources
+from svmtune.runtime.threads import Threads
+
+
+def open_runner(
+    experiment: Experiment, resources: Resources, threads: Threads
+) -> AbstractContextManager[Runner]:
+    if resources.cluster is not None:
+        from svmtune.cluster.runner import open_cluster_runner
+
+        return open_cluster_runner(experiment, resources, threads)
+    if resources.device == "cuda":
+        from svmtune.cuda.runner import open_cuda_runner
+
+        return open_cuda_runner(experiment, threads)
+    return nullcontext(ThreadRunner(experiment, threads, resources.budget()))
+
+
+def fit_solver(resources: Resources) -> FitSolver:
+    """A single fit runs on this machine, even where the search ran on a cluster."""
+    if resources.device == "cuda":
+        from svmtune.cuda.fit import solve_on_gpu
+
+        return solve_on_gpu
+    return solve_on_processor
