@@ -9,7 +9,8 @@ from sklearn.base import clone
 from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm, TunedSVC
 from svmtune.evaluation.job import Trial, best_trial
 from svmtune.search.particles import Particles
-from svmtune.tuning.tuner import Progress, _search_widening
+from svmtune.tuning.progress import Progress
+from svmtune.tuning.tuner import _search_widening
 
 SPACE = {"C": Range(2**-3, 2**10), "gamma": Range(2**-13, 2**-1)}
 STRATEGIES = [NestedSwarm(), NestedSwarm.paper(), Swarm(), Swarm.paper(), Grid(), RandomSearch()]

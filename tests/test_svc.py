@@ -177,10 +177,3 @@ def test_bad_data_is_named():
         SVC().fit(np.zeros((1001, 1)), np.arange(1001))
     with pytest.raises(ValueError, match="overflows on the rows to predict"):
         SVC(kernel="poly").fit(X, y).predict(X * 1e150)
-
-
-@pytest.mark.parametrize("model", [SVC(), TunedSVC()], ids=["SVC", "TunedSVC"])
-def test_a_matrix_beyond_memory_is_refused_with_the_amount(model):
-    rows = 2_000_000
-    with pytest.raises(MemoryError, match=r"2,000,000 rows needs \d+,\d+\.\d GB"):
-        model.fit(np.arange(rows)[:, None], np.arange(rows) % 2)

@@ -133,7 +133,8 @@ def test_a_class_missing_from_a_training_fold_is_never_predicted_there():
     ],
 )
 def test_scaling_is_fitted_per_fold(scale, scaler, container, kept_bytes, monkeypatch):
-    monkeypatch.setattr(cross_validation, "memory_budget", lambda: kept_bytes)
+    monkeypatch.setattr(cross_validation, "_FEW_FOLDS", 2)
+    monkeypatch.setattr(cross_validation, "_MANY_FOLDS_BYTES", kept_bytes)
     X, y = load_wine(return_X_y=True)
     X = container(np.column_stack([np.where(X.mean(0) < X, X, 0), np.full(len(X), 0.1)]))
     ours = TunedSVC(search="grid", space=SMALL_GRID, scale=scale).fit(X, y)

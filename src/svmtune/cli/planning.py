@@ -20,9 +20,10 @@ from svmtune.kernels.catalogue import family
 from svmtune.kernels.kernel import Measure
 from svmtune.model.weights import ClassWeight
 from svmtune.runtime.resources import Resources
+from svmtune.tuning.progress import Listener
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.study import Plan, start_clock
-from svmtune.tuning.tuner import Listener, Tuning, tune
+from svmtune.tuning.tuner import Tuning, tune
 
 # Above this, distances of their own for each fold would take gigabytes.
 PER_FOLD_ENCODING_ROWS = 8000

@@ -29,8 +29,8 @@ from svmtune.files.results import write_results
 from svmtune.model.fitting import NOT_CONVERGED
 from svmtune.tuning.assessment import held_out_predictions, nested_scores
 from svmtune.tuning.recipe import Model
+from svmtune.tuning.running import INTERRUPTED
 from svmtune.tuning.study import Plan, Study
-from svmtune.tuning.tuner import INTERRUPTED
 
 
 def run_search(

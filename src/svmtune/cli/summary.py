@@ -74,6 +74,10 @@ def lines(run: Run) -> dict[str, str]:
             f"formulas were explored on {history.n_search_rows:,} rows "
             f"and compared on {history.n_rows:,}"
         )
+    elif history.narrowed_on or history.n_rows < facts["n_rows"]:
+        sizes = " and then ".join(f"{count:,}" for count in history.narrowed_on)
+        narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
+        named["Subsample"] = f"{narrowed}the scores are from {history.n_rows:,} rows"
     params = ", ".join(f"{name}={value:.6g}" for name, value in facts["best_params"].items())
     support = f" ({facts['n_support_vectors']:,} support vectors)" if run.model else ""
     named["Best"] = f"{facts['kernel']} kernel, {params}{support}"
@@ -137,6 +141,8 @@ def _facts(run: Run) -> dict[str, Any]:
         else None,
         "search": run.method.name,
         "stop_reason": history.stop_reason,
+        "narrowed_on": history.narrowed_on,
+        "n_scored_rows": history.n_rows,
         "n_rows": data.X.shape[0],
         "n_features": data.X.shape[1],
         "n_classes": None if recipe.is_regression else len(np.unique(data.y)),

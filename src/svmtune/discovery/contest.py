@@ -17,15 +17,9 @@ from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Space, split_by_level
 from svmtune.search.strategy import COMPLETED, score_settings
 from svmtune.tuning.finalists import by_fresh_fits
+from svmtune.tuning.progress import Listener, Progress
+from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT, reason_for, run_strategy
 from svmtune.tuning.study import Plan, Study
-from svmtune.tuning.tuner import (
-    INTERRUPTED,
-    TIME_LIMIT,
-    Listener,
-    Progress,
-    reason_for,
-    run_strategy,
-)
 
 # Any formula will do for a study in which every job brings its own.
 ANY_FORMULA = "dot(x, y)"

@@ -12,13 +12,15 @@ from svmtune.discovery.exploration import Candidate, Explorer, step_limit
 from svmtune.discovery.finals import Finalist
 from svmtune.discovery.methods import METHODS
 from svmtune.discovery.settings import Settings
-from svmtune.discovery.subsample import subsample
 from svmtune.evaluation.metrics import shown
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.space import Range, Space, value_at
+from svmtune.tuning.progress import Listener
 from svmtune.tuning.ranges import checked_space
+from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT
 from svmtune.tuning.study import Plan, Study
-from svmtune.tuning.tuner import INTERRUPTED, TIME_LIMIT, Listener, Tuning, require_winner
+from svmtune.tuning.subsample import subsample
+from svmtune.tuning.tuner import Tuning, require_winner
 
 _N_FINALISTS = 6
 _FRESH_REPEATS = 3

@@ -52,5 +52,5 @@ def kernel_matrix(kernel: KernelSpec, X: Any, Y: Any = None, **params: Any) -> n
         matrix[rows] = require_finite(function.name, function.against(points, X[rows]))
 
     with open_threads(None) as threads:
-        threads.map(fill, strips(0, *shape))
+        threads.map(fill, strips(*shape))
     return matrix

@@ -13,8 +13,9 @@ from svmtune.estimators.searching import Search
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.model.weights import ClassWeight
 from svmtune.tuning.history import History
+from svmtune.tuning.progress import Listener
 from svmtune.tuning.study import Plan
-from svmtune.tuning.tuner import Listener, Tuning
+from svmtune.tuning.tuner import Tuning
 
 
 class _KernelSearch(Search):

@@ -28,8 +28,10 @@ from svmtune.evaluation.metrics import Answers
 from svmtune.evaluation.samples import Samples, take_rows
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.tuning.history import History
+from svmtune.tuning.progress import Listener
+from svmtune.tuning.running import INTERRUPTED
 from svmtune.tuning.study import Plan
-from svmtune.tuning.tuner import INTERRUPTED, Listener, Tuning
+from svmtune.tuning.tuner import Tuning
 
 
 def _is_refitted(search: "Search") -> bool:
@@ -159,6 +161,7 @@ class Search(BaseEstimator):
         self.best_index_, self.best_score_ = history.best_index, history.best.score
         self.best_params_ = history.svm_params(history.best_index)
         self.n_splits_, self.stop_reason_ = history.n_folds, history.stop_reason
+        self.narrowed_on_ = history.narrowed_on
         self.scale_, self.scaled_per_fold_ = history.scale, history.scaled_per_fold
 
     def _refitted(self, tuning: Tuning, X: Any, plan: Plan, calibration: str | None) -> Pipeline:

@@ -40,7 +40,7 @@ class SVC(ClassifierMixin, SVM):
     n_jobs : int, optional
         The number of threads, by default one a core. It never changes the result.
     memory_limit : int or str, optional
-        Bytes, or text such as "8GB", for all threads together. By default three quarters of what
+        Bytes, or text such as "8GB", for all threads together. By default 70% of what
         the machine or its container has free.
     device : {"cpu", "cuda"}, default="cpu"
         "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.

@@ -11,8 +11,9 @@ from svmtune.estimators.searching import Search
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.model.weights import ClassWeight
 from svmtune.search.strategy import Strategy
+from svmtune.tuning.progress import Listener
 from svmtune.tuning.study import Plan
-from svmtune.tuning.tuner import Listener, Tuning, tune
+from svmtune.tuning.tuner import Tuning, tune
 
 
 class _Tuned(Search):
@@ -98,7 +99,7 @@ class TunedSVC(ClassifierMixin, _Tuned):
     n_jobs : int, optional
         The number of threads, by default one a core.
     memory_limit : int or str, optional
-        Bytes, or text such as "8GB", for all threads together. By default three quarters of what
+        Bytes, or text such as "8GB", for all threads together. By default 70% of what
         the machine or its container has free.
     device : {"cpu", "cuda"}, default="cpu"
         "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.
@@ -119,6 +120,8 @@ classes_
     scaled_per_fold_ : bool
         Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there
         is a preprocessor.
+    narrowed_on_ : list of int
+        The sizes of the subsamples that the search went through first, on large data.
     stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}
 
     Examples

@@ -7,25 +7,42 @@ from dataclasses import replace
 from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.job import Job, Params, Trial
 from svmtune.evaluation.judge import Judge, Verdict, trial_of
-from svmtune.evaluation.path import WARM_START_BYTES, PenaltyPath
+from svmtune.evaluation.path import PenaltyPath, warm_start_capacity
 from svmtune.kernels.catalogue import (
     AnyKernel,
     Source,
+    family,
     make_kernel,
     open_source,
 )
-from svmtune.kernels.gram import UnusableKernelError, gram_bytes
-from svmtune.model.duels import DuelSolver, Setting, duel_bytes
-from svmtune.runtime.memory import require_memory
+from svmtune.kernels.gram import UnusableKernelError
+from svmtune.kernels.points import points_bytes
+from svmtune.kernels.storage import gram_bytes
+from svmtune.model.duels import DuelSolver, Setting
+from svmtune.model.memory_plan import MemoryPlan, Needs, plan_memory
 from svmtune.runtime.threads import Threads
 
 # The distances of more folds than this, as with leave-one-out, are kept only within so many bytes.
-# Those that are not kept are computed when needed.
-_FEW_FOLDS, _MANY_FOLDS_BYTES = 50, 512 << 20
+_FEW_FOLDS, _MANY_FOLDS_BYTES = 50, 1 << 30
 
 
 def setting_of(params: Params) -> Setting:
     return Setting(params["C"], params.get("epsilon", 0.0))
+
+
+def plan_search(experiment: Experiment, n_threads: int, budget: int) -> MemoryPlan:
+    layout, n_views, n_rows = experiment.layout, len(experiment.views), experiment.X.shape[0]
+    n_folds = len(experiment.folds) // n_views
+    point_bytes = points_bytes(family(experiment.kernel).measure, experiment.X)
+    n_models = 2 * warm_start_capacity(layout, n_folds)
+    needs = Needs(layout, n_threads, point_bytes, n_folds, n_models, n_views, keeps_measures=True)
+    plan = plan_memory(needs, budget, f"Tuning on {n_rows:,} rows")
+    if (
+        n_views > _FEW_FOLDS
+        and n_views * (point_bytes + 2 * gram_bytes(n_rows)) > _MANY_FOLDS_BYTES
+    ):
+        return plan._replace(keeps_views=False)
+    return plan
 
 
 class ThreadRunner:
@@ -33,23 +50,10 @@ class ThreadRunner:
 
     def __init__(self, experiment: Experiment, threads: Threads, budget: int) -> None:
         self._experiment, self._threads, self._views = experiment, threads, experiment.views
-        self._solver = solver = DuelSolver(
-            experiment.layout, experiment.tol, threads, experiment.max_steps
-        )
+        self._solver = DuelSolver(experiment.layout, experiment.tol, threads, experiment.max_steps)
         self._judge = Judge(experiment, threads)
         self._began = time.perf_counter()
-        X, fold_features = experiment.X, experiment.fold_features
-        n_rows, n_folds = X.shape[0], len(experiment.folds)
-        view_bytes = gram_bytes(n_rows) + 8 * max(X.size, n_rows * min(X.shape))
-        room = budget // 2 if n_folds <= _FEW_FOLDS else _MANY_FOLDS_BYTES
-        keeps = not fold_features or n_folds * view_bytes <= room
-        kept = len(self._views) if keeps else 1
-        shared_bytes = kept * view_bytes + threads.count * duel_bytes(solver.layout)
-        job_bytes = kept * gram_bytes(n_rows) + 2 * WARM_START_BYTES
-        require_memory(
-            shared_bytes + kept * gram_bytes(n_rows), budget, f"Tuning on {n_rows:,} rows"
-        )
-        self._at_once = min(max((budget - shared_bytes) // job_bytes, 1), threads.count)
+        self._room, self._at_once, keeps = plan_search(experiment, threads.count, budget)
         self._sources = [self._source(view) for view in self._views] if keeps else None
 
     def run(self, work: Sequence[tuple[Job, list[Trial]]]) -> Iterator[int]:
@@ -62,7 +66,7 @@ class ThreadRunner:
 
     def _source(self, view: slice) -> Source:
         self._threads.check()
-        return open_source(self._experiment.points(view), self._threads)
+        return open_source(self._experiment.points(view), self._room, self._threads)
 
     def _run_job(self, work: tuple[Job, list[Trial]]) -> None:
         job, trials = work
@@ -96,7 +100,10 @@ class ThreadRunner:
                 verdicts += self._judge.verdicts(path.gram, view, solutions)
             return dict(zip(settings, verdicts, strict=True))
 
-        views = self._threads.map(judge_view, range(len(self._views)))
+        # Views that are not kept are made one at a time, since each takes memory.
+        views = [
+            *(self._threads.map if self._sources else map)(judge_view, range(len(self._views)))
+        ]
         seconds = (time.perf_counter() - began) / len(candidates)
         return [
             trial_of(params, [v for view in views for v in view[setting_of(params)]], seconds)

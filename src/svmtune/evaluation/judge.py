@@ -9,7 +9,7 @@ import numpy as np
 from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.job import Params, Trial
 from svmtune.evaluation.metrics import Answers, Metrics
-from svmtune.kernels.gram import Gram
+from svmtune.kernels.gram import AnyGram, Gram
 from svmtune.model.held_out import HeldOut
 from svmtune.model.layout import ClassLayout
 from svmtune.model.solutions import Solutions
@@ -35,7 +35,9 @@ class Judge:
         self._layout, self._tol, self._threads = experiment.layout, experiment.tol, threads
         self._classes = self._layout.labels if isinstance(self._layout, ClassLayout) else None
 
-    def verdicts(self, gram: Gram, view: slice, solutions: Solutions) -> list[tuple[Verdict, ...]]:
+    def verdicts(
+        self, gram: AnyGram, view: slice, solutions: Solutions
+    ) -> list[tuple[Verdict, ...]]:
         """For each setting, a verdict from each fold of the view."""
         layout, weights = self._layout, self._folds.weights[view]
         is_sound = (solutions.gap < self._tol) & (solutions.noise <= layout.noise_limit)
@@ -44,7 +46,7 @@ class Judge:
             self._threads.check()
             fold = view.start + place
             rows, (_, test) = self._folds.held_out[fold], self._folds.splits[fold]
-            held_out = HeldOut(gram.values, layout, weights, solutions, place, rows)
+            held_out = HeldOut(gram, layout, weights, solutions, place, rows)
             parts = held_out.predictions, held_out.decisions, held_out.leads
             supports = (solutions.b[:, place] != 0).any(axis=1).sum(axis=1).tolist()
             verdicts = []
@@ -56,7 +58,8 @@ class Judge:
             return verdicts
 
         # With one duel there are no votes to count, and nothing worth handing to other threads.
-        each = self._threads.map if layout.n_classes > 2 else map
+        # A cache of rows serves one fold at a time.
+        each = self._threads.map if layout.n_classes > 2 and isinstance(gram, Gram) else map
         return [*zip(*each(judge_fold, range(len(weights))), strict=True)]
 
 

@@ -7,15 +7,22 @@ import numpy as np
 
 from svmtune.kernels.catalogue import AnyKernel, Source
 from svmtune.model.duels import DuelSolver, Setting, Start
+from svmtune.model.layout import Layout
 from svmtune.model.solutions import Solutions
+from svmtune.model.working_sets import solve_on
 
-WARM_START_BYTES = 128 << 20
+_WARM_START_BYTES = 128 << 20
 _MAX_WARM_STARTS = 16
 # Going down in C takes about this many times the steps of going up as far.
 _DOWNHILL_COST = 2.0
 # Values of epsilon far below this share of the target's spread have much the same solution.
 _SMALL_EPSILON = 0.05
 _EPSILON_COST = 2.0
+
+
+def warm_start_capacity(layout: Layout, n_folds: int) -> int:
+    bytes_each = 16 * n_folds * (layout.n_classes - 1) * len(layout.order)
+    return min(max(_WARM_START_BYTES // bytes_each, 1), _MAX_WARM_STARTS)
 
 
 class PenaltyPath:
@@ -27,8 +34,7 @@ class PenaltyPath:
         self._source, self._kernel, self._solver, self._weights = source, kernel, solver, weights
         self.gram = source.gram(kernel)
         self._solved: dict[Setting, tuple[np.ndarray, np.ndarray]] = {}
-        bytes_each = 16 * weights.size * (solver.layout.n_classes - 1)
-        self._capacity = min(max(WARM_START_BYTES // bytes_each, 1), _MAX_WARM_STARTS)
+        self._capacity = warm_start_capacity(solver.layout, len(weights))
 
     def solutions(self, settings: list[Setting]) -> Iterator[Solutions]:
         """For sorted settings, as many at a time as may be held."""
@@ -38,8 +44,9 @@ class PenaltyPath:
     def _solve(self, settings: list[Setting]) -> Solutions:
         solutions = self._solver.blank(len(settings), len(self._weights))
         starts = [self._load_start(settings, slot, solutions) for slot in range(len(settings))]
-        self._solver.solve(self.gram, self._weights, settings, starts, solutions)
+        solve_on(self._solver, self.gram, self._weights, settings, starts, solutions)
         if self._solver.needs_float64(self.gram, solutions):
+            del self.gram  # Its successor needs the memory.
             self.gram = self._source.float64_gram(self._kernel)
             self._solved.clear()
             return self._solve(settings)

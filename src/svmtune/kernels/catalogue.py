@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from svmtune.kernels.direct import CallableKernel, DirectSource
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
-from svmtune.kernels.gram import GramSource
 from svmtune.kernels.kernel import Kernel, Measure
+from svmtune.kernels.measured import MeasuredSource
 from svmtune.kernels.points import FeaturePoints, Points
+from svmtune.kernels.storage import Room
 from svmtune.runtime.threads import Threads
 
 KernelSpec = str | Callable[[Any, Any], Any]
-# A Kernel comes with a GramSource; a FormulaKernel or CallableKernel with a DirectSource.
+# A Kernel comes with a MeasuredSource; a FormulaKernel or CallableKernel with a DirectSource.
 AnyKernel = Any
 Source = Any
 
@@ -77,8 +78,8 @@ def measure_of(kernel: AnyKernel) -> Measure | None:
     return family(kernel.name).measure if isinstance(kernel, Kernel) else None
 
 
-def open_source(points: Points, threads: Threads) -> Source:
+def open_source(points: Points, room: Room, threads: Threads) -> Source:
     """What makes kernel matrices on the points, sharing the work among them."""
     if isinstance(points, FeaturePoints) and points.measure is None:
-        return DirectSource(points, threads)
-    return GramSource(points, threads)
+        return DirectSource(points, room, threads)
+    return MeasuredSource(points, room, threads)

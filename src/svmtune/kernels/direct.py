@@ -13,14 +13,15 @@ from svmtune.kernels.formula.lookup import levels_of
 from svmtune.kernels.formula.rowwise import Strip, rowwise
 from svmtune.kernels.formula.tree import Node
 from svmtune.kernels.gram import (
-    TILE,
+    AnyGram,
     Gram,
+    RowGram,
     UnusableKernelError,
     fits_float32,
     require_finite,
-    tiled,
 )
 from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
+from svmtune.kernels.storage import TILE, Room, RowCache, tiled
 from svmtune.runtime.threads import Threads
 
 _PROBE_ROWS = 48
@@ -60,26 +61,29 @@ class CallableKernel:
 class DirectSource:
     """Makes matrices on some points. Formulas share their sums over features."""
 
-    def __init__(self, points: FeaturePoints, threads: Threads) -> None:
-        self.points = points
-        self._threads = threads
+    def __init__(self, points: FeaturePoints, room: Room, threads: Threads) -> None:
+        self.points, self._room, self._threads = points, room, threads
+        self._kept_bytes = min(_KEPT_BYTES, max(room.cache_bytes, 0) // 4)
         side = -(-len(points) // TILE)
-        kept = min(_KEPT_MATRICES * side * (side + 1) // 2, _KEPT_BYTES // (8 * TILE**2))
+        kept = min(_KEPT_MATRICES * side * (side + 1) // 2, self._kept_bytes // (8 * TILE**2))
         # Each is a place for the sum of one vector on one tile, empty until it is worked out.
         self._places: Callable[..., list[np.ndarray]] = lru_cache(kept)(lambda *key: [])
         self._levels = lru_cache(side)(
             lambda start: levels_of(dense(points.vectors[start : start + TILE]))
         )
 
-    def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> Gram:
-        """In float32 if that can hold it."""
-        gram = self._gram(kernel, np.dtype(np.float32))
-        return gram if fits_float32(gram.peak) else self.float64_gram(kernel)
+    def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> AnyGram:
+        """In float32 if that can hold it, which only the whole matrix can show."""
+        if self._room.holds_whole(np.float32):
+            if fits_float32((gram := self._gram(kernel, np.dtype(np.float32))).peak):
+                return gram
+            del gram
+        return self.float64_gram(kernel)
 
-    def float64_gram(self, kernel: FormulaKernel | CallableKernel) -> Gram:
+    def float64_gram(self, kernel: FormulaKernel | CallableKernel) -> AnyGram:
         return self._gram(kernel, np.dtype(np.float64))
 
-    def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> Gram:
+    def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> AnyGram:
         # A few rows show most faults at once, and a constant to take off, which saves digits.
         some = slice(None, None, len(self.points) // _PROBE_ROWS + 1)
         probe = require_finite(kernel.name, kernel.block(self.points, some, some))
@@ -87,11 +91,16 @@ class DirectSource:
             raise ValueError(f"The kernel {kernel.name} is not symmetric.")
         if isinstance(kernel, FormulaKernel) and self._is_plainly_constant(kernel, probe, some):
             raise _constant(kernel)
-        offset, tile = max(probe.min(), 0), self._tile_function(kernel)
+        offset, room, is_whole = max(probe.min(), 0), self._room, self._room.holds_whole(dtype)
+        tile = self._tile_function(kernel) if is_whole else partial(kernel.block, self.points)
 
-        def block(rows: slice, columns: slice) -> np.ndarray:
+        def block(rows: Rows, columns: Rows) -> np.ndarray:
             return require_finite(kernel.name, tile(rows, columns)) - offset
 
+        if not is_whole:
+            cache = RowCache(len(self.points), dtype, block, room, self._threads)
+            peak, is_convex = float(np.abs(probe - offset).max()), looks_convex(probe)
+            return RowGram(cache, np.asarray, peak, is_convex, room.working_rows, self._threads)
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
             raise _constant(kernel)
@@ -114,7 +123,10 @@ class DirectSource:
         if isinstance(kernel, CallableKernel):
             return partial(kernel.block, self.points)
         vectors = self.points.vectors
-        form, n_kept = kernel.form(vectors.shape[1]), _KEPT_BYTES // (32 * TILE * vectors.shape[1])
+        form, n_kept = (
+            kernel.form(vectors.shape[1]),
+            self._kept_bytes // (32 * TILE * vectors.shape[1]),
+        )
         strip = lru_cache(n_kept)(
             lambda start: Strip(dense(vectors[start : start + TILE]), partial(self._levels, start))
         )

@@ -1,21 +1,20 @@
-"""Kernel matrices as the solver reads them, all derived from one matrix of measures."""
+"""Kernel matrices as the solver reads them: whole, or a few rows at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from svmtune.kernels.kernel import FLOAT64_CEILING, Kernel
-from svmtune.kernels.points import Points
+from svmtune.kernels.kernel import FLOAT64_CEILING
+from svmtune.kernels.storage import RowCache, runs
 from svmtune.runtime.lanes import aligned_empty, padded
-from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import Threads
 
-TILE = 384
-_VALUES_PER_TASK = 1 << 20
 # Magnitudes outside these would overflow or vanish in the solver's float32 arithmetic.
 _FLOAT32_FLOOR, _FLOAT32_CEILING = 1e-15, 1e15
+_STRIP_VALUES = 1 << 19
+
+Reading = Callable[[np.ndarray], np.ndarray]
 
 
 class UnusableKernelError(ValueError):
@@ -34,58 +33,62 @@ class Gram:
     def is_float64(self) -> bool:
         return self.values.dtype == np.float64
 
+    def read(self, rows: np.ndarray, reading: Reading) -> np.ndarray:
+        """A function of some rows, which gives a result for each."""
+        return reading(self.values[rows])
 
-def gram_bytes(n_rows: int, dtype: DTypeLike = np.float32) -> int:
-    return n_rows * padded(n_rows) * np.dtype(dtype).itemsize
+
+@dataclass(frozen=True)
+class RowGram:
+    """A kernel matrix that does not fit in memory. Rows become kernel values as they are read."""
+
+    cache: RowCache
+    transform: Reading  # It may overwrite its argument.
+    peak: float
+    is_convex: bool
+    working_rows: int
+    threads: Threads
+
+    @property
+    def is_float64(self) -> bool:
+        return self.cache.values.dtype == np.float64
+
+    def read(self, rows: np.ndarray, reading: Reading) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
+        parts = []
+        for batch in runs(0, len(distinct), self.working_rows):
+            slots = self.cache.fetch(distinct[batch])
+            strips = (slots[some] for some in self._strips(len(slots)))
+            parts += self.threads.map(lambda strip: reading(self.tile(strip, slice(None))), strips)
+        return np.concatenate(parts)[places]
+
+    def tile(self, slots: np.ndarray, columns: slice) -> np.ndarray:
+        """Of rows that the cache has fetched. The columns must be whole vectors."""
+        return self.transform(self.cache.values[slots, columns])
+
+    def among(self, rows: np.ndarray) -> Gram:
+        """The whole matrix of at most `working_rows` rows."""
+        slots, stored = self.cache.fetch(rows), self.cache.values
+        columns = np.resize(rows, padded(len(rows)))
+        values = aligned_empty((len(rows), len(columns)), stored.dtype)
+
+        def fill(some: slice) -> None:
+            values[some] = self.transform(stored[slots[some]].take(columns, axis=1))
+
+        self.threads.map(fill, self._strips(len(rows)))
+        values[:, len(rows) :] = 0
+        return Gram(values, self.peak, self.is_convex)
+
+    def _strips(self, count: int) -> list[slice]:
+        return runs(0, count, _STRIP_VALUES // self.cache.values.shape[1] + 1)
 
 
-class GramSource:
-    """Measures the points once, in float64, and keeps the result in float32 for every kernel."""
+AnyGram = Gram | RowGram
 
-    def __init__(self, points: Points, threads: Threads) -> None:
-        self.points = points
-        self._threads = threads
-        self._measures, self._extremes = tiled(len(points), np.float32, points.block, threads)
-        stride = max(len(points) // 32, 1)
-        sample = self._measures[::stride, : len(points) : stride]
-        self._typical = float(np.sort(sample, axis=None)[sample.size // 2])
 
-    def gram(self, kernel: Kernel, *, last: bool = False) -> Gram:
-        """In float32 if that can hold it. The `last` matrix overwrites the measures."""
-        peak = self._peak(kernel)
-        if not fits_float32(peak, kernel.gamma, np.abs(self._extremes).max()):
-            return self.float64_gram(kernel)
-        measures, less_one = self._measures, self._is_near_one(kernel)
-        if kernel.is_measure:
-            return Gram(measures, peak, kernel.is_convex)
-        values = measures if last else aligned_empty(measures.shape, np.float32)
-        height = max(_VALUES_PER_TASK // measures.shape[1], 1)
-        strips = [slice(top, top + height) for top in range(0, len(measures), height)]
-        self._threads.map(lambda s: kernel.apply(measures[s], values[s], less_one=less_one), strips)
-        return Gram(values, peak, kernel.is_convex)
-
-    def float64_gram(self, kernel: Kernel) -> Gram:
-        """Computed afresh from the points, for the problems that float32 cannot resolve."""
-        less_one = self._is_near_one(kernel)
-
-        def block(rows: slice, columns: slice) -> np.ndarray:
-            measures = self.points.block(rows, columns)
-            return kernel.apply(measures, measures, less_one=less_one)
-
-        values, _ = tiled(len(self.points), np.float64, block, self._threads)
-        return Gram(values, self._peak(kernel), kernel.is_convex)
-
-    def _is_near_one(self, kernel: Kernel) -> bool:
-        """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.
-
-        The SVM is the same, because its signed coefficients sum to zero.
-        """
-        return kernel.is_exponential and kernel.gamma * self._typical < 1
-
-    def _peak(self, kernel: Kernel) -> float:
-        ends = kernel.apply(self._extremes, np.empty(2), less_one=self._is_near_one(kernel))
-        require_finite(kernel.name, self._extremes)
-        return float(np.abs(require_finite(kernel.name, ends)).max())
+def entry_error(gram: AnyGram) -> float:
+    """The largest rounding error in an entry."""
+    return float(np.finfo(np.float64 if gram.is_float64 else np.float32).epsneg) * gram.peak
 
 
 def fits_float32(*magnitudes: float) -> bool:
@@ -99,27 +102,3 @@ def require_finite(kernel_name: str, values: np.ndarray) -> np.ndarray:
             "or change the kernel's parameters."
         )
     return values
-
-
-def tiled(
-    n: int, dtype: DTypeLike, block: Callable[[slice, slice], np.ndarray], threads: Threads
-) -> tuple[np.ndarray, np.ndarray]:
-    """A symmetric matrix from its upper tiles, and its least and greatest values."""
-    require_memory(
-        gram_bytes(n, dtype), spare_memory(), f"The {np.dtype(dtype)} kernel matrix of {n:,} rows"
-    )
-    matrix = aligned_empty((n, padded(n)), dtype)
-    matrix[:, n:] = 0
-
-    def fill(tile: tuple[slice, slice]) -> tuple[float, float]:
-        rows, columns = tile
-        values = block(rows, columns)
-        with np.errstate(over="ignore"):
-            stored = values.astype(dtype, copy=False)
-        matrix[rows, columns], matrix[columns, rows] = stored, stored.T
-        return values.min(), values.max()
-
-    edges = [slice(start, min(start + TILE, n)) for start in range(0, n, TILE)]
-    tiles = [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
-    ends = np.array(threads.map(fill, tiles))
-    return matrix, np.array([ends.min(), ends.max()])

@@ -11,6 +11,7 @@ from svmtune.kernels.kernel import Measure
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
+_NARROW, _LEAST_DENSE_SHARE = 1024, 1 / 32
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class FeaturePoints:
             _, at_row, at_column = np.intersect1d(index[rows], index[columns], return_indices=True)
             values[at_row, at_column] = 0
         return values
+
+    def bounds(self) -> np.ndarray:
+        """Between which every measure lies."""
+        with np.errstate(over="ignore"):
+            longest = _squared_norms(self.vectors).max()
+            if self.measure is Measure.MANHATTAN_DISTANCE:
+                return np.array([0, 2 * np.sqrt(self.vectors.shape[1] * longest)])
+            ends = [0, 4] if self.measure is Measure.SQUARED_DISTANCE else [-1, 1]
+            return np.array([end and end * longest for end in ends], float)
 
     def against(self, X: Matrix) -> np.ndarray:
         """The measure between new rows and every point."""
@@ -65,6 +75,9 @@ class GivenPoints:
     def block(self, rows: Rows, columns: Rows) -> np.ndarray:
         return self.matrix[np.ix_(self.index[rows], self.index[columns])] - self.offset
 
+    def bounds(self) -> np.ndarray:
+        return np.array([self.matrix.min(), self.matrix.max()]) - self.offset
+
     def against(self, X: Matrix) -> np.ndarray:
         return dense(X)[:, self.index] - self.offset
 
@@ -78,14 +91,30 @@ def prepare_points(measure: Measure | None, X: Matrix, order: np.ndarray) -> Poi
         matrix = dense(X)
         return GivenPoints(matrix, order, max(float(matrix.min()), 0.0))
     vectors, origin = X[order], np.zeros(X.shape[1])
-    # Dense products are far faster, and this narrow a copy is no larger than the kernel matrix.
-    # A user's function, which has no measure, gets the kind of matrix that it was written for.
-    if not sparse.issparse(X) or (measure and X.shape[1] <= max(len(order), 1024)):
+    if _is_held_dense(measure, X, len(order)):
         vectors = dense(vectors)
         if measure not in (Measure.DOT, None):
             origin = central_row(vectors)
             vectors -= origin
     return FeaturePoints(measure, vectors, origin)
+
+
+def points_bytes(measure: Measure | None, X: Matrix) -> int:
+    """What `prepare_points` takes for all the rows."""
+    if measure is Measure.GIVEN:
+        return 8 * X.shape[0] * X.shape[1] if sparse.issparse(X) else 0
+    return 8 * X.shape[0] * X.shape[1] if _is_held_dense(measure, X, X.shape[0]) else 16 * X.nnz
+
+
+def _is_held_dense(measure: Measure | None, X: Matrix, n_rows: int) -> bool:
+    """Dense products are far faster, unless the rows are both wide and nearly empty.
+
+    A user's function, which has no measure, gets the kind of matrix that it was written for.
+    """
+    if not sparse.issparse(X):
+        return True
+    width, is_filled = X.shape[1], X.nnz >= _LEAST_DENSE_SHARE * X.shape[0] * X.shape[1]
+    return measure is not None and (width <= _NARROW or (is_filled and width <= n_rows))
 
 
 def central_row(X: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.kernels.gram import Gram
+from svmtune.kernels.gram import AnyGram, Gram, entry_error
 from svmtune.model.duel_loop import COLD, Batch, Task, solve_duels
 from svmtune.model.layout import Layout, RegressionLayout, class_pairs
 from svmtune.model.solutions import Solutions
 from svmtune.runtime.lanes import aligned_empty, padded
 from svmtune.runtime.threads import Threads
 from svmtune.solver.path import PathSettings
-from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace
+from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace, workspace_bytes
 from svmtune.solver.rounds import Limits
 
 _TASKS_PER_THREAD = 3
@@ -35,12 +35,12 @@ class Start(NamedTuple):
     penalty: float = 0.0
 
 
-def duel_bytes(layout: Layout) -> int:
-    """The size of the float32 block that each thread gathers, or 0 where there is one duel."""
-    return 0 if layout.n_classes == 2 else 4 * _largest_duel(layout) ** 2
+def scratch_bytes(size: int, n_classes: int, itemsize: int) -> int:
+    """What a thread needs for duels of up to `size` rows."""
+    return workspace_bytes(size, itemsize) + (n_classes > 2) * itemsize * size**2
 
 
-def _largest_duel(layout: Layout) -> int:
+def largest_duel(layout: Layout) -> int:
     return padded(int(np.sort(np.diff(layout.starts))[-2:].sum()))
 
 
@@ -53,8 +53,8 @@ class DuelSolver:
         self.layout, self.tol = layout, tol
         self._threads = threads
         self._pairs = class_pairs(layout.n_classes)
-        self._size = _largest_duel(layout)
-        self._max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
+        self._size = largest_duel(layout)
+        self.max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
         self._scratch = threading.local()
 
     def blank(self, n_settings: int, n_folds: int) -> Solutions:
@@ -71,7 +71,7 @@ class DuelSolver:
         solutions: Solutions,
     ) -> None:
         """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
-        layout, matrix, path = self.layout, gram.values.ravel(), self._path_settings(gram)
+        layout, matrix, path = self.layout, gram.values.ravel(), self.path_settings(gram)
         targets = layout.targets if isinstance(layout, RegressionLayout) else np.empty(0)
         penalties, epsilons = np.transpose(settings).astype(float, order="C") / layout.unit
         sources = np.array([start.slot for start in starts])
@@ -92,23 +92,24 @@ class DuelSolver:
         self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
         self._threads.check()  # A solve that was stopped has left no solution.
 
-    def needs_float64(self, gram: Gram, solutions: Solutions) -> bool:
+    def needs_float64(self, gram: AnyGram, solutions: Solutions) -> bool:
         """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
         limit = self.layout.noise_limit
         allowed = np.where(solutions.gap < self.tol, limit, min(self.tol, limit))
         return not (gram.is_float64 or np.all(solutions.noise <= allowed))
 
-    def _path_settings(self, gram: Gram) -> PathSettings:
+    def path_settings(self, gram: Gram) -> PathSettings:
         stride = max(len(gram.values) // 32, 1)
         sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
         curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
         # Without convexity, a path through smaller penalties only leads to some other optimum.
         easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
-        entry_error = float(np.finfo(gram.values.dtype).epsneg) * gram.peak
         max_noise = np.inf if gram.is_float64 else self.layout.noise_limit
         flat = 1e-12 * curvature if curvature > 0 else 1e-12
-        limits = Limits(self._max_steps, float(flat), self._threads.stop)
-        return PathSettings(float(self.tol), float(easy_penalty), entry_error, max_noise, limits)
+        limits = Limits(self.max_steps, float(flat), self._threads.stop)
+        return PathSettings(
+            float(self.tol), float(easy_penalty), entry_error(gram), max_noise, limits
+        )
 
     def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
         """This thread's buffers, kept between calls so that their pages stay mapped."""

@@ -1,6 +1,6 @@
 """The order in which the engine keeps classes and rows, and the units of its targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -51,6 +51,10 @@ class ClassLayout:
         """The class number of each row, in the engine's order."""
         return np.repeat(np.arange(self.n_classes), np.diff(self.starts))
 
+    def subset(self, rows: np.ndarray) -> "ClassLayout":
+        """Of some ascending rows, in the engine's numbering."""
+        return replace(self, order=self.order[rows], starts=np.searchsorted(rows, self.starts))
+
 
 @dataclass(frozen=True)
 class RegressionLayout:
@@ -77,6 +81,9 @@ class RegressionLayout:
     @property
     def starts(self) -> np.ndarray:
         return np.array([0, len(self.targets), len(self.targets)])
+
+    def subset(self, rows: np.ndarray) -> "RegressionLayout":
+        return replace(self, targets=self.targets[rows])
 
 
 Layout = ClassLayout | RegressionLayout

@@ -9,6 +9,7 @@ import numpy as np
 from svmtune.kernels.catalogue import AnyKernel
 from svmtune.kernels.gram import UnusableKernelError
 from svmtune.kernels.points import Matrix, Points
+from svmtune.kernels.storage import runs
 from svmtune.model.layout import class_pairs
 from svmtune.model.voting import class_scores
 from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
@@ -16,10 +17,9 @@ from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
 _VALUES_PER_STRIP = 1 << 19
 
 
-def strips(start: int, end: int, width: int) -> list[slice]:
+def strips(n_rows: int, width: int) -> list[slice]:
     """Runs of rows whose kernel values, `width` to a row, stay near the cache."""
-    height = max(_VALUES_PER_STRIP // max(width, 1), 128)
-    return [slice(top, min(top + height, end)) for top in range(start, end, height)]
+    return runs(0, n_rows, max(_VALUES_PER_STRIP // max(width, 1), 128))
 
 
 def duel_sums(kernel_rows: np.ndarray, starts: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ class Machine:
                 )
             return reading(sums + self.intercept)
 
-        first, *others = parts = strips(0, X.shape[0], max(len(self.support), len(self.intercept)))
+        first, *others = parts = strips(X.shape[0], max(len(self.support), len(self.intercept)))
         if not others:
             with ONE_BLAS_THREAD:
                 return decide(first)

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-_SAFE_SHARE = 0.75
+_SAFE_SHARE = 0.7
 _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For versions 2 and 1 of Linux's control groups: the limit, the use, and the part of the use that
 # is only files read some time ago.

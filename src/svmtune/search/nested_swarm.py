@@ -39,6 +39,9 @@ class NestedSwarm(SwarmStrategy):
         every particle is scored exactly where it is.
     ranges : {"data", "paper"}, default="data"
         Where the ranges of C and gamma come from when `space` leaves them out.
+    narrow_above : int or None, default=10000
+        With more rows than this, the swarms run on a subsample, and their winner is refined on
+        growing ones. With None they use every row.
 
     Examples
     --------
@@ -50,17 +53,19 @@ class NestedSwarm(SwarmStrategy):
     inner_particles: int | None = None
     outer_generations: int = 4
     inner_generations: int = 3
+    narrow_above: int | None = 10_000
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """The published swarms and ranges, for 10 generations a level. The paper uses `cv=10`."""
-        swarm = cls(outer_particles=10, inner_particles=6, **PAPER_SETTINGS)
+        swarm = cls(outer_particles=10, inner_particles=6, narrow_above=None, **PAPER_SETTINGS)
         return swarm.set_params(outer_generations=10, inner_generations=10).set_params(**changes)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("outer_particles", "inner_particles", optional=True)
         self._require_counts("outer_generations", "inner_generations")
+        self._require_counts("narrow_above", least=100, optional=True)
 
     def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
         kernel_space, inner_space = split_by_level(space)

@@ -9,10 +9,10 @@ from svmtune.runtime.lanes import LANES, like, load, select, store, total
 from svmtune.solver.problem import Problem, Workspace
 from svmtune.solver.rounds import Limits, solve
 
-_MAX_GROWTH = 4.0
+MAX_GROWTH = 4.0
 # Above this share of support vectors at their bound, the solution grows along with C.
-_BOUNDED_SHARE = 0.15
-_WAYPOINT_TOL = 0.05
+BOUNDED_SHARE = 0.15
+WAYPOINT_TOL = 0.05
 
 
 class PathSettings(NamedTuple):
@@ -87,15 +87,15 @@ def solve_at(
         goal, scale = new, bool(ZERO)
         if old == 0:
             while goal > settings.easy_penalty:
-                goal /= _MAX_GROWTH
+                goal /= MAX_GROWTH
         elif new < old:
             old = old if bounded > 0 else _least_penalty(problem, n)
             scale = new < old
         elif bounded > 0 and steps < settings.limits.max_steps:
-            goal = new if new <= 1.5 * _MAX_GROWTH * old else _MAX_GROWTH * old
-            scale = bounded > _BOUNDED_SHARE * supports
+            goal = new if new <= 1.5 * MAX_GROWTH * old else MAX_GROWTH * old
+            scale = bounded > BOUNDED_SHARE * supports
         _resize(problem, n, old, goal, scale)
-        tol = settings.tol if goal == new else max(settings.tol, _WAYPOINT_TOL)
+        tol = settings.tol if goal == new else max(settings.tol, WAYPOINT_TOL)
         steps, gap, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
         supports, bounded, noise = _describe(problem, n, goal, settings.entry_error)
         if goal == new or not noise <= settings.max_noise:

@@ -67,6 +67,12 @@ def new_problem(gram: np.ndarray, n: int) -> Problem:
     return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((8, n), np.float64))
 
 
+def workspace_bytes(n: int, itemsize: int) -> int:
+    return (
+        itemsize * min(n * n, _MAX_BLOCK_VALUES) + 16 * min(n, MAX_NEWTON_VARIABLES) ** 2 + 128 * n
+    )
+
+
 def new_workspace(n: int, dtype: np.dtype) -> Workspace:
     """Scratch space for up to `n` variables. Pages that are never touched cost nothing."""
     residual, rise, fall, diagonal = aligned_empty((4, n), dtype)

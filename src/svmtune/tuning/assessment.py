@@ -8,8 +8,9 @@ import numpy as np
 from svmtune.evaluation.folds import Split
 from svmtune.evaluation.samples import take_rows
 from svmtune.runtime.threads import Deadline
+from svmtune.tuning.running import INTERRUPTED
 from svmtune.tuning.study import Plan
-from svmtune.tuning.tuner import INTERRUPTED, Tuning
+from svmtune.tuning.tuner import Tuning
 
 
 def nested_scores(

@@ -2,13 +2,13 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from svmtune.evaluation.cross_validation import ThreadRunner
+from svmtune.evaluation.cross_validation import ThreadRunner, plan_search
 from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.ledger import Runner
 from svmtune.model.fitting import FitSolver
 from svmtune.model.processor_fit import solve_on_processor
 from svmtune.runtime.resources import Resources
-from svmtune.runtime.threads import Threads
+from svmtune.runtime.threads import Threads, thread_count
 
 
 def open_runner(
@@ -23,6 +23,12 @@ def open_runner(
 
         return open_cuda_runner(experiment, threads)
     return nullcontext(ThreadRunner(experiment, threads, resources.budget()))
+
+
+def check_memory(experiment: Experiment, resources: Resources) -> None:
+    """Of this machine. What a GPU or a cluster has is known only once it is opened."""
+    if resources.cluster is None and resources.device == "cpu":
+        plan_search(experiment, thread_count(resources.n_jobs), resources.budget())
 
 
 def fit_solver(resources: Resources) -> FitSolver:

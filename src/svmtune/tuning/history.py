@@ -39,6 +39,7 @@ class History:
     stop_reason: str
     scale: str | None
     scaled_per_fold: bool
+    narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
     # The rest is for a formula search, whose trials are the rows of its leaderboard.
     leaderboard: list[Standing] = field(default_factory=list)
     proposals: list[Proposed] = field(default_factory=list)

@@ -24,7 +24,7 @@ from svmtune.kernels.points import Matrix, dense
 from svmtune.model.layout import ClassLayout, layout_of
 from svmtune.model.weights import check_class_weight
 from svmtune.runtime.threads import Deadline, open_threads
-from svmtune.tuning.hardware import open_runner
+from svmtune.tuning.hardware import check_memory, open_runner
 from svmtune.tuning.history import History
 from svmtune.tuning.recipe import Recipe
 
@@ -102,26 +102,34 @@ class Study:
         max_steps: int | None = None,
     ) -> Iterator[Ledger]:
         """A back end. `settings` describes the search in JSON's terms, for the checkpoint's key."""
-        plan, recipe = self.plan, self.recipe
-        folds = Folds(self.splits, self.samples, self.layout, recipe.class_weight)
+        plan, recipe, experiment = self.plan, self.recipe, self._experiment(max_steps)
         journal = None
         if plan.checkpoint is not None:
-            journal = Journal(plan.checkpoint, fingerprint(self._identity(folds, settings)))
-        per_fold = self._fold_features if self.scaled_per_fold or recipe.preprocessor else None
-        experiment = Experiment(
-            *(self.features, per_fold, self.samples, self.layout, folds),
-            *(recipe.kernel, plan.metrics, recipe.tol, max_steps),
-        )
+            key = fingerprint(self._identity(experiment.folds, settings))
+            journal = Journal(plan.checkpoint, key)
         with (
             open_threads(recipe.resources.n_jobs, plan.deadline, time_share) as threads,
             open_runner(experiment, recipe.resources, threads) as runner,
         ):
             yield Ledger(runner, journal, on_job)
 
+    def check_memory(self) -> None:
+        """Refuse now what `open` would refuse later."""
+        check_memory(self._experiment(None), self.recipe.resources)
+
     def history(self, trials: list[Trial], best_index: int, stop_reason: str) -> History:
         sizes = len(self.splits), len(self.samples)
         scaling = self.recipe.scale, self.scaled_per_fold
         return History([*self.plan.metrics], *sizes, trials, best_index, stop_reason, *scaling)
+
+    def _experiment(self, max_steps: int | None) -> Experiment:
+        recipe = self.recipe
+        folds = Folds(self.splits, self.samples, self.layout, recipe.class_weight)
+        per_fold = self._fold_features if self.scaled_per_fold or recipe.preprocessor else None
+        return Experiment(
+            *(self.features, per_fold, self.samples, self.layout, folds),
+            *(recipe.kernel, self.plan.metrics, recipe.tol, max_steps),
+        )
 
     def _fold_features(self, training_rows: np.ndarray) -> Matrix:
         X, scale = self._preprocessed(training_rows), self.recipe.scale

@@ -1,40 +1,35 @@
-"""Runs a strategy on a study, and goes on past the edge of a derived range if that pays."""
+"""Tunes one kernel: the search, its warnings, and the refit of its winner."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from svmtune.evaluation.job import Backend, Params, Trial, best_trial
-from svmtune.evaluation.metrics import shown
+from svmtune.evaluation.job import Params, Trial, best_trial
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.grid import Grid
 from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.random_search import RandomSearch
-from svmtune.search.space import Space
-from svmtune.search.strategy import Outcome, Strategy
+from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
 from svmtune.tuning.finalists import is_indefinite, rescore_leaders
 from svmtune.tuning.history import History
-from svmtune.tuning.ranges import beyond_edges, checked_space, derived_space, for_weights
+from svmtune.tuning.narrowing import search_in_stages
+from svmtune.tuning.progress import Listener, Progress
+from svmtune.tuning.ranges import checked_space
 from svmtune.tuning.recipe import Model
+from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT, reason_for
 from svmtune.tuning.study import Plan, Study
 
-TIME_LIMIT = "time_limit"
-INTERRUPTED = "interrupted"
-_MAX_WIDENINGS = 3
 _STRATEGIES: dict[str, Callable[[], Strategy]] = {
     "npso": NestedSwarm,
     "pso": Swarm,
     "grid": Grid,
     "random": RandomSearch,
 }
-
-# Told on the caller's thread how a search stands: in words, and as work done out of a total.
-Listener = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -60,40 +55,18 @@ class Tuning:
         return recipe.sigmoids(plan.samples, rows, splits, params)
 
 
-@dataclass
-class Progress:
-    listener: Listener = lambda words, done, total: None
-    metric: str = ""
-    jobs_done: int = 0
-    most_jobs: int = 0
-    n_candidates: int = 0
-    best: Trial | None = None
-    still_at_edge: Sequence[str] = ()
-
-    def add_job(self, trials: list[Trial]) -> None:
-        self.jobs_done += 1
-        self.n_candidates += len(trials)
-        self.best = best = best_trial([*trials, self.best] if self.best else trials)
-        words = f"{self.n_candidates} candidates"
-        if not best.failure:
-            at = ", ".join(f"{name}={value:.3g}" for name, value in sorted(best.params.items()))
-            words = f"best {shown(self.metric, best.score)} of {self.n_candidates} at {at}"
-        self.listener(words, self.jobs_done, self.most_jobs)
-
-
 def tune(
     plan: Plan, search: str | Strategy, space: Mapping[str, Any] | None, listener: Listener
 ) -> Tuning:
     strategy = strategy_named(search)
     given = checked_space(plan.recipe.kernel, space, plan.recipe.is_regression)
-    study = Study(plan, plan.rows)
     progress = Progress(listener, next(iter(plan.metrics)))
-    trials, stop_reason = run_strategy(study, strategy, given, progress)
+    stage = search_in_stages(Study(plan, plan.rows), strategy, given, progress)
+    study, (trials, stop_reason), narrowed_on = stage
     if progress.still_at_edge:
         warnings.warn(
             f"The best {' and '.join(progress.still_at_edge)} is still at the edge of the range "
-            f"searched, after {_MAX_WIDENINGS} widenings. A range that reaches further may score "
-            "better.",
+            "searched, after several widenings. A range that reaches further may score better.",
             stacklevel=2,
         )
     if stop_reason not in (TIME_LIMIT, INTERRUPTED):
@@ -111,35 +84,9 @@ def tune(
             "solver, or another order of the rows, may give a different model.",
             stacklevel=2,
         )
-    return Tuning(study, study.history(trials, trials.index(best), stop_reason))
-
-
-def run_strategy(
-    study: Study,
-    strategy: Strategy,
-    given: Space,
-    progress: Progress,
-    time_share: float = 1.0,
-    max_steps: int | None = None,
-) -> Outcome:
-    """If the time runs out or Ctrl-C is pressed, gives the trials that were finished."""
-    ledger, settled = None, strategy._own_ranges() | given
-    key = [type(strategy).__name__, strategy.get_params(), given]
-    try:
-        with study.open(
-            key, progress.add_job, time_share=time_share, max_steps=max_steps
-        ) as ledger:
-            derived = derived_space(study.recipe.kernel, study.features, study.layout)
-            derived = for_weights(derived, study.samples.weights)
-            whole = {name: settled.get(name, axis) for name, axis in derived.items()}
-            movable = [name for name in derived if name not in settled]
-            return _search_widening(strategy, whole, movable, ledger, study.plan.seed, progress)
-    except (StoppedError, KeyboardInterrupt) as error:
-        return Outcome(ledger.trials if ledger else [], reason_for(error))
-
-
-def reason_for(error: BaseException) -> str:
-    return TIME_LIMIT if isinstance(error, StoppedError) else INTERRUPTED
+    del study.features  # The refit needs their memory.
+    history = study.history(trials, trials.index(best), stop_reason)
+    return Tuning(study, replace(history, narrowed_on=narrowed_on))
 
 
 def require_winner(trials: list[Trial], stop_reason: str, plan: Plan) -> Trial:
@@ -162,25 +109,3 @@ def strategy_named(search: str | Strategy) -> Strategy:
         names = ", ".join(_STRATEGIES)
         raise ValueError(f"search must be one of {names}, or a strategy object; got {search!r}.")
     return _STRATEGIES[search]()
-
-
-def _search_widening(
-    strategy: Strategy,
-    space: Space,
-    movable: list[str],
-    backend: Backend,
-    seed: int,
-    progress: Progress,
-) -> Outcome:
-    trials: list[Trial] = []
-    for widening in range(_MAX_WIDENINGS + 1):
-        progress.most_jobs = progress.jobs_done + strategy._most_jobs(space)
-        earlier_best = max((trial.score for trial in trials), default=-np.inf)
-        new_trials, stop_reason = strategy._search(space, backend, (seed, widening))
-        trials += new_trials
-        has_improved = best_trial(new_trials).score > earlier_best
-        if not has_improved or not (moved := beyond_edges(space, movable, new_trials)):
-            return Outcome(trials, stop_reason)
-        space = space | moved
-    progress.still_at_edge = [*moved]
-    return Outcome(trials, stop_reason)

@@ -10,8 +10,8 @@ from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.rowwise import Strip
 from svmtune.kernels.formula.shorthand import written_out
 from svmtune.kernels.formula.tree import N_FEATURES, Node
-from svmtune.kernels.gram import TILE
 from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
+from svmtune.kernels.storage import TILE
 
 MAX_FEATURES = 100_000
 
