@@ -36,7 +36,7 @@ class Landscape:
         while settings := job.inner.ask():
             candidates = [setting | job.kernel_params for setting in settings]
             trials += [Trial(params, np.array([[self.score(params)]])) for params in candidates]
-            job.inner.tell([trial.score for trial in trials[-len(settings) :]])
+            job.inner.tell(trials[-len(settings) :])
         return trials
 
 
@@ -113,7 +113,7 @@ def test_the_paper_swarm_follows_the_published_equations():
     for t in range(generations):
         assert np.log2([setting["gamma"] for setting in swarm.ask()]) == pytest.approx(p)
         fitness = np.sin(p) - 0.01 * p
-        swarm.tell(fitness)
+        swarm.tell([Trial({}, np.array([[score]])) for score in fitness])
         p_best = np.where(fitness > p_best_fitness, p, p_best)
         p_best_fitness = np.maximum(fitness, p_best_fitness)
         g_best = p_best[p_best_fitness.argmax()]

@@ -23,7 +23,11 @@ from svmtune.tuning.study import Plan, Study
 
 # Any formula will do for a study in which every job brings its own.
 ANY_FORMULA = "dot(x, y)"
-_FORMULA_SWARM = NestedSwarm(outer_particles=6, outer_generations=3, inner_generations=2)
+# Finalists are compared by small differences, so none is spared a candidate.
+_CLASSIC_SWARM = NestedSwarm(thrifty=False)
+_FORMULA_SWARM = replace(
+    _CLASSIC_SWARM, outer_particles=6, outer_generations=3, inner_generations=2
+)
 
 
 class Contest:
@@ -64,7 +68,7 @@ class Contest:
         for number, (kernel, space) in enumerate(entries):
             self._listener(f"tuning {kernel}", number, len(entries))
             study, is_classic = self.study(kernel, rows), kernel in WRITTEN_OUT
-            swarm = NestedSwarm() if is_classic else _FORMULA_SWARM
+            swarm = _CLASSIC_SWARM if is_classic else _FORMULA_SWARM
             max_steps = None if is_classic else step_limit(study)
             outcome = run_strategy(study, swarm, space, Progress(), time_share, max_steps)
             trials = [trial for trial in outcome.trials if is_classic or trial.converged]

@@ -81,7 +81,7 @@ class ThreadRunner:
                 failure = str(error)
             if failure:
                 scored = [Trial(params, failure=failure) for params in candidates]
-            job.inner.tell([trial.score for trial in scored])
+            job.inner.tell(scored)
             elapsed = time.perf_counter() - self._began
             trials += [replace(trial, elapsed=elapsed) for trial in scored]
 

@@ -15,8 +15,8 @@ class InnerSearch(Protocol):
     def ask(self) -> list[Params]:
         """The next settings to score; none when the search is over."""
 
-    def tell(self, scores: Sequence[float]) -> None:
-        """Their scores, in order. Higher is better, and a failure is minus infinity."""
+    def tell(self, trials: Sequence["Trial"]) -> None:
+        """What became of them, in order."""
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Listed:
     def ask(self) -> list[Params]:
         return self.settings
 
-    def tell(self, scores: Sequence[float]) -> None:
+    def tell(self, trials: Sequence["Trial"]) -> None:
         self.settings = []
 
 
@@ -68,6 +68,13 @@ class Trial:
     @property
     def score(self) -> float:
         return -np.inf if self.failure else float(self.fold_scores.mean())
+
+    @property
+    def error(self) -> float:
+        """The standard error of its score."""
+        if self.failure:
+            return 0.0
+        return float(self.fold_scores.std() / np.sqrt(len(self.fold_scores)))
 
 
 class Backend(Protocol):

@@ -78,5 +78,5 @@ def _fits(job: Job, trials: list[Trial]) -> bool:
         batch, trials = trials[: len(settings)], trials[len(settings) :]
         if [trial.params for trial in batch] != [each | job.kernel_params for each in settings]:
             return False
-        inner.tell([trial.score for trial in batch])
+        inner.tell(batch)
     return not trials

@@ -13,6 +13,7 @@ class Climb(Strategy):
     """Moves to the best neighbouring value until none is better. Every axis lists its values."""
 
     start: Params
+    least_gain: float  # A smaller one is not worth another step.
 
     def __post_init__(self) -> None:
         """Users never make one."""
@@ -20,13 +21,13 @@ class Climb(Strategy):
     def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
         kernel_space, inner_space = split_by_level(space)
         kernel_start, inner_start = split_by_level(self.start)
-        outer = _Climber(kernel_space, kernel_start)
+        outer = _Climber(kernel_space, kernel_start, self.least_gain)
         trials: list[Trial] = []
         while kernels := outer.ask():
             results = backend.run(
-                [Job(each, _Climber(inner_space, inner_start)) for each in kernels]
+                [Job(each, _Climber(inner_space, inner_start, self.least_gain)) for each in kernels]
             )
-            outer.tell([best_trial(result).score for result in results])
+            outer.tell([*map(best_trial, results)])
             trials += [trial for result in results for trial in result]
             _, inner_start = split_by_level(best_trial(trials).params)
         return Outcome(trials, COMPLETED)
@@ -36,7 +37,10 @@ class Climb(Strategy):
 
 
 class _Climber:
-    def __init__(self, space: dict[str, tuple[float, ...]], start: Params) -> None:
+    def __init__(
+        self, space: dict[str, tuple[float, ...]], start: Params, least_gain: float
+    ) -> None:
+        self._least_gain = least_gain
         self._axes = {name: sorted(values) for name, values in space.items()}
         self._centre = tuple(values.index(start[name]) for name, values in self._axes.items())
         self._scores: dict[tuple[int, ...], float] = {}
@@ -47,9 +51,12 @@ class _Climber:
             for point in self._unscored()
         ]
 
-    def tell(self, scores: Sequence[float]) -> None:
+    def tell(self, trials: Sequence[Trial]) -> None:
+        scores = (trial.score for trial in trials)
         self._scores.update(zip(self._unscored(), scores, strict=True))
-        self._centre = max(self._scores, key=self._scores.__getitem__)  # The first of equals.
+        best = max(self._scores, key=self._scores.__getitem__)
+        if self._scores[best] > self._scores[self._centre] + self._least_gain:
+            self._centre = best
 
     def _unscored(self) -> list[tuple[int, ...]]:
         centre = self._centre

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from svmtune.evaluation.job import Backend, Job, Trial
-from svmtune.search.particles import PAPER_SETTINGS, Particles, SwarmStrategy
-from svmtune.search.space import Space, free_names, split_by_level
+import numpy as np
+
+from svmtune.evaluation.job import Backend, Job, Params, Trial, best_trial
+from svmtune.search.particles import Particles, Thrift
+from svmtune.search.space import Space, free_names, point_of, split_by_level
 from svmtune.search.strategy import COMPLETED, Outcome
+from svmtune.search.swarm_settings import PAPER_SETTINGS, SwarmStrategy
 
 
 @dataclass(kw_only=True)
@@ -21,7 +24,7 @@ class NestedSwarm(SwarmStrategy):
     outer_particles : int, optional
         By default 2, plus 4 for each kernel parameter that is searched.
     inner_particles : int, optional
-        By default 3, or 5 where epsilon is searched beside C.
+        By default 3, or 5 where epsilon is searched beside C from no known start.
     outer_generations, inner_generations : int, default=4 and 3
         The most that each swarm runs.
     first_inertia, last_inertia : float, default=0.4 and 0.2
@@ -39,6 +42,11 @@ class NestedSwarm(SwarmStrategy):
         every particle is scored exactly where it is.
     ranges : {"data", "paper"}, default="data"
         Where the ranges of C and gamma come from when `space` leaves them out.
+    thrifty : bool, default=True
+        Whether to skip candidates that are unlikely to win. The first generation only scouts, from
+        the smoothest model up, until the score clearly falls. Later inner swarms start near the
+        best C of neighbouring kernels. Gains far below the noise do not keep a swarm going. It
+        needs `start="spread"`.
     narrow_above : int or None, default=10000
         With more rows than this, the swarms run on a subsample, and their winner is refined on
         growing ones. With None they use every row.
@@ -53,12 +61,19 @@ class NestedSwarm(SwarmStrategy):
     inner_particles: int | None = None
     outer_generations: int = 4
     inner_generations: int = 3
+    thrifty: bool = True
     narrow_above: int | None = 10_000
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """The published swarms and ranges, for 10 generations a level. The paper uses `cv=10`."""
-        swarm = cls(outer_particles=10, inner_particles=6, narrow_above=None, **PAPER_SETTINGS)
+        swarm = cls(
+            outer_particles=10,
+            inner_particles=6,
+            thrifty=False,
+            narrow_above=None,
+            **PAPER_SETTINGS,
+        )
         return swarm.set_params(outer_generations=10, inner_generations=10).set_params(**changes)
 
     def __post_init__(self) -> None:
@@ -68,18 +83,27 @@ class NestedSwarm(SwarmStrategy):
         self._require_counts("narrow_above", least=100, optional=True)
 
     def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
-        kernel_space, inner_space = split_by_level(space)
-        outer = Particles(
-            kernel_space, self, self._outer_count(space), self.outer_generations, seed
+        kernel_space, _ = split_by_level(space)
+        count, is_row = self._outer_count(space), len(free_names(kernel_space)) == 1
+        thrift = (
+            Thrift(first_rungs=2 * count // 3 if is_row else None) if self._is_thrifty else None
         )
+        outer = Particles(kernel_space, self, count, self.outer_generations, seed, thrift)
         trials: list[Trial] = []
+        winners: list[Trial] = []  # Of each job.
         while kernels := outer.ask():
-            jobs = [
-                Job(kernel, self._inner_swarm(inner_space, (*seed, outer.generation, particle + 1)))
-                for particle, kernel in enumerate(kernels)
-            ]
-            results = backend.run(jobs)
-            outer.tell([max(trial.score for trial in result) for result in results])
+            guides = [trial for trial in winners if outer.generation and not trial.failure]
+            # A generation may be asked for in parts, and no two of its jobs may share a seed.
+            first = 1 if outer.generation else len(winners) + 1
+            seeds = ((*seed, outer.generation, first + k) for k in range(len(kernels)))
+            results = backend.run(
+                [
+                    Job(k, self._inner_swarm(space, k, guides, s))
+                    for k, s in zip(kernels, seeds, strict=True)
+                ]
+            )
+            winners += map(best_trial, results)
+            outer.tell(winners[-len(results) :])
             trials += [trial for result in results for trial in result]
         return Outcome(trials, outer.stop_reason or COMPLETED)
 
@@ -90,6 +114,33 @@ class NestedSwarm(SwarmStrategy):
     def _outer_count(self, space: Space) -> int:
         return self.outer_particles or 2 + 4 * len(free_names(split_by_level(space)[0]))
 
-    def _inner_swarm(self, space: Space, seed: tuple[int, ...]) -> Particles:
-        count = self.inner_particles or 1 + 2 * len(free_names(space))
-        return Particles(space, self, count, self.inner_generations, seed)
+    @property
+    def _is_thrifty(self) -> bool:
+        return self.thrifty and self.start == "spread"
+
+    def _inner_swarm(
+        self, whole: Space, kernel: Params, guides: list[Trial], seed: tuple[int, ...]
+    ) -> Particles:
+        kernel_space, space = split_by_level(whole)
+        names, generations, thrift = free_names(space), self.inner_generations, None
+        count = 1 + 2 * len(names)
+        if self._is_thrifty and guides:
+            thrift, count = Thrift(centre=_expected_best(whole, kernel, guides)), 3
+        elif (
+            self._is_thrifty
+            and names[:1] == ["C"]
+            and free_names(kernel_space)
+            and self.outer_generations > 1
+        ):
+            thrift, generations = Thrift(first_rungs=2), 1
+        return Particles(space, self, self.inner_particles or count, generations, seed, thrift)
+
+
+def _expected_best(space: Space, kernel: Params, winners: list[Trial]) -> np.ndarray:
+    """Where the inner swarm's optimum should be, from those of the two nearest kernels."""
+    outer, inner = split_by_level(space)
+    offsets = [point_of(outer, each.params) - point_of(outer, kernel) for each in winners]
+    distances = np.linalg.norm(offsets, axis=1) + 1e-9
+    nearest = np.argsort(distances, kind="stable")[:2]
+    points = [point_of(inner, winners[k].params) for k in nearest]
+    return np.average(points, axis=0, weights=1 / distances[nearest])

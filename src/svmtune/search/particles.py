@@ -1,57 +1,27 @@
-"""One particle swarm, moving in the unit cube, and the settings that all swarms share."""
+"""One particle swarm, moving in the unit cube."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmtune.evaluation.job import Params
-from svmtune.search.space import Range, Space, free_names, setting_at
-from svmtune.search.strategy import COMPLETED, STALLED, Strategy
+from svmtune.evaluation.job import Params, Trial, best_trial
+from svmtune.search.space import Space, free_names, setting_at
+from svmtune.search.strategy import COMPLETED, STALLED
+from svmtune.search.swarm_settings import SwarmStrategy
 
-PAPER_SETTINGS: dict[str, Any] = {
-    "first_inertia": 0.9,
-    "last_inertia": 0.4,
-    "cognitive": 2.0,
-    "social": 2.0,
-    "max_velocity": 0.1,
-    "start": "random",
-    "patience": None,
-    "resolution": None,
-    "ranges": "paper",
-}
-_PAPER_RANGES: Space = {"C": Range(2.0**-3, 2.0**10), "gamma": Range(2.0**-13, 2.0**-1)}
+# As a share of each range. A start in a row has already explored the first dimension.
+_FIRST_WINDOW, _WINDOW = 0.3, 0.6
+_LEAST_GAIN = 0.1  # In standard errors.
 
 
-@dataclass(kw_only=True)
-class SwarmStrategy(Strategy):
-    """The settings that `NestedSwarm` documents and `Swarm` shares."""
+class Thrift(NamedTuple):
+    """How a swarm spares itself candidates. It also counts no gain that is lost in the noise."""
 
-    first_inertia: float = 0.4
-    last_inertia: float = 0.2
-    cognitive: float = 0.5
-    social: float = 1.5
-    max_velocity: float = 1.0
-    start: str = "spread"
-    patience: int | None = 1
-    resolution: int | None = 24
-    ranges: str = "data"
-
-    def __post_init__(self) -> None:
-        self._require_counts("patience", "resolution", optional=True)
-        for name in ("first_inertia", "last_inertia", "cognitive", "social", "max_velocity"):
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-                raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}.")
-        for name, choices in (("start", ("spread", "random")), ("ranges", ("data", "paper"))):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}; got {getattr(self, name)!r}.")
-
-    def _own_ranges(self) -> Space:
-        return _PAPER_RANGES if self.ranges == "paper" else {}
+    # It starts in a row along the first dimension. After this many, particles are scored one by
+    # one, until one has clearly passed the peak: those beyond it are the slowest to solve.
+    first_rungs: int | None = None
+    centre: np.ndarray | None = None  # It starts in a window around this point.
 
 
 class Particles:
@@ -64,15 +34,16 @@ class Particles:
         count: int,
         generations: int,
         seed: Sequence[int],
+        thrift: Thrift | None = None,
     ) -> None:
-        self._space, self._settings = space, settings
+        self._space, self._settings, self._thrift = space, settings, thrift
         self._random = np.random.default_rng(seed)
         dimensions = len(free_names(space))
         shape = (count, dimensions) if dimensions else (1, 0)
         self._generations = generations if dimensions else 1
         self.positions, self.velocities = self._launch(shape)
         self._own_best, self._own_best_scores = self.positions.copy(), np.full(shape[0], -np.inf)
-        self._known: dict[Any, float] = {}
+        self._known: dict[Any, Trial] = {}
         self._stalled_for = 0
         self.generation = 0
         self.stop_reason: str | None = None
@@ -82,13 +53,17 @@ class Particles:
         while not self.stop_reason:
             if unscored := self._unscored():
                 return [*unscored.values()]
-            self.tell([])
+            self._end_generation()
         return []
 
-    def tell(self, scores: Sequence[float]) -> None:
-        self._known.update(zip(self._unscored(), scores, strict=True))
-        fitness = np.array([self._known[key] for key, _ in self._current()])
-        has_improved = fitness.max() > self._own_best_scores.max()
+    def tell(self, trials: Sequence[Trial]) -> None:
+        self._known.update(zip(self._unscored(), trials, strict=True))
+
+    def _end_generation(self) -> None:
+        trials = [self._known.get(key) for key, _ in self._current()]
+        fitness = np.array([trial.score if trial else -np.inf for trial in trials])
+        least_gain = _LEAST_GAIN * best_trial([*self._known.values()]).error if self._thrift else 0
+        has_improved = fitness.max() > self._own_best_scores.max() + least_gain
         is_better = fitness > self._own_best_scores
         self._own_best[is_better] = self.positions[is_better]
         self._own_best_scores[is_better] = fitness[is_better]
@@ -110,7 +85,13 @@ class Particles:
         positions = (stripes + random.uniform(0.25, 0.75, shape)) / shape[0]
         # The first of equal particles leads, so let that be the smoothest model.
         positions = positions[np.argsort(positions.sum(axis=1))]
-        return positions, random.uniform(-1, 1, shape) / shape[0]
+        velocities = random.uniform(-1, 1, shape) / shape[0]
+        if self._thrift and self._thrift.centre is not None:
+            window = np.where(np.arange(shape[1]), _WINDOW, _FIRST_WINDOW)
+            return (self._thrift.centre + window * (positions - 0.5)).clip(0, 1), velocities
+        if self._thrift and self._thrift.first_rungs:
+            positions[:, :1], positions[:, 1:] = np.sort(positions[:, :1], axis=0), 0.5
+        return positions, velocities
 
     def _move(self) -> None:
         """Equations 2 to 4 of the paper. A particle that reaches a wall stops there."""
@@ -140,4 +121,15 @@ class Particles:
         return [(tuple(setting.values()), setting) for setting in settings]
 
     def _unscored(self) -> dict[Any, Params]:
-        return {key: setting for key, setting in self._current() if key not in self._known}
+        current = dict(self._current())
+        unscored = [(key, setting) for key, setting in current.items() if key not in self._known]
+        if self.generation > 0 or not (self._thrift and self._thrift.first_rungs):
+            return dict(unscored)
+        if not (rungs := [self._known[key] for key in current if key in self._known]):
+            return dict(unscored[: self._thrift.first_rungs])
+        best = best_trial(rungs)
+        # Without a spread over the folds, a fall cannot be told from noise.
+        is_past_peak = (
+            best.error > 0 and not rungs[-1].failure and rungs[-1].score < best.score - best.error
+        )
+        return {} if is_past_peak else dict(unscored[:1])

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
+import numpy as np
+
 from svmtune.evaluation.job import Params
 
 
@@ -71,6 +73,17 @@ def position_of(axis: Range, value: float) -> float:
 def free_names(space: Space) -> list[str]:
     """The parameters that have more than one value."""
     return [name for name, axis in space.items() if isinstance(axis, Range) or len(axis) > 1]
+
+
+def point_of(space: Space, setting: Params) -> np.ndarray:
+    """The reverse of `setting_at`."""
+
+    def position(axis: Axis, value: float) -> float:
+        if isinstance(axis, Range):
+            return position_of(axis, value)
+        return (sorted(axis).index(value) + 0.5) / len(axis)
+
+    return np.array([position(space[name], setting[name]) for name in free_names(space)])
 
 
 def setting_at(space: Space, positions: Sequence[float]) -> Params:

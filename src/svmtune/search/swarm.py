@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from svmtune.evaluation.job import Backend, Trial
-from svmtune.search.particles import PAPER_SETTINGS, Particles, SwarmStrategy
+from svmtune.search.particles import Particles
 from svmtune.search.space import Space
 from svmtune.search.strategy import COMPLETED, Outcome, score_settings
+from svmtune.search.swarm_settings import PAPER_SETTINGS, SwarmStrategy
 
 
 @dataclass(kw_only=True)
@@ -40,7 +41,7 @@ class Swarm(SwarmStrategy):
         trials: list[Trial] = []
         while settings := swarm.ask():
             generation = score_settings(settings, backend)
-            swarm.tell([trial.score for trial in generation])
+            swarm.tell(generation)
             trials += generation
         return Outcome(trials, swarm.stop_reason or COMPLETED)
 

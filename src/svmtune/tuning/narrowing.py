@@ -15,8 +15,9 @@ from svmtune.tuning.study import Study
 from svmtune.tuning.subsample import subsample
 
 _GROWTH = 4
-# Each stage may move a parameter this many steps, each this share of its first range.
-_REACH, _STEP = 3, 1 / 12
+# Each stage may move a parameter this many steps. One doubles it, or is this share of its range.
+_REACH, _LONGEST_STEP = 5, 1 / 6
+_LEAST_GAIN = 0.02  # In standard errors of the last stage's best score.
 
 
 class Stage(NamedTuple):
@@ -39,7 +40,9 @@ def search_in_stages(study: Study, strategy: Strategy, given: Space, progress: P
         settled = strategy._own_ranges() | given
         space = _near(best.params, whole_space(first, settled), settled)
         progress.begin_stage(len(larger.rows))
-        outcome = run_strategy(larger, Climb(start=best.params), space, progress)
+        outcome = run_strategy(
+            larger, Climb(start=best.params, least_gain=_LEAST_GAIN * best.error), space, progress
+        )
         is_cut_short = outcome.stop_reason in (TIME_LIMIT, INTERRUPTED)
         if is_cut_short and all(trial.params != best.params for trial in outcome.trials):
             return stage._replace(outcome=Outcome(trials, outcome.stop_reason))
@@ -65,6 +68,7 @@ def _around(value: float, axis: Axis, is_settled: bool) -> tuple[float, ...]:
     """Only a derived, logarithmic range may be left."""
     if not isinstance(axis, Range):
         return axis
-    positions = [position_of(axis, value) + _STEP * k for k in range(-_REACH, _REACH + 1) if k]
+    step = min(position_of(axis, 2 * axis.low), _LONGEST_STEP) if axis.log else _LONGEST_STEP
+    positions = [position_of(axis, value) + step * k for k in range(-_REACH, _REACH + 1) if k]
     is_open = axis.log and not is_settled
     return (value, *(value_at(axis, at) for at in positions if is_open or 0 <= at <= 1))

@@ -16,7 +16,7 @@ from svmtune.tuning.formula_ranges import formula_space
 
 _SAMPLE_ROWS = 400
 _MAX_DEGREES = 100
-_EPSILONS = Range(2.0**-6, 2.0**-1)  # In standard deviations of the target.
+_EPSILONS = Range(2.0**-6, 1.0)  # In standard deviations of the target.
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
 # The lead, in standard errors of its score, that a winner there needs over all the rest.
@@ -118,7 +118,7 @@ def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Spa
     """For each named range whose edge holds a clear winner: the range that reaches past it."""
     best = best_trial(trials)
     moved: Space = {}
-    noise = _CLEAR_LEAD * best.fold_scores.std() / np.sqrt(len(best.fold_scores))
+    noise = _CLEAR_LEAD * best.error
     contenders = [trial for trial in trials if trial.score >= best.score - noise]
     for name in names:
         axis = space[name]
