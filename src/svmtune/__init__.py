@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmtune import images as images
     from svmtune.estimators.exporting import export as export
     from svmtune.estimators.kernel_matrix import kernel_matrix as kernel_matrix
     from svmtune.estimators.kernel_search import KernelSearchSVC as KernelSearchSVC
@@ -40,10 +41,12 @@ _HOMES = {
     "Range": "search.space",
     "Swarm": "search.swarm",
 }
-__all__ = [*_HOMES]
+__all__ = [*_HOMES, "images"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "images":
+        return import_module("svmtune.images")
     if name not in _HOMES:
         raise AttributeError(f"module 'svmtune' has no attribute {name!r}")
     return getattr(import_module(f"svmtune.{_HOMES[name]}"), name)
