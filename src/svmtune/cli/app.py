@@ -14,6 +14,7 @@ from svmtune.cli.options import (
     Columns,
     Discover,
     ExportFormat,
+    Imaging,
     Notation,
     Outputs,
     Searching,
@@ -27,8 +28,8 @@ _INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 _DATA_HELP = (
-    "A CSV, TSV, xlsx, Parquet, ARFF, LIBSVM, npy, npz or IDX file; or sample:digits, sample:wine, "
-    "sample:breast-cancer or sample:diabetes."
+    "A CSV, TSV, xlsx, Parquet, ARFF, LIBSVM, npy, npz or IDX file; a folder with a subfolder of "
+    "images for each class; or sample:digits, sample:wine, sample:breast-cancer or sample:diabetes."
 )
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 ModelFile = Annotated[
@@ -60,9 +61,10 @@ def tune(
     searching: Searching,
     notation: Notation,
     columns: Columns,
+    imaging: Imaging,
 ) -> None:
     """Tune C and a kernel's parameters by cross-validation."""
-    _search(data, outputs, method, searching, notation, columns)
+    _search(data, outputs, method, searching, notation, columns, imaging)
 
 
 @app.command()
@@ -74,16 +76,22 @@ def discover(
     searching: Searching,
     notation: Notation,
     columns: Columns,
+    imaging: Imaging,
 ) -> None:
     """Search for a kernel formula that beats the tuned classic kernels."""
-    _search(data, outputs, method, searching, notation, columns)
+    _search(data, outputs, method, searching, notation, columns, imaging)
 
 
 @app.command()
 @spread_groups
 def predict(
     model: ModelFile,
-    data: Data,
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA", help="A data file. For a model of images, any image files or folders."
+        ),
+    ],
     *,
     output: Annotated[
         str | None, option("FILE", "By default standard output.", "--output", "-o")
@@ -91,16 +99,19 @@ def predict(
     probabilities: Annotated[
         bool, option(None, "Print a CSV with each class's probability.", "--probabilities")
     ] = False,
+    paths: Annotated[
+        bool, option(None, "Print a CSV with each image's path first.", "--paths")
+    ] = False,
     notation: Notation,
 ) -> None:
-    """Print a prediction for each row."""
+    """Print a prediction for each row or image."""
     from svmtune.cli.terminal import plain_messages
 
     with plain_messages():
         with _quick_imports():
             from svmtune.cli.files import read_options
             from svmtune.cli.predict import run_predict
-        run_predict(model, data, output, probabilities, read_options(notation))
+        run_predict(model, data, output, probabilities, paths, read_options(notation))
 
 
 @app.command()
@@ -131,6 +142,7 @@ def _search(
     searching: Searching,
     notation: Notation,
     columns: Columns,
+    imaging: Imaging,
 ) -> None:
     from svmtune.cli.terminal import plain_messages
 
@@ -138,7 +150,7 @@ def _search(
         with _quick_imports():
             from svmtune.cli.files import read_options
             from svmtune.cli.search import run_search
-        run_search(data, read_options(notation, columns), method, searching, outputs)
+        run_search(data, read_options(notation, columns), imaging, method, searching, outputs)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ GrammarName = StrEnum("GrammarName", ["extended", "paper"])
 ControllerName = StrEnum("ControllerName", ["rnn", "random"])
 CalibrationName = StrEnum("CalibrationName", ["sigmoid"])
 DeviceName = StrEnum("DeviceName", ["cpu", "cuda"])
+FeatureName = StrEnum("FeatureName", ["pixels", "gabor"])
 ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx"])
 
 
@@ -55,8 +56,21 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Imaging:
+    features: Annotated[
+        FeatureName | None, option(None, "What to compute from images; by default pixels.")
+    ] = None
+    augment: Annotated[
+        float | None, option("N", "Add N slightly altered copies of each training image.")
+    ] = None
+    no_mirror: Annotated[
+        bool, option(None, "Mirror no copies, as for digits and letters.", "--no-mirror")
+    ] = False
+
+
+@dataclass(frozen=True)
 class Outputs:
-    test: Annotated[str | None, option("FILE", "Score the final model on this file.")] = None
+    test: Annotated[str | None, option("FILE", "Score the final model on this data.")] = None
     output: Annotated[str | None, option("MODEL", "Save the model.", "--output", "-o")] = None
     report: Annotated[str | None, option("PAGE", "Write an HTML page that explains it.")] = None
     results: Annotated[str | None, option("FILE", "Write every candidate to a CSV.")] = None

@@ -10,26 +10,39 @@ import numpy as np
 
 from svmtune.cli.files import check_outputs
 from svmtune.cli.terminal import printable
+from svmtune.files.data import image_sets
 from svmtune.files.data.reading import ReadOptions, read_rows
 from svmtune.files.models.model_file import read_record
 from svmtune.files.models.record import Record
 from svmtune.files.writing import atomic_write, spreadsheet_safe
-from svmtune.kernels.points import dense
+from svmtune.kernels.points import Matrix, dense
+from svmtune.tuning.recipe import Model
 
+Block = tuple[list[str], Matrix]  # The names, if these are images, and the rows.
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def run_predict(
-    model_file: str, source: str, output: str | None, probabilities: bool, reading: ReadOptions
+    model_file: str,
+    sources: list[str],
+    output: str | None,
+    probabilities: bool,
+    paths: bool,
+    reading: ReadOptions,
 ) -> None:
-    check_outputs([output], [model_file, source])
+    check_outputs([output], [model_file, *sources])
     record = read_record(model_file)
     if probabilities and record.model.sigmoids is None:
         raise ValueError(
             f"{model_file} gives no probabilities. Train a classifier with --calibration sigmoid."
         )
-    separator = _SEPARATORS.get(Path(output or "").suffix.lower(), "," * probabilities)
-    blocks = _blocks(record, source, reading, probabilities, separator)
+    if not record.schema.images and (paths or len(sources) > 1):
+        raise ValueError(
+            f"{model_file} is no model of images, so it takes one data file and no --paths."
+        )
+    separator = _SEPARATORS.get(Path(output or "").suffix.lower(), "," * (probabilities or paths))
+    rows = _rows(record.model, _inputs(record, sources, reading), probabilities, paths)
+    blocks = (_csv(block, separator) if separator else _lines(block) for block in rows)
     if output is None:
         sys.stdout.writelines(blocks)
         return
@@ -37,25 +50,37 @@ def run_predict(
         file.writelines(block.encode() for block in blocks)
 
 
-def _blocks(
-    record: Record, source: str, reading: ReadOptions, probabilities: bool, separator: str
-) -> Iterator[str]:
-    """Without a separator, plain lines."""
-    model, labels = record.model, record.model.machine.labels
+def _inputs(record: Record, sources: list[str], reading: ReadOptions) -> Iterator[Block]:
+    for source in sources:
+        if record.schema.images:
+            yield from image_sets.read_blocks(source, record.schema.images)
+            continue
+        for X in read_rows(source, record.schema, reading):
+            if not record.schema.sparse and not record.encoding and np.isnan(X := dense(X)).any():
+                raise ValueError(
+                    f"{source}: there are gaps, which a model from Python cannot fill."
+                )
+            yield [], X
+
+
+def _rows(
+    model: Model, inputs: Iterator[Block], probabilities: bool, paths: bool
+) -> Iterator[list[list[object]]]:
+    labels = model.machine.labels
     if probabilities and labels is not None:
-        yield _csv([["prediction", *labels.tolist()]], separator)
-    for X in read_rows(source, record.schema, reading):
-        if not record.schema.sparse and not record.encoding and np.isnan(X := dense(X)).any():
-            raise ValueError(f"{source}: there are gaps, which a model from Python cannot fill.")
+        yield [["path"] * paths + ["prediction", *labels.tolist()]]
+    for names, X in inputs:
         if probabilities and labels is not None:
             chances = model.probabilities(X)
             winners = labels[chances.argmax(axis=1)].tolist()
-            rows = zip(winners, chances.tolist(), strict=True)
-            yield _csv([[winner, *row] for winner, row in rows], separator)
-        elif separator:
-            yield _csv([[each] for each in model.predict(X).tolist()], separator)
+            rows = [[winner, *row] for winner, row in zip(winners, chances.tolist(), strict=True)]
         else:
-            yield "".join(f"{printable(each)}\n" for each in model.predict(X).tolist())
+            rows = [[each] for each in model.predict(X).tolist()]
+        yield [[name, *row] for name, row in zip(names, rows, strict=True)] if paths else rows
+
+
+def _lines(rows: list[list[object]]) -> str:
+    return "".join(f"{printable(each)}\n" for (each,) in rows)
 
 
 def _csv(rows: list[list[object]], separator: str) -> str:

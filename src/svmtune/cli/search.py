@@ -11,7 +11,8 @@ import numpy as np
 
 from svmtune.cli import summary
 from svmtune.cli.files import check_outputs
-from svmtune.cli.options import Discover, Outputs, Searching, TaskName, Tune
+from svmtune.cli.imaging import read_data, with_features
+from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune
 from svmtune.cli.planning import choose_method, make_plan
 from svmtune.cli.scoring import check_test_rows, positive_class
 from svmtune.cli.summary import Run
@@ -21,7 +22,7 @@ from svmtune.evaluation.folds import KFolds, Split
 from svmtune.evaluation.metrics import rehearse, shown
 from svmtune.evaluation.samples import Samples
 from svmtune.files.data.encoding import TableEncoding
-from svmtune.files.data.reading import Dataset, ReadOptions, read_test, read_training
+from svmtune.files.data.reading import Dataset, ReadOptions, read_test
 from svmtune.files.models import settings
 from svmtune.files.models.model_file import write_record
 from svmtune.files.models.record import Record
@@ -34,7 +35,12 @@ from svmtune.tuning.tuner import INTERRUPTED
 
 
 def run_search(
-    source: str, reading: ReadOptions, own: Tune | Discover, options: Searching, outputs: Outputs
+    source: str,
+    reading: ReadOptions,
+    imaging: Imaging,
+    own: Tune | Discover,
+    options: Searching,
+    outputs: Outputs,
 ) -> None:
     """Whatever goes wrong after the search, all that can be is still written and printed."""
     method = choose_method(own, options)
@@ -46,12 +52,15 @@ def run_search(
         from svmtune.report import page
 
         page.check_available()
-    data = read_training(source, reading)
+    data = read_data(source, reading, imaging)
     is_regression = pick_regression(
         data.y, options.task, options.cv, f"{source} ({data.description})"
     )
     classes = None if is_regression else np.unique(data.y)
     test = None if outputs.test is None else read_test(outputs.test, data.schema, classes, reading)
+    if data.schema.images:
+        make_plan(data, method.kernel, is_regression, options)  # A bad option should not wait.
+        data = with_features(data, imaging, options)
 
     began = time.perf_counter()
     plan = make_plan(data, method.kernel, is_regression, options)
@@ -124,7 +133,9 @@ def _outer_splits(plan: Plan, n_folds: int | None, classes: np.ndarray | None) -
 
 def _refit(run: Run, options: Searching) -> None:
     model, data = run.tuning.refit(bool(options.calibration)), run.data
-    if not (model.transform or data.schema.sparse):  # Later files may have gaps to fill.
+    if data.schema.images:
+        model = replace(model, transform=partial(data.schema.images, n_jobs=options.n_jobs))
+    elif not (model.transform or data.schema.sparse):  # Later files may have gaps to fill.
         model = replace(model, transform=TableEncoding.fit(data.schema, data.X))
     if not model.machine.converged:
         warnings.warn(NOT_CONVERGED, stacklevel=1)

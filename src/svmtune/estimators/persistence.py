@@ -11,6 +11,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.estimators.calibrated_svc import CalibratedSVC
+from svmtune.estimators.image_encoder import ImageEncoder
 from svmtune.estimators.kernel_search import KernelSearchSVC, KernelSearchSVR
 from svmtune.estimators.searching import Search
 from svmtune.estimators.svc import SVC
@@ -19,11 +20,13 @@ from svmtune.estimators.svr import SVR
 from svmtune.estimators.table_encoder import TableEncoder
 from svmtune.estimators.tuned import TunedSVC, TunedSVR
 from svmtune.evaluation.scaling import Scaling
+from svmtune.files.data.image_encoding import ImageEncoding
 from svmtune.files.data.schema import Schema
 from svmtune.files.models import settings
 from svmtune.files.models.model_file import read_record, write_record
 from svmtune.files.models.record import Record
 from svmtune.files.writing import PathLike
+from svmtune.images.gabor_features import GaborFeatures
 from svmtune.kernels.points import FeaturePoints
 from svmtune.tuning.recipe import Model
 
@@ -34,8 +37,8 @@ _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted svmtune estimator to one file, which holds no code and no pickle.
 
-    The file appears whole or not at all. A model with a callable kernel or a `preprocessor` is
-    refused, since those are code.
+    The file appears whole or not at all. A model with a callable kernel is refused, since that
+    is code, and so is one with any `preprocessor` but `GaborFeatures`.
     """
     write_record(record_of(model), path)
 
@@ -73,6 +76,8 @@ def record_of(estimator: Any) -> Record:
         preprocessor, scaler, svm = (step for _, step in estimator.best_estimator_.steps)
         if isinstance(preprocessor, TableEncoder):
             schema, encoding = preprocessor.schema, preprocessor.encoding_
+        elif images := _image_encoding(preprocessor):
+            schema = Schema(images.n_features_in, images=images)
         elif preprocessor != "passthrough":
             raise ValueError(
                 "A preprocessor is code, which a model file never holds. Store this model with "
@@ -91,9 +96,14 @@ def record_of(estimator: Any) -> Record:
     sigmoids = np.array(svm.sigmoids, float) if isinstance(svm, CalibratedSVC) else None
     own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
     of_svm.pop("sigmoids", None)
-    return Record(
-        name, own, of_svm, schema, Model(encoding, scaling, svm._machine, sigmoids), history
-    )
+    model = Model(schema.images or encoding, scaling, svm._machine, sigmoids)
+    return Record(name, own, of_svm, schema, model, history)
+
+
+def _image_encoding(preprocessor: Any) -> ImageEncoding | None:
+    if type(preprocessor) is GaborFeatures:  # A subclass is code.
+        return ImageEncoding(preprocessor.image_shape_, bank=preprocessor._bank)
+    return preprocessor.encoding if isinstance(preprocessor, ImageEncoder) else None
 
 
 def _scaling_of(scaler: Any) -> Scaling | None:
@@ -128,6 +138,8 @@ def _estimator(record: Record) -> Any:
         if record.encoding:
             estimator.preprocessor, preprocessor = TableEncoder(schema), TableEncoder(schema)
             preprocessor.encoding_ = record.encoding
+        elif schema.images:
+            estimator.preprocessor = preprocessor = ImageEncoder(schema.images)
         scaler = _fitted_scaler(estimator._scaler(), model.scaling)
         estimator.best_estimator_ = Pipeline(
             [("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)]
@@ -149,9 +161,7 @@ def _adopt(svm: SVM, record: Record) -> None:
             points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
         )
     svm._adopt(record.model.machine, vectors)
-    svm.n_features_in_ = (
-        record.encoding.n_features_out if record.encoding else record.schema.n_features
-    )
+    svm.n_features_in_ = record.svm_width
 
 
 def _fitted_scaler(scaler: Any, scaling: Scaling | None) -> Any:

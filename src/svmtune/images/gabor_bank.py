@@ -4,16 +4,18 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.images.gabor_filters import Scale
-from svmtune.images.pixels import Shape, as_images, check_finite, grey
+from svmtune.images.pixels import Shape, as_images, check_finite, check_size, grey
 from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import open_threads
 
-MAX_SCALES, MAX_ORIENTATIONS, MAX_SIDE = 8, 32, 1024
+if TYPE_CHECKING:
+    from svmtune.images.gabor_filters import Scale
+
+MAX_SCALES, MAX_ORIENTATIONS = 8, 32
 USUAL_SIDE = 64  # Larger images get longer waves, as if they had been shrunk to this.
 _TOP_FREQUENCY = 0.35  # In cycles a pixel.
 _CELLS = 11  # Along the side of a square image.
@@ -33,11 +35,7 @@ class GaborBank:
             value = getattr(self, name)
             if not isinstance(value, Integral) or not 1 <= int(value) <= most:
                 raise ValueError(f"{name} must be a whole number from 1 to {most}; got {value!r}.")
-        if max(self.shape) > MAX_SIDE:
-            raise ValueError(
-                f"Images may be at most {MAX_SIDE:,} pixels a side, and these are "
-                f"{self.shape[0]:,} high and {self.shape[1]:,} wide. Shrink them."
-            )
+        check_size(self.shape)
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -59,7 +57,9 @@ class GaborBank:
         return math.sqrt(math.prod(self.shape))
 
     @cached_property
-    def scales(self) -> list[Scale]:
+    def scales(self) -> list["Scale"]:
+        from svmtune.images.gabor_filters import Scale  # SciPy's FFT is slow to import.
+
         return [Scale(self.shape, f, self.n_orientations, self.cells) for f in self.frequencies]
 
     def __call__(self, X: Any, n_jobs: int | None = None, dtype: type = np.float32) -> np.ndarray:

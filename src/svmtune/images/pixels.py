@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 Shape = tuple[int, int]
+MAX_SIDE = 1024
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in JPEG.
 _CHANNELS = (1, 3, 4)
 
@@ -37,9 +38,17 @@ def as_images(X: Any, image_shape: Any = None) -> np.ndarray:
 
 def checked_shape(shape: Any) -> Shape:
     sides = tuple(shape) if np.iterable(shape) else ()
-    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+    if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
         raise ValueError(f"image_shape must be (height, width); got {shape!r}.")
     return int(sides[0]), int(sides[1])
+
+
+def check_size(shape: Shape) -> None:
+    if max(shape) > MAX_SIDE:
+        raise ValueError(
+            f"Images may be at most {MAX_SIDE:,} pixels a side, and these are "
+            f"{shape[0]:,} high and {shape[1]:,} wide. Shrink them."
+        )
 
 
 def _shape_of_rows(n_pixels: int, shape: Shape | None) -> Shape:
@@ -57,7 +66,8 @@ def grey(images: np.ndarray) -> np.ndarray:
         return images
     if images.shape[3] == 1:
         return images[..., 0]
-    return sum(weight * images[..., channel] for channel, weight in enumerate(_LUMA))
+    red, green, blue = _LUMA
+    return red * images[..., 0] + green * images[..., 1] + blue * images[..., 2]
 
 
 def check_finite(images: np.ndarray) -> None:

@@ -107,6 +107,8 @@ class TableEncoding:
 
 
 def needs_encoding(schema: Schema, X: Any) -> bool:
+    if schema.images:
+        return False
     return bool(schema.categories) or bool(np.isnan(X.data if issparse(X) else X).any())
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from svmtune.files.data import labels, later_table, training_table
+from svmtune.files.data import image_sets, labels, later_table, training_table
 from svmtune.files.data.dataset import Dataset
 from svmtune.files.data.formats import libsvm, samples
 from svmtune.files.data.formats.opening import opened
@@ -36,12 +36,18 @@ def read_test(
     """Line a file up with the training file, whose labels are `classes` (None for regression)."""
     if source.startswith(samples.PREFIX):
         raise ValueError(f"{source}: a sample cannot be a test set. Give --test a file.")
+    read = image_sets.read_test if schema.images else _read_test_rows
+    test = read(source, schema, classes, options)
+    return replace(test, y=labels.match_classes(test.y, classes, source))
+
+
+def _read_test_rows(
+    source: str, schema: Schema, classes: np.ndarray | None, options: ReadOptions
+) -> Dataset:
     with opened(source, options, schema, needs_labels=True) as content:
         if isinstance(content, Table):
-            test = later_table.read_test(content, schema, options, labels.are_text(classes))
-        else:
-            test = libsvm.read_test(content, schema)
-    return replace(test, y=labels.match_classes(test.y, classes, source))
+            return later_table.read_test(content, schema, options, labels.are_text(classes))
+        return libsvm.read_test(content, schema)
 
 
 def read_rows(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.files.data.image_encoding import ImageEncoding
 from svmtune.files.json_fields import checked, is_a, list_of, optional, require, set_of, whole
 
 MAX_FEATURES = 50_000_001  # beyond this, one number a column is enough to exhaust memory
@@ -34,6 +35,7 @@ class Schema:
     missing: tuple[str, ...] = ()
     first_index: int | None = None  # the LIBSVM index that became feature 0
     sparse: bool = False
+    images: ImageEncoding | None = None  # then the features here are pixels
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -60,6 +62,7 @@ class Schema:
         return code_table(table, self)
 
     def to_json(self) -> dict[str, Any]:
+        """Without `images`, which a model file keeps beside it."""
         return {
             "n_features": self.n_features,
             "names": None if self.names is None else list(self.names),

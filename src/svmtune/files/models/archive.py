@@ -11,16 +11,16 @@ import numpy as np
 from svmtune.files.writing import PathLike, atomic_write
 from svmtune.runtime.memory import spare_memory
 
-FORMAT, VERSION = "svmtune model", 1
+FORMAT, VERSION = "svmtune model", 2
 MAX_DOCUMENT_BYTES = 200_000_000
 _DOCUMENT = "model.json"
 _NOT_A_MODEL = "it is not an svmtune model file"
 
 
 def write_archive(
-    path: PathLike, document: dict[str, Any], arrays: Mapping[str, np.ndarray]
+    path: PathLike, version: int, document: dict[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION} | document).encode()
+    text = json.dumps({"format": FORMAT, "version": version} | document).encode()
     if len(text) > MAX_DOCUMENT_BYTES:
         raise ValueError(f"The model's description is over {MAX_DOCUMENT_BYTES // 10**6} MB.")
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -69,7 +69,7 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
 def _checked_document(document: Any) -> dict[str, Any]:
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise ValueError(_NOT_A_MODEL)
-    if (version := document.pop("version", None)) != VERSION:
+    if (version := document.pop("version", None)) not in range(1, VERSION + 1):
         raise ValueError(
             f"it has format version {version!r}, and this svmtune reads up to {VERSION}. "
             "Upgrade svmtune"

@@ -3,6 +3,7 @@
 import warnings
 from pathlib import Path
 
+from svmtune.files.data.image_encoding import ImageEncoding
 from svmtune.files.data.messages import import_extra
 from svmtune.files.models.libsvm_model import COMPANIONS, libsvm_files
 from svmtune.files.models.record import Record
@@ -11,17 +12,33 @@ from svmtune.files.writing import PathLike, atomic_write, check_writable, is_str
 
 def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
     """Return the files written, `path` first."""
+    if to not in ("libsvm", "onnx"):
+        raise ValueError(f"to must be 'libsvm' or 'onnx'; got {to!r}.")
+    if record.schema.images:
+        _check_images(record.schema.images)
     if to == "libsvm":
         contents = libsvm_files(record)
         written = _write(contents, path)
         _report_leftovers([Path(f"{Path(path)}{end}") for end in COMPANIONS if end not in contents])
         return written
-    if to == "onnx":
-        import_extra("onnx", "onnx")
-        from svmtune.files.models.onnx_model import onnx_file
+    import_extra("onnx", "onnx")
+    from svmtune.files.models.onnx_model import onnx_file
 
-        return _write({"": onnx_file(record)}, path)
-    raise ValueError(f"to must be 'libsvm' or 'onnx'; got {to!r}.")
+    return _write({"": onnx_file(record)}, path)
+
+
+def _check_images(images: ImageEncoding) -> None:
+    if images.bank:
+        raise ValueError(
+            "This model computes Gabor features from images, which neither export can express. "
+            "Train a model on the rows that GaborFeatures gives, and export that."
+        )
+    (height, width), (black, white) = images.shape, images.levels
+    warnings.warn(
+        f"An export cannot read image files. Give it grey images {width} wide and {height} high, "
+        f"row by row, with {black:g} for black and {white:g} for white.",
+        stacklevel=1,
+    )
 
 
 def _write(contents: dict[str, bytes], path: PathLike) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A record to a model file and back. docs/formats.md describes the format."""
+"""A record to a model file and back. docs/model-files.md describes the format."""
 
 import os
 from dataclasses import replace
@@ -10,6 +10,7 @@ from scipy import sparse
 from svmtune.evaluation.job import Trial
 from svmtune.evaluation.scaling import Scaling
 from svmtune.files.data.encoding import TableEncoding
+from svmtune.files.data.image_encoding import ImageEncoding
 from svmtune.files.data.schema import Schema
 from svmtune.files.json_fields import require
 from svmtune.files.models.archive import read_archive, write_archive
@@ -54,7 +55,10 @@ def write_record(record: Record, path: PathLike) -> None:
         "encoding": record.encoding.to_json() if record.encoding else None,
         "history": history and vars(history) | {"trials": [t.to_json() for t in history.trials]},
     }
-    write_archive(path, document, arrays)
+    if images := record.schema.images:
+        document["images"] = images.to_json()
+    # The lowest version that can express the model, so that the most releases can open it.
+    write_archive(path, 2 if images else 1, document, arrays)
 
 
 def read_record(path: PathLike) -> Record:
@@ -87,6 +91,10 @@ def _point_arrays(points: Points) -> Arrays:
 def _record(document: dict[str, Any], arrays: Arrays) -> Record:
     schema, svm = Schema.from_json(document["schema"]), dict(document["svm"])
     encoding = document["encoding"] and TableEncoding.from_json(document["encoding"])
+    if "images" in document:
+        require(not encoding, _WHAT, "encoding")
+        encoding = ImageEncoding.from_json(document["images"])
+        schema = replace(schema, images=encoding)
     require(not encoding or encoding.n_features_in == schema.n_features, _WHAT, "encoding")
     width = encoding.n_features_out if encoding else schema.n_features
     machine, scaling, sigmoids = _machine(document, arrays, width), None, None

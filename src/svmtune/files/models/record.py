@@ -15,10 +15,15 @@ class Record:
     settings: dict[str, Any]  # That class's parameters, in JSON's terms.
     svm: dict[str, Any]  # The parameters of its SVM, likewise. "kernel" is always there.
     schema: Schema
-    model: Model  # Its transform is a TableEncoding or None.
+    model: Model  # Its transform is a TableEncoding, applies `schema.images`, or is None.
     history: History | None = None
 
     @property
     def encoding(self) -> TableEncoding | None:
-        assert self.model.transform is None or isinstance(self.model.transform, TableEncoding)
-        return self.model.transform
+        return self.model.transform if isinstance(self.model.transform, TableEncoding) else None
+
+    @property
+    def svm_width(self) -> int:
+        """The number of features that reach the SVM."""
+        encoding = self.schema.images or self.encoding
+        return encoding.n_features_out if encoding else self.schema.n_features

@@ -19,6 +19,14 @@ LABEL_KEYS = ("y", "Y", "labels", "target")
 
 def read(source: str, labels_file: str | None, labels_flag: str | None) -> Table:
     """`labels_flag` is the option that names the labels, or None if none are needed."""
+    format, X, y = load_labelled(source, labels_file, labels_flag, may_hold_target=True)
+    return array_table(source, format, X.reshape(len(X), -1), y)
+
+
+def load_labelled(
+    source: str, labels_file: str | None, labels_flag: str | None, *, may_hold_target: bool
+) -> tuple[str, np.ndarray, np.ndarray | None]:
+    """The format's name, the array in its own shape, and any labels."""
     format, arrays = _load(source)
     X, y = _features_and_labels(arrays)
     if X.ndim == 0 or X.size == 0:
@@ -28,11 +36,11 @@ def read(source: str, labels_file: str | None, labels_flag: str | None) -> Table
             y = _only_array(_load(labels_file)[1])
         format += f", labels from {quoted(Path(labels_file).name)}"
     # Only a plain matrix can be taken to hold its own target.
-    if labels_flag and y is None and (X.ndim != 2 or format == "IDX"):
+    if labels_flag and y is None and (X.ndim != 2 or format == "IDX" or not may_hold_target):
         raise ValueError(f"the file holds no labels. Give {labels_flag} the file that does.")
     if y is not None and y.shape not in ((len(X),), (len(X), 1)):
         raise ValueError(f"there are {len(X):,} rows, but the labels have the shape {y.shape}.")
-    return array_table(source, format, X.reshape(len(X), -1), y)
+    return format, X, y
 
 
 def array_table(
@@ -42,15 +50,15 @@ def array_table(
         step = 5 * block_rows(X.shape[1])  # numbers are lighter than text
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
-            columns = list(_as_cells(X[rows]).T)
-            labels = [] if y is None else [_as_cells(y[rows]).ravel()]
+            columns = list(as_cells(X[rows]).T)
+            labels = [] if y is None else [as_cells(y[rows]).ravel()]
             yield Block(np.arange(len(columns[0])) + start + 1, columns + labels)
 
     width = X.shape[1] + (y is not None)
     return Table(source, format, names, width, blocks(), ends_in_labels=y is not None)
 
 
-def _as_cells(values: np.ndarray) -> np.ndarray:
+def as_cells(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "biuf":
         return np.asarray(values, np.uint8 if values.dtype.kind == "b" else None)
     if values.dtype.kind not in "SU":

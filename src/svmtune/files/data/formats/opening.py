@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from svmtune.files.data.formats import arff, arrays, csv_text, libsvm, parquet, samples, xlsx
 from svmtune.files.data.formats.libsvm import LibsvmText
+from svmtune.files.data.formats.pictures import is_named_as_image
 from svmtune.files.data.formats.text import read_lines
 from svmtune.files.data.messages import errors_naming
 from svmtune.files.data.options import ReadOptions
@@ -44,6 +45,11 @@ def _open_self_contained(
         return parquet.read(source, files)
     if name.endswith((".xls", ".ods", ".numbers")):
         raise ValueError("this kind of spreadsheet is not supported. Save it as xlsx or CSV.")
+    if is_named_as_image(name):
+        raise ValueError(
+            "this is an image, not a table. A model of images is trained on a folder with a "
+            "subfolder for each class, or on an array with --features."
+        )
     lines = files.enter_context(closing(read_lines(source, options.encoding)))
     name = name.removesuffix(".gz")
     if name.endswith(".arff"):

@@ -1,5 +1,7 @@
 """The data sets that come with scikit-learn."""
 
+from typing import Any
+
 from svmtune.files.data.formats.arrays import array_table
 from svmtune.files.data.table import Table
 
@@ -13,6 +15,12 @@ LOADERS = {
 
 
 def read(source: str) -> Table:
+    format, sample = load(source)
+    names = [*map(str, sample.feature_names), "target"]
+    return array_table(source, format, sample.data, sample.target, names)
+
+
+def load(source: str) -> tuple[str, Any]:
     name = source.removeprefix(PREFIX)
     if name not in LOADERS:
         choices = ", ".join(PREFIX + known for known in LOADERS)
@@ -20,6 +28,4 @@ def read(source: str) -> Table:
 
     from sklearn import datasets  # slow to import
 
-    sample = getattr(datasets, LOADERS[name])()
-    names = [*map(str, sample.feature_names), "target"]
-    return array_table(source, f"scikit-learn's {name} sample", sample.data, sample.target, names)
+    return f"scikit-learn's {name} sample", getattr(datasets, LOADERS[name])()
