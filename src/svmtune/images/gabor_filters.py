@@ -51,12 +51,16 @@ class _Axis:
         bins = np.rint(centres * length).astype(int) + np.arange(width) - width // 2
         gains = np.exp(-2 * (math.pi * deviation * (bins / length - centres)) ** 2)
         self.bins, self.gains = bins % length, (gains * width / length).astype(np.float32)
-        self.places = np.arange(width) * length / width - margin  # In pixels of the image.
+        step = length / width
+        self.places = places = np.arange(width) * step - margin  # In pixels of the image.
 
         cell = side / n_cells
         middles = (np.arange(n_cells)[:, None] + 0.5) * cell - 0.5
         # No narrower than the grid can resolve, or a feature would depend on where the grid fell.
-        spread = max(_POOL_DEVIATION * cell, 0.5 * length / width)
-        distances = np.abs(self.places - middles) / spread
+        spread = max(_POOL_DEVIATION * cell, 0.5 * step)
+        distances = np.abs(places - middles) / spread
         weights = np.exp(-0.5 * distances**2) * (distances < 6)  # Denormal numbers are slow.
+        # Out in the padding, the FFT's wrapping mixes in the opposite edge.
+        edges = np.clip([places - step / 2, places + step / 2], -0.5, side - 0.5)
+        weights *= edges[1] - edges[0]
         self.pool = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
