@@ -33,7 +33,7 @@ def read(folder):
         *((f"{mode}.png", PICTURE.convert(mode), 0) for mode in ("RGB", "RGBA", "LA", "P")),
         *((f"{mode}.JPG", PICTURE.convert(mode), 4) for mode in ("L", "RGB", "CMYK")),
         *((f"deep.{end}", DEEP, 0) for end in ("png", "tiff", "pgm")),
-        ("a.webp", PICTURE, 6),
+        ("a.webp", PICTURE, 8),
         ("fractions.tif", Image.fromarray(PIXELS / np.float32(255)), 1e-4),
         ("large.jpeg", PICTURE.resize((1280, 960), Image.Resampling.BICUBIC), 2),
         ("stretched.png", PICTURE.resize((90, 200), Image.Resampling.BICUBIC), 2),

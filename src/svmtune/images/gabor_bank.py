@@ -10,7 +10,6 @@ import numpy as np
 
 from svmtune.images.pixels import Shape, as_images, check_finite, check_size, grey
 from svmtune.runtime.memory import require_memory, spare_memory
-from svmtune.runtime.threads import open_threads
 
 if TYPE_CHECKING:
     from svmtune.images.gabor_filters import Scale
@@ -64,6 +63,8 @@ class GaborBank:
 
     def __call__(self, X: Any, n_jobs: int | None = None, dtype: type = np.float32) -> np.ndarray:
         """A row for each image: by scale, then orientation, then the cell's row and column."""
+        from svmtune.runtime.threads import open_threads  # Reading a table needs no Numba.
+
         images, scales = as_images(X, self.shape), self.scales
         check_finite(images)
         needed = len(images) * self.n_features * np.dtype(dtype).itemsize
