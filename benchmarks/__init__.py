@@ -1,1 +1,1 @@
-"""Races svmtune against scikit-learn. Run `python -m benchmarks --help`."""
+"""Races svmtune against its peers. Run `python -m benchmarks --help`."""

@@ -1,29 +1,41 @@
-"""Races the tuning of classifiers and regressors against scikit-learn."""
+"""Races the tuning of classifiers and regressors against the strongest peers."""
 
-from benchmarks import races, suite
-from benchmarks.harness import each_row, parse_options, print_table, with_mean
-from svmtune import TunedSVC
+from functools import partial
+from pathlib import Path
 
-RACES = {
-    "grid": ("LIBSVM's grid against the precomputed loop", races.grid_race),
-    "default": ("The default search against GridSearchCV", races.default_race),
+from benchmarks import contestants, races, suite
+from benchmarks.harness import each_row, keep_to_cores, parse_options, print_table, with_mean
+from benchmarks.isolation import in_own_process
+from benchmarks.race import CONTESTANTS, is_installed, run_race
+
+OWN_RACES = {
     "random": ("The default search against as many random candidates", races.random_race),
     "threads": ("Two threads against one", races.threads_race),
-    "regression": ("Regression against the precomputed loop", races.regression_race),
+}
+FLAGS = {
+    "--contestants": {"nargs": "*", "choices": [*CONTESTANTS], "default": [*CONTESTANTS]},
+    "--patience": {"type": float, "metavar": "SECONDS", "help": "end a peer that takes longer"},
+    "--record": {"type": Path, "metavar": "FILE", "help": "gather several runs' results in JSON"},
+    "--rows": {"type": int, "default": suite.ROWS, "help": "the most training rows of a set"},
 }
 
 
 def main() -> None:
-    options = parse_options(__doc__, ["start-up", *RACES], suite.CLASSIFICATION + suite.REGRESSION)
-    sets = {name: suite.load(name, options.data) for name in options.sets}
+    set_names = (*suite.CLASSIFICATION, suite.FACES, *suite.REGRESSION)
+    options = parse_options(__doc__, ["peers", "fit", "start-up", *OWN_RACES], set_names, FLAGS)
+    keep_to_cores()
+    sets = {name: suite.load(name, options.data, options.rows) for name in options.sets}
+    contestants.warm_up()
+    if "peers" in options.races:
+        run_race(sets, options.contestants, options.patience, options.record)
+    if "fit" in options.races and is_installed("intelex"):
+        rows = each_row(partial(in_own_process, races.fit_race), sets)
+        print_table("One fit against scikit-learn-intelex's", rows)
     if "start-up" in options.races:
         print_table("Start-up", races.start_up(suite.locate(options.data, "heart_scale")))
-    for unit in (1, 1e20):  # Compile the float32 solver, then the float64 one.
-        TunedSVC(scale=None).fit([[row * unit] for row in range(30)], [0, 1, 2] * 10)
-    for race in (race for race in options.races if race in RACES):
-        title, measure = RACES[race]
-        names = suite.REGRESSION if race == "regression" else suite.CLASSIFICATION
-        if chosen := {name: data for name, data in sets.items() if name in names}:
+    chosen = {name: data for name, data in sets.items() if name in suite.CLASSIFICATION}
+    for race, (title, measure) in OWN_RACES.items():
+        if race in options.races and chosen:
             print_table(title, with_mean(each_row(measure, chosen)))
 
 

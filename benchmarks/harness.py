@@ -1,6 +1,7 @@
 """What the benchmark commands share: options, clocks and tables."""
 
 import argparse
+import os
 import platform
 import sys
 import time
@@ -18,17 +19,30 @@ _REPEATS = 3
 _SECONDS_FOR_REPEATS = 10
 
 
-def parse_options(about: str | None, races: Iterable[str], sets: Sequence[str] = ()) -> Any:
+def parse_options(
+    about: str | None,
+    races: Iterable[str],
+    sets: Sequence[str] = (),
+    more: Mapping[str, dict[str, Any]] | None = None,
+) -> Any:
+    """`more` has a command's own flags, each with its settings for `add_argument`."""
     parser, races = argparse.ArgumentParser(description=about), [*races]
     parser.add_argument("--data", type=Path, nargs="+", required=True, help="folders of data files")
     parser.add_argument("--races", nargs="+", choices=races, default=races)
     if sets:
         parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
+    for flag, settings in (more or {}).items():
+        parser.add_argument(flag, **settings)
     options = parser.parse_args()
     packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn"))
     blas = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     print(f"Python {platform.python_version()}, {packages}, BLAS kernels for {', '.join(blas)}")
     return options
+
+
+def keep_to_cores() -> None:
+    """Hold the processes that start from here on to the same cores."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
 
 def timed(run: Callable[[], Any]) -> tuple[float, Any]:
@@ -43,6 +57,16 @@ def median_time(run: Callable[[], Any]) -> tuple[float, Any]:
     if runs[0][0] < _SECONDS_FOR_REPEATS:
         runs += [timed(run) for _ in range(_REPEATS - 1)]
     return median(seconds for seconds, _ in runs), runs[0][1]
+
+
+def repeated(measure: Callable[[], tuple[float, Any]], enough: float) -> tuple[float, Any]:
+    """The median of up to three timings, which stop once they add up to `enough` seconds."""
+    times: list[float] = []
+    while len(times) < _REPEATS and sum(times) < enough:
+        result = None  # Free the last one first, or it would count towards the peak.
+        seconds, result = measure()
+        times.append(seconds)
+    return median(times), result
 
 
 def each_row(measure: Callable[[Any], Row], cases: Mapping[Any, Any]) -> dict[Any, Row]:
@@ -70,7 +94,7 @@ def with_median(rows: dict[Any, Row]) -> dict[Any, Row]:
 
 def print_table(title: str, rows: Mapping[Any, Row]) -> None:
     """In Markdown."""
-    columns = [*next(iter(rows.values()))]
+    columns = [*dict.fromkeys(column for row in rows.values() for column in row)]
     lines = [["", *columns], ["---"] + ["---:"] * len(columns)]
     for name, row in rows.items():
         lines.append([str(name), *(_shown(column, row.get(column, "")) for column in columns)])

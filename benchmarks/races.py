@@ -1,49 +1,26 @@
-"""The measurements. Each race gives one table row for a data set."""
+"""The smaller races. Each gives one table row for a data set."""
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid
-from sklearn.svm import SVR
+from sklearn.base import clone
 
-from benchmarks import contestants
-from benchmarks.harness import Row, median_time, timed
+from benchmarks import contestants, intelex
+from benchmarks.contestants import SEEDS
+from benchmarks.harness import THREADS, Row, median_time, timed
+from benchmarks.isolation import Stopwatch
 from benchmarks.suite import Data
 
-SEEDS = range(5)
 _COLD_RUNS, _TURNS = 3, 7
-
-
-def grid_race(data: Data) -> Row:
-    ours, _ = median_time(partial(contestants.our_grid, data))
-    loop, _ = median_time(partial(contestants.precomputed_loop, data))
-    return {"svmtune s": ours, "loop s": loop, "speed-up x": loop / ours}
-
-
-def default_race(data: Data) -> Row:
-    runs = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
-    ours = median(seconds for seconds, _ in runs)
-    theirs, peer = median_time(partial(contestants.grid_search_cv, data))
-    accuracies = [_test_percent(search, data) for _, search in runs]
-    peer_accuracy = _test_percent(peer, data)
-    differences = contestants.our_grid(data) - peer.cv_results_["mean_test_score"]
-    return {
-        "svmtune s": ours,
-        "GridSearchCV s": theirs,
-        "speed-up x": theirs / ours,
-        "test %": mean(accuracies),
-        "GridSearchCV test %": peer_accuracy,
-        "difference": mean(accuracies) - peer_accuracy,
-        "worst seed": min(accuracies) - peer_accuracy,
-        "largest CV gap on the grid": float(np.abs(differences).max()),
-    }
+_REST = 0.05  # Seconds in which the last library's idle threads stop spinning.
 
 
 def random_race(data: Data) -> Row:
@@ -74,21 +51,25 @@ def threads_race(data: Data) -> Row:
     return row
 
 
-def regression_race(data: Data) -> Row:
-    ours, our_scores = median_time(partial(contestants.our_grid, data))
-    loop, scores = median_time(partial(contestants.precomputed_loop, data))
-    peer = SVR(**ParameterGrid(contestants.grid_for(data))[scores.argmax()]).fit(data.X, data.y)
-    runs = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
-    tests = [search.score(data.X_test, data.y_test) for _, search in runs]
+def fit_race(stopwatch: Stopwatch, data: Data) -> Row:
+    """At the default search's choice. intelex gets the better of one thread and two."""
+    search = contestants.our_default(data, 0)
+    pipeline, params = search.best_estimator_, search.best_params_
+    X, X_test = (pipeline[:-1].transform(part) for part in (data.X, data.X_test))
+    models = [clone(pipeline[-1]), *(intelex.svm(data, n, **params) for n in (1, THREADS))]
+
+    def seconds_to_fit(model: Any) -> float:
+        time.sleep(_REST)
+        return stopwatch.time(partial(model.fit, X, data.y))[0]
+
+    _warm_up, *turns = ([*map(seconds_to_fit, models)] for _ in range(1 + _TURNS))
+    ours, *theirs = np.median(turns, axis=0).tolist()
     return {
-        "grid s": ours,
-        "loop s": loop,
-        "speed-up x": loop / ours,
-        "largest CV gap": float(np.abs(our_scores - scores).max()),
-        "default s": median(seconds for seconds, _ in runs),
-        "default test R2": mean(tests),
-        "worst seed R2": min(tests),
-        "grid test R2": peer.score(data.X_test, data.y_test),
+        "svmtune ms": 1000 * ours,
+        "intelex ms": 1000 * min(theirs),
+        "speed-up x": min(theirs) / ours,
+        "svmtune test": 100 * models[0].score(X_test, data.y_test),
+        "intelex test": 100 * intelex.accelerated(models[-1]).score(X_test, data.y_test),
     }
 
 

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 ROWS = 3000
 CLASSIFICATION = ("svmguide1", "splice", "a1a", "dna", "usps", "letter", "mnist")
 REGRESSION = ("abalone", "space_ga", "cpusmall")
+FACES = "faces"
 _FILE_NAMES = {"dna": "dna.scale", "letter": "letter.scale"}
 _UNSCALED = ("svmguide1", "splice", *REGRESSION)
 _IMAGES = ("mnist", "fashion-mnist")
@@ -38,12 +40,33 @@ class Data(NamedTuple):
 
 def load(name: str, folders: Sequence[Path], n_rows: int = ROWS) -> Data:
     """With the first `n_rows` training rows. svmguide1 is sorted by class, and stays whole."""
+    if name == FACES:
+        return gabor_data(*faces(folders, n_rows))
     read = _images if name in _IMAGES else _regression if name in REGRESSION else _classification
     data = Data(*read(name, folders, n_rows), is_regression=name in REGRESSION)
     if name not in _UNSCALED:
         return data
     scaler = MinMaxScaler((-1, 1)).fit(data.X)
     return data._replace(X=scaler.transform(data.X), X_test=scaler.transform(data.X_test))
+
+
+def faces(folders: Sequence[Path], n_images: int) -> tuple[np.ndarray, ...]:
+    """A seeded draw of at most so many training images, their labels, and the whole test set."""
+    with np.load(locate(folders, "fairface_gender_64.npz")) as file:
+        images, labels, is_test = file["images"], file["labels"], file["is_test"].astype(bool)
+    train = np.random.default_rng(0).permutation(np.flatnonzero(~is_test))[:n_images]
+    return images[train], labels[train], images[is_test], labels[is_test]
+
+
+def gabor_data(
+    images: np.ndarray, y: np.ndarray, test_images: np.ndarray, y_test: np.ndarray
+) -> Data:
+    """Gabor features, each scaled so that the training rows span [0, 1]."""
+    from svmtune.images import GaborFeatures  # Not above, or the peers' memory would include it.
+
+    features = make_pipeline(GaborFeatures(), MinMaxScaler())
+    X = features.fit_transform(images)
+    return Data(X, y, features.transform(test_images), y_test, is_regression=False)
 
 
 def locate(folders: Sequence[Path], pattern: str) -> Path:
