@@ -4,7 +4,7 @@ The labels are gender as FairFace's annotators perceived it. No method sees the 
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -82,19 +82,23 @@ class Afresh:
         self.trials: list[Trial] = []
 
     def run(self, jobs: Sequence[Job]) -> list[list[Trial]]:
-        return [self._run_job(job) for job in jobs]
+        """With no matrix to keep, jobs can take turns, and a short search sees every gamma."""
+        turns = [*zip(*map(self._trials, jobs), strict=True)]
+        return [[*trials] for trials in zip(*turns, strict=True)]
 
-    def _run_job(self, job: Job) -> list[Trial]:
-        first = len(self.trials)
+    def _trials(self, job: Job) -> Iterator[Trial]:
         while settings := job.inner.ask():
-            job.inner.tell([self._score(setting | job.kernel_params) for setting in settings])
-        return self.trials[first:]
+            scores = []
+            for setting in settings:
+                yield (trial := self._score(setting | job.kernel_params))
+                scores.append(trial.score)
+            job.inner.tell(scores)
 
-    def _score(self, params: Params) -> float:
+    def _score(self, params: Params) -> Trial:
         if time.perf_counter() > self._end:
             raise TimeoutError
         self.trials += self._problem.search(Grid(), {name: (params[name],) for name in params})
-        return self.trials[-1].score
+        return self.trials[-1]
 
 
 METHODS: dict[str, Callable[[Problem], list[Trial]]] = {

@@ -5,6 +5,8 @@ import warnings
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from benchmarks.harness import THREADS, Row
 from benchmarks.isolation import Stopwatch
 from benchmarks.rules import measure, toy_like
@@ -21,5 +23,8 @@ def measure_default(stopwatch: Stopwatch, data: Data) -> Row:
         svm = liquidSVM.lsSVM if data.is_regression else liquidSVM.mcSVM
         return svm(data.X, data.y, threads=THREADS, random_seed=0)
 
+    if not data.is_regression:  # Its predict fails on two classes unless one of them is 0.
+        classes, y = np.unique(data.y, return_inverse=True)
+        data = data._replace(y=y, y_test=np.searchsorted(classes, data.y_test))
     search(toy_like(data))
     return measure(stopwatch, data, partial(search, data))[0]
