@@ -1,0 +1,121 @@
+"""Workers that come late or die, and schedulers that are not there."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from commands import python, refusal
+from distributed import Client
+from oracles import blobs
+from sklearn.base import clone
+from test_cluster_support import assert_same_results, eventually, local_cluster
+
+from svmtune import TunedSVC
+
+WAITING = "svmtune is waiting for a worker to join the Dask cluster."
+
+
+@pytest.fixture
+def empty():
+    with local_cluster(0) as client:
+        yield client
+
+
+@pytest.fixture
+def port(monkeypatch):
+    """A loopback port of this test's own, and its address."""
+    monkeypatch.setattr("svmtune.cluster.connection.CONNECT_SECONDS", 0.3)
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound, f"tcp://127.0.0.1:{bound.getsockname()[1]}"
+
+
+def test_the_only_worker_joins_late_and_is_killed(empty, tmp_path, caplog, monkeypatch):
+    parent, killed, calls = os.getpid(), tmp_path / "killed", []
+
+    def score_or_die(model, X, y):
+        calls.append(None)
+        if os.getpid() != parent and len(calls) > 40 and not killed.exists():
+            killed.touch()
+            os._exit(1)  # Its nanny starts another, which has nothing.
+        return np.mean(model.predict(X) == y)
+
+    X, y = blobs(120, 3)
+    local = TunedSVC(scoring=score_or_die, cv=3, random_state=0).fit(X, y)
+    calls.clear()
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(clone(local).set_params(cluster=empty).fit, X, y)
+        eventually(lambda: WAITING in caplog.text)
+        empty.cluster.scale(1)
+        assert_same_results(fitting.result(), local)
+    assert killed.exists()
+
+    killed.unlink()
+    monkeypatch.setattr("svmtune.cluster.crew._MOST_LOSSES", 0)
+    with pytest.raises(OSError, match="workers were lost at the same step"):
+        clone(local).set_params(cluster=empty).fit(X, y)
+
+
+def test_the_command_says_that_it_waits_and_keeps_the_time_limit(empty):
+    command = [sys.executable, "-m", "svmtune", "tune", "sample:wine", "--time-limit", "3"]
+    command += ["--cluster", empty.scheduler.address]
+    run = subprocess.run(command, capture_output=True, text=True)
+    *said, error = run.stderr.splitlines()
+    assert (run.returncode, run.stdout) == (2, "")
+    assert said in ([WAITING], [])  # A busy machine can use up the time before it connects.
+    assert error.startswith("Error: No candidate was scored within the time limit of 3 s.")
+
+
+def test_a_scheduler_that_goes_away_ends_the_search(empty, caplog):
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(TunedSVC(cluster=empty.scheduler.address).fit, *blobs(60))
+        eventually(lambda: WAITING in caplog.text)
+        empty.close()
+        empty.cluster.close()
+        with pytest.raises(OSError, match=r"The Dask scheduler .*was lost"):
+            fitting.result()
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_unreachable_scheduler_is_named(port, listens):
+    bound, address = port
+    if listens:
+        bound.listen()
+    before = set(threading.enumerate())
+    line = refusal("tune", "sample:wine", "--cluster", address)
+    assert line.startswith(f"Error: No Dask scheduler can be reached at {address}: no answer")
+    eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def test_an_address_that_makes_no_sense_is_named(port):
+    address = port[1].replace("tcp", "pigeon")
+    with pytest.raises(OSError, match=f"No Dask scheduler can be reached at {address}: .*scheme"):
+        TunedSVC(cluster=address).fit(*blobs(60))
+
+
+@pytest.mark.parametrize("cluster", [4, True, "", ["a"]])
+def test_a_cluster_of_the_wrong_kind_is_named(cluster):
+    with pytest.raises(ValueError, match="cluster must be a Dask client, or a scheduler's address"):
+        TunedSVC(cluster=cluster).fit(*blobs(60))
+
+
+def test_a_closed_client_is_named(empty):
+    with Client(empty.scheduler.address, set_as_default=False) as closed:
+        pass
+    with pytest.raises(ValueError, match="must be a running, blocking Dask client; it is closed"):
+        TunedSVC(cluster=closed).fit(*blobs(60))
+
+
+def test_a_missing_extra_is_named(port):
+    code = f"""
+import sys
+sys.modules["distributed"] = sys.modules["cloudpickle"] = None
+from svmtune.cli.app import app
+assert app(["tune", "sample:wine", "--cluster", "{port[1]}"], standalone_mode=False) == 2
+"""
+    assert python(code).stderr == 'Error: A cluster needs an extra: pip install "svmtune[dask]".\n'
