@@ -1,6 +1,7 @@
 """Workers that come late or die, and schedulers that are not there."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -61,14 +62,22 @@ def test_the_only_worker_joins_late_and_is_killed(empty, tmp_path, caplog, monke
         clone(local).set_params(cluster=empty).fit(X, y)
 
 
-def test_the_command_says_that_it_waits_and_keeps_the_time_limit(empty):
-    command = [sys.executable, "-m", "svmtune", "tune", "sample:wine", "--time-limit", "3"]
+def test_the_time_limit_holds_with_no_workers(empty):
+    with pytest.raises(ValueError, match="No candidate was scored within the time limit"):
+        TunedSVC(cluster=empty, time_limit=0.3).fit(*blobs(60))
+
+
+def test_the_command_says_that_it_waits_and_ends_quietly_on_ctrl_c(empty):
+    # A process that was started in the background ignores the signal.
+    code = "import signal; signal.signal(2, signal.default_int_handler)\n"
+    code += "from svmtune.cli.app import main; main()"
+    command = [sys.executable, "-c", code, "tune", "sample:wine"]
     command += ["--cluster", empty.scheduler.address]
-    run = subprocess.run(command, capture_output=True, text=True)
-    *said, error = run.stderr.splitlines()
-    assert (run.returncode, run.stdout) == (2, "")
-    assert said in ([WAITING], [])  # A busy machine can use up the time before it connects.
-    assert error.startswith("Error: No candidate was scored within the time limit of 3 s.")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        first = process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert first + process.stderr.read() == f"{WAITING}\n"
+    assert process.returncode == 130
 
 
 def test_a_scheduler_that_goes_away_ends_the_search(empty, caplog):
@@ -114,7 +123,7 @@ def test_a_closed_client_is_named(empty):
 def test_a_missing_extra_is_named(port):
     code = f"""
 import sys
-sys.modules["distributed"] = sys.modules["cloudpickle"] = None
+sys.modules["distributed"] = None
 from svmtune.cli.app import app
 assert app(["tune", "sample:wine", "--cluster", "{port[1]}"], standalone_mode=False) == 2
 """

@@ -1,18 +1,16 @@
 """From the value of `cluster` to a running Dask client."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 try:
     from distributed import Client
-    from distributed.utils import LoopRunner
 except ImportError:
     raise ValueError('A cluster needs an extra: pip install "svmtune[dask]".') from None
-
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 5.0
 
@@ -27,16 +25,12 @@ def connected(cluster: Any) -> Iterator[Client]:
         yield cluster
     elif isinstance(cluster, str) and cluster:
         # A blocking client would wait for ever on a port that accepts but does not answer.
-        thread = LoopRunner()
-        thread.start()
-        try:
-            client = on_loop(thread.loop, _connect(cluster)).result()
+        with _event_loop() as loop:
+            client = asyncio.run_coroutine_threadsafe(_connect(cluster), loop).result()
             try:
                 yield client
             finally:
-                thread.run_sync(client.close)
-        finally:
-            thread.stop()
+                client.close()
     else:
         raise ValueError(
             "cluster must be a Dask client, or a scheduler's address such as 'tcp://host:8786'; "
@@ -44,9 +38,23 @@ def connected(cluster: Any) -> Iterator[Client]:
         )
 
 
-def on_loop(loop: Any, coroutine: Coroutine[Any, Any, Result]) -> Future[Result]:
-    """Start it on a client's event loop, where the client's methods can be awaited."""
-    return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
+@contextmanager
+def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """On a thread of its own, since the caller's may have one already, as in a notebook."""
+    started: Future[asyncio.AbstractEventLoop] = Future()
+    is_over = asyncio.Event()
+
+    async def live() -> None:
+        started.set_result(asyncio.get_running_loop())
+        await is_over.wait()
+
+    thread = threading.Thread(target=asyncio.run, args=(live(),), daemon=True)
+    thread.start()
+    try:
+        yield started.result()
+    finally:
+        started.result().call_soon_threadsafe(is_over.set)
+        thread.join(CONNECT_SECONDS)
 
 
 async def _connect(address: str) -> Client:

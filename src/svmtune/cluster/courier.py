@@ -64,7 +64,9 @@ class Courier:
     async def _check_version(self) -> None:
         try:
             theirs = await self._call(host.version)
-        except (ImportError, AttributeError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # The scheduler passes on the text of an ImportError alone.
             trouble = f"It cannot import svmtune ({error})"
         else:
             if theirs == host.version():

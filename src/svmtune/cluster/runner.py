@@ -4,6 +4,7 @@ Jobs are not Dask tasks. A worker shares one set of distances, one pool of threa
 budget among them, and must be able to stop them halfway, so the client calls each worker itself.
 """
 
+import asyncio
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from svmtune.cluster.backlog import Backlog
-from svmtune.cluster.connection import connected, on_loop
+from svmtune.cluster.connection import connected
 from svmtune.cluster.courier import Errand
 from svmtune.cluster.crew import Crew
 from svmtune.cluster.parcel import Parcel
@@ -45,7 +46,7 @@ class ClusterRunner:
     def __init__(
         self, client: Any, parcel: Parcel, memory_limit: float | str | None, threads: Threads
     ) -> None:
-        self._client, self._loop, self._threads = client, client.loop, threads
+        self._client, self._loop, self._threads = client, client.loop.asyncio_loop, threads
         self._address, self._began = client.scheduler.address, time.perf_counter()
         self._news: SimpleQueue[int | BaseException] = SimpleQueue()
         self._backlog = Backlog(self._news.put)
@@ -53,11 +54,12 @@ class ClusterRunner:
         self._crew = Crew(errand, self._news.put)
 
     def start(self) -> None:
-        self._loop.add_callback(self._crew.start)
+        self._loop.call_soon_threadsafe(self._crew.start)
 
     def run(self, work: Sequence[tuple[Job, list[Trial]]]) -> Iterator[int]:
         """Add each job's trials to its list as they come, and yield its position when it ends."""
-        self._loop.add_callback(self._backlog.add, work)
+        self._require_scheduler()
+        self._loop.call_soon_threadsafe(self._backlog.add, work)
         for _ in work:
             yield self._next_finished()
 
@@ -66,8 +68,8 @@ class ClusterRunner:
 
     def close(self) -> None:
         """Stop the workers, and add the trials of the jobs that they leave unfinished."""
-        if self._loop.asyncio_loop.is_running():
-            on_loop(self._loop, self._crew.release()).result()
+        if self._loop.is_running():
+            asyncio.run_coroutine_threadsafe(self._crew.release(), self._loop).result()
 
     def _clock(self) -> float:
         return time.perf_counter() - self._began
@@ -81,7 +83,10 @@ class ClusterRunner:
                 news = None
             if isinstance(news, int):
                 return news
-            if self._client.status != "running":
-                raise ConnectionError(f"The Dask scheduler at {self._address} was lost.")
+            self._require_scheduler()
             if news is not None:
                 raise news
+
+    def _require_scheduler(self) -> None:
+        if self._client.status != "running":
+            raise ConnectionError(f"The Dask scheduler at {self._address} was lost.")
