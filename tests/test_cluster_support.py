@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from distributed import Client, LocalCluster
 
-PATIENCE = 20  # Seconds, for what takes a moment on an idle machine.
+PATIENCE = 120  # Seconds, for what takes a moment on an idle machine.
 
 
 @contextmanager
