@@ -88,6 +88,7 @@ def test_a_scheduler_that_goes_away_ends_the_search(empty, caplog):
         empty.cluster.close()
         with pytest.raises(OSError, match=r"The Dask scheduler .*was lost"):
             fitting.result()
+    assert not [record for record in caplog.records if record.name == "distributed.client"]
 
 
 @pytest.mark.parametrize("listens", [False, True])

@@ -1,6 +1,7 @@
 """From the value of `cluster` to a running Dask client."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -13,6 +14,7 @@ except ImportError:
     raise ValueError('A cluster needs an extra: pip install "svmtune[dask]".') from None
 
 CONNECT_SECONDS = 5.0
+_CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 @contextmanager
@@ -48,13 +50,19 @@ def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
         started.set_result(asyncio.get_running_loop())
         await is_over.wait()
 
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread.ident
+
     thread = threading.Thread(target=asyncio.run, args=(live(),), daemon=True)
+    # The client logs tracebacks when it loses its scheduler. The search says that in one line.
+    _CLIENT_LOG.addFilter(is_from_elsewhere)
     thread.start()
     try:
         yield started.result()
     finally:
         started.result().call_soon_threadsafe(is_over.set)
         thread.join(CONNECT_SECONDS)
+        _CLIENT_LOG.removeFilter(is_from_elsewhere)
 
 
 async def _connect(address: str) -> Client:
