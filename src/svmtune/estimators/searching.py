@@ -116,8 +116,8 @@ class Search(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A Dask client cannot be pickled, so its scheduler's address stands in for it."""
         state = super().__getstate__()
-        if scheduler := getattr(self.cluster, "scheduler", None):
-            return state | {"cluster": scheduler.address}
+        if hasattr(self.cluster, "scheduler"):  # A closed client's is None.
+            return state | {"cluster": getattr(self.cluster.scheduler, "address", None)}
         return state
 
     def __sklearn_is_fitted__(self) -> bool:
