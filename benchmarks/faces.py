@@ -88,11 +88,11 @@ class Afresh:
 
     def _trials(self, job: Job) -> Iterator[Trial]:
         while settings := job.inner.ask():
-            scores = []
+            trials = []
             for setting in settings:
-                yield (trial := self._score(setting | job.kernel_params))
-                scores.append(trial.score)
-            job.inner.tell(scores)
+                trials.append(self._score(setting | job.kernel_params))
+                yield trials[-1]
+            job.inner.tell(trials)
 
     def _score(self, params: Params) -> Trial:
         if time.perf_counter() > self._end:

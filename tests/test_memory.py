@@ -13,9 +13,14 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import cross_val_score
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR
 from svmtune.evaluation import cross_validation
+from svmtune.kernels.gram import entry_error
+from svmtune.kernels.kernel import Kernel, Measure
+from svmtune.kernels.measured import MeasuredSource
+from svmtune.kernels.points import prepare_points
 from svmtune.kernels.storage import Room, RowCache, gram_bytes
 from svmtune.model import processor_fit
 from svmtune.model.layout import ClassLayout
@@ -229,3 +234,27 @@ def test_a_container_limits_the_default(line, root, names, tmp_path, monkeypatch
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
     assert memory.spare_memory() == pytest.approx(0.7 * 40e6)
+
+
+def test_wide_rows_lose_little_in_float32_products(squeeze):
+    X, y = blobs(400, n_features=900)
+    X = np.vstack([X, X[:50] + 1e-3]) + 1000
+    y, gamma = np.r_[y, y[:50]], 1e-3
+    points = prepare_points(Measure.SQUARED_DISTANCE, X, np.arange(len(X)))
+    with open_threads(1) as threads:
+        gram = MeasuredSource(points, Room(4, 0, 0), threads, True).gram(Kernel("rbf", gamma))
+    errors = gram.values[:, : len(X)] - rbf_kernel(X - 1000, gamma=gamma)
+    assert gram.peak > 2
+    assert np.sqrt((errors**2).mean(axis=1)).max() < entry_error(gram)
+    squeeze()
+    model = SVC(gamma=gamma, C=100, tol=1e-7).fit(X, y)
+    assert optimality_gap(model, X - 1000, y) < 1e-7
+
+
+def test_far_clusters_are_multiplied_in_float64():
+    X, y = blobs(200, n_features=300)
+    X[::2] += 1000
+    ours = TunedSVC(search="grid", space={"C": 10, "gamma": 1e-3}, scale=None).fit(X, y)
+    assert ours.best_score_ == pytest.approx(
+        cross_val_score(svm.SVC(C=10, gamma=1e-3), X, y).mean()
+    )

@@ -10,7 +10,7 @@ from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm, TunedSVC
 from svmtune.evaluation.job import Trial, best_trial
 from svmtune.search.particles import Particles
 from svmtune.tuning.progress import Progress
-from svmtune.tuning.tuner import _search_widening
+from svmtune.tuning.running import _search_widening
 
 SPACE = {"C": Range(2**-3, 2**10), "gamma": Range(2**-13, 2**-1)}
 STRATEGIES = [NestedSwarm(), NestedSwarm.paper(), Swarm(), Swarm.paper(), Grid(), RandomSearch()]
@@ -24,8 +24,12 @@ def hill(params):
 
 
 class Landscape:
-    def __init__(self, score=hill):
-        self.score, self.generations = score, []
+    def __init__(self, score=hill, noise=(0,)):
+        self.score, self.noise, self.generations = score, np.array([noise]), []
+
+    def _trial(self, params):
+        score = self.score(params)
+        return Trial(params, score + self.noise, failure="It failed." * int(score == -np.inf))
 
     def run(self, jobs):
         self.generations.append(jobs)
@@ -35,7 +39,7 @@ class Landscape:
         trials = []
         while settings := job.inner.ask():
             candidates = [setting | job.kernel_params for setting in settings]
-            trials += [Trial(params, np.array([[self.score(params)]])) for params in candidates]
+            trials += map(self._trial, candidates)
             job.inner.tell(trials[-len(settings) :])
         return trials
 
@@ -170,3 +174,27 @@ def test_an_edge_that_keeps_winning_gets_a_warning():
 def test_bad_settings_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_thrift_skips_what_lies_well_past_the_peak():
+    def early_peak(params):
+        return -abs(np.log2(params["C"]) + 2) - abs(np.log2(params["gamma"]) + 11)
+
+    def run(**settings):
+        return tried(NestedSwarm(**settings), backend=Landscape(early_peak, noise=(-0.1, 0.1)))
+
+    thrifty, thorough = run(), run(thrifty=False)
+    assert len(thrifty) < 0.7 * len(thorough)
+    assert best_trial(thrifty).score > -1
+    assert max(trial.params["C"] for trial in thrifty) < 2**6
+    assert max(trial.params["C"] for trial in thorough) > 2**7
+
+
+def test_thrift_crosses_a_noisy_plateau():
+    def late_peak(params):
+        is_learning = params["C"] > 2**6 and params["gamma"] > 2**-5
+        return 0.9 if is_learning else 0.5 - 1e-4 * np.log2(params["C"] * params["gamma"])
+
+    for seed in range(10):
+        trials = tried(NestedSwarm(), seed=seed, backend=Landscape(late_peak, noise=(-0.02, 0.02)))
+        assert best_trial(trials).score == pytest.approx(0.9)

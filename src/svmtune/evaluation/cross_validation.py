@@ -66,7 +66,7 @@ class ThreadRunner:
 
     def _source(self, view: slice) -> Source:
         self._threads.check()
-        return open_source(self._experiment.points(view), self._room, self._threads)
+        return open_source(self._experiment.points(view), self._room, self._threads, is_rough=True)
 
     def _run_job(self, work: tuple[Job, list[Trial]]) -> None:
         job, trials = work

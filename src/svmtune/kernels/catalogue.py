@@ -78,8 +78,8 @@ def measure_of(kernel: AnyKernel) -> Measure | None:
     return family(kernel.name).measure if isinstance(kernel, Kernel) else None
 
 
-def open_source(points: Points, room: Room, threads: Threads) -> Source:
+def open_source(points: Points, room: Room, threads: Threads, *, is_rough: bool) -> Source:
     """What makes kernel matrices on the points, sharing the work among them."""
     if isinstance(points, FeaturePoints) and points.measure is None:
         return DirectSource(points, room, threads)
-    return MeasuredSource(points, room, threads)
+    return MeasuredSource(points, room, threads, is_rough)

@@ -26,7 +26,7 @@ class Gram:
     """A kernel matrix, perhaps less a constant, with its rows padded to whole vectors."""
 
     values: np.ndarray
-    peak: float  # The largest magnitude in it.
+    peak: float  # The largest magnitude in it, or more where its entries are rougher than rounded.
     is_convex: bool
 
     @property

@@ -1,30 +1,46 @@
 """Matrices of the built-in kernels, all derived from one matrix of measures."""
 
+from functools import partial
+
 import numpy as np
 
 from svmtune.kernels.gram import AnyGram, Gram, RowGram, fits_float32, require_finite
-from svmtune.kernels.kernel import Kernel
-from svmtune.kernels.points import Points, Rows
-from svmtune.kernels.storage import Room, RowCache, runs, tiled
+from svmtune.kernels.kernel import Kernel, Measure
+from svmtune.kernels.points import FeaturePoints, Points, Rows
+from svmtune.kernels.storage import Block, Room, RowCache, runs, tiled
 from svmtune.runtime.lanes import aligned_empty
 from svmtune.runtime.threads import Threads
 
 _VALUES_PER_TASK = 1 << 20
+_WIDE = 256
+# No row may be further from the centre than this many times a short distance between rows.
+_MOST_SPREAD = 8
+# The error of a distance from a float32 product, in roundings of a row's squared length.
+_PRODUCT_ROUNDINGS = 4
 
 
 class MeasuredSource:
-    """Measures the points once, in float64, and keeps the result in float32 for every kernel."""
+    """Measures the points once, and keeps the result in float32 for every kernel.
 
-    def __init__(self, points: Points, room: Room, threads: Threads) -> None:
+    If it `is_rough`, wide rows are multiplied in float32 where that loses little.
+    """
+
+    def __init__(self, points: Points, room: Room, threads: Threads, is_rough: bool) -> None:
         self.points, self._room, self._threads = points, room, threads
+        some = slice(None, None, max(len(points) // 32, 1))
+        sample = np.sort(points.block(some, some), axis=None)
+        self._typical = float(sample[sample.size // 2])
+        self._block: Block = points.block
+        self._product_error = 0.0  # In roundings of a float32 of size 1.
+        if is_rough and _suits_float32_products(points, sample[sample.size // 10]):
+            assert isinstance(points, FeaturePoints)
+            self._block = partial(points.block, dtype=np.float32)
+            self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
         self._cache: RowCache | None = None
         if room.holds_whole(np.float32):
-            self._measures, self._extremes = tiled(len(points), np.float32, points.block, threads)
+            self._measures, self._extremes = tiled(len(points), np.float32, self._block, threads)
         else:
             self._extremes = points.bounds()
-        some = slice(None, None, max(len(points) // 32, 1))
-        sample = points.block(some, some)
-        self._typical = float(np.sort(sample, axis=None)[sample.size // 2])
 
     def gram(self, kernel: Kernel, *, last: bool = False) -> AnyGram:
         """In float32 if that can hold it. The `last` matrix uses up the measures."""
@@ -33,10 +49,11 @@ class MeasuredSource:
             if last:
                 self._measures = np.empty((0, 0))
             return self.float64_gram(kernel)
+        peak += kernel.gamma * self._product_error
         if not self._room.holds_whole(np.float32):
             points, room, threads = self.points, self._room, self._threads
             self._cache = self._cache or RowCache(
-                len(points), np.float32, points.block, room, threads
+                len(points), np.float32, self._block, room, threads
             )
             return RowGram(
                 self._cache,
@@ -80,3 +97,12 @@ class MeasuredSource:
         ends = kernel.apply(self._extremes, np.empty(2), less_one=self._is_near_one(kernel))
         require_finite(kernel.name, self._extremes)
         return float(np.abs(require_finite(kernel.name, ends)).max())
+
+
+def _suits_float32_products(points: Points, short_distance: float) -> bool:
+    if not (isinstance(points, FeaturePoints) and isinstance(points.vectors, np.ndarray)):
+        return False
+    if points.measure is not Measure.SQUARED_DISTANCE or points.vectors.shape[1] < _WIDE:
+        return False
+    longest = points.squared_norms.max()
+    return fits_float32(longest) and longest < _MOST_SPREAD * short_distance

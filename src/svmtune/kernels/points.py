@@ -1,9 +1,11 @@
 """Rows prepared for one measure, which is computed between them in float64, a block at a time."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from svmtune.kernels.feature_sums import manhattan
@@ -28,20 +30,31 @@ class FeaturePoints:
     def subset(self, rows: Rows) -> Self:
         return replace(self, vectors=self.vectors[rows])
 
-    def block(self, rows: Rows, columns: Rows) -> np.ndarray:
+    @cached_property
+    def squared_norms(self) -> np.ndarray:
+        return _squared_norms(self.vectors)
+
+    def block(self, rows: Rows, columns: Rows, dtype: DTypeLike = float) -> np.ndarray:
         """The measure between some of the points and some others."""
-        values = pairwise(self.measure, self.vectors[rows], self.vectors[columns])
-        if self.measure is Measure.SQUARED_DISTANCE:
-            # Far from the origin, cancellation leaves a point at some distance from itself.
-            index = np.arange(len(self))
-            _, at_row, at_column = np.intersect1d(index[rows], index[columns], return_indices=True)
-            values[at_row, at_column] = 0
+        left, right = (self.vectors[some].astype(dtype, copy=False) for some in (rows, columns))
+        if self.measure is not Measure.SQUARED_DISTANCE:
+            return pairwise(self.measure, left, right)
+        values = _squared_distances(
+            left, right, self.squared_norms[rows], self.squared_norms[columns]
+        )
+        # Far from the origin, cancellation leaves a point at some distance from itself.
+        own, others = (
+            np.arange(*some.indices(len(self))) if isinstance(some, slice) else some
+            for some in (rows, columns)
+        )
+        _, at_row, at_column = np.intersect1d(own, others, return_indices=True)
+        values[at_row, at_column] = 0
         return values
 
     def bounds(self) -> np.ndarray:
         """Between which every measure lies."""
         with np.errstate(over="ignore"):
-            longest = _squared_norms(self.vectors).max()
+            longest = self.squared_norms.max()
             if self.measure is Measure.MANHATTAN_DISTANCE:
                 return np.array([0, 2 * np.sqrt(self.vectors.shape[1] * longest)])
             ends = [0, 4] if self.measure is Measure.SQUARED_DISTANCE else [-1, 1]
@@ -126,14 +139,20 @@ def pairwise(measure: Measure | None, left: Matrix, right: Matrix) -> np.ndarray
     """The measure between two sets of rows, both dense or both sparse."""
     if measure is Measure.MANHATTAN_DISTANCE:
         return _manhattan(left, right)
+    if measure is Measure.SQUARED_DISTANCE:
+        return _squared_distances(left, right, _squared_norms(left), _squared_norms(right))
     with np.errstate(over="ignore", invalid="ignore"):
-        result = dense(left @ right.T)
-        if measure is Measure.SQUARED_DISTANCE:
-            result *= -2
-            result += _squared_norms(left)[:, None]
-            result += _squared_norms(right)
-            np.maximum(result, 0, out=result)
-    return result
+        return dense(left @ right.T)
+
+
+def _squared_distances(
+    left: Matrix, right: Matrix, left_norms: np.ndarray, right_norms: np.ndarray
+) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = np.multiply(dense(left @ right.T), -2, dtype=float)
+        result += left_norms[:, None]
+        result += right_norms
+        return np.maximum(result, 0, out=result)
 
 
 def dense(X: Matrix) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.model.duels import Setting
-from svmtune.model.layout import Layout, RegressionLayout, class_pairs, opponents, pair_number
+from svmtune.model.layout import ClassLayout, Layout, class_pairs, row_duels, row_targets
 from svmtune.model.solutions import Solutions
 from svmtune.solver.path import BOUNDED_SHARE
 
@@ -25,16 +25,12 @@ class Conditions:
 
     def __init__(self, layout: Layout, weights: np.ndarray) -> None:
         self.weights, self._layout = weights, layout
-        own = np.repeat(np.arange(layout.n_classes), np.diff(layout.starts))
-        others, widths = opponents(own, layout.n_classes), weights[:, None]
-        self._duels = pair_number(own, others, layout.n_classes)
-        if isinstance(layout, RegressionLayout):
-            self.target, self._lo, self._hi = layout.targets * (widths > 0), -widths, widths
-        else:
-            self.target = np.sign(others - own) * (widths > 0)
-            self._lo, self._hi = -widths * (others < own), widths * (others > own)
+        targets, widths, self._duels = row_targets(layout), weights[:, None], row_duels(layout)
+        self.target, self._lo, self._hi = targets * (widths > 0), -widths, widths
+        if isinstance(layout, ClassLayout):
+            self._lo, self._hi = -widths * (targets < 0), widths * (targets > 0)
         # Rows that violate equally, as all do at first, are taken in this order.
-        self._shuffled = np.random.default_rng(0).permutation(len(own))
+        self._shuffled = np.random.default_rng(0).permutation(weights.shape[1])
 
     def carry(self, model: Solutions, old: float, new: float) -> None:
         """From one C to another. Where many coefficients are at their bound, all grow with it."""

@@ -108,3 +108,16 @@ def pair_number(one: np.ndarray, other: np.ndarray, n_classes: int) -> np.ndarra
     """Where the duel of two classes stands in `class_pairs`."""
     first, second = np.minimum(one, other), np.maximum(one, other)
     return first * (2 * n_classes - first - 3) // 2 + second - 1
+
+
+def row_duels(layout: Layout) -> np.ndarray:
+    """(classes - 1, rows): the number of each duel that a row is in."""
+    own = np.repeat(np.arange(layout.n_classes), np.diff(layout.starts))
+    return pair_number(own, opponents(own, layout.n_classes), layout.n_classes)
+
+
+def row_targets(layout: Layout) -> np.ndarray:
+    """(classes - 1, rows): the margin that a row should have in each of its duels."""
+    if isinstance(layout, RegressionLayout):
+        return layout.targets[None]
+    return np.sign(opponents(layout.row_classes, layout.n_classes) - layout.row_classes)

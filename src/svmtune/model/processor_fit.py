@@ -8,7 +8,7 @@ from svmtune.kernels.points import FeaturePoints, points_bytes
 from svmtune.kernels.storage import ROW_TILE_WIDTH, TILE, runs
 from svmtune.model.duels import DuelSolver, Start
 from svmtune.model.fitting import Fit, Solved
-from svmtune.model.layout import RegressionLayout, opponents, pair_number
+from svmtune.model.layout import row_duels, row_targets
 from svmtune.model.machine import duel_sums
 from svmtune.model.memory_plan import Needs, plan_memory
 from svmtune.model.working_sets import solve_on
@@ -18,6 +18,7 @@ from svmtune.runtime.threads import Threads
 _ROUNDING_SHARE = 0.1
 # How far the true error can exceed its estimate: it is a maximum over rows, at both ends of a gap.
 _NOISE_SAFETY = 8
+_SLACK_SAFETY = 10  # Rows a little further from a margin may come near it during a refinement.
 _MAX_REFINEMENTS = 4
 
 
@@ -29,7 +30,9 @@ def solve_on_processor(fit: Fit, threads: Threads, budget: int) -> Solved:
     plan = plan_memory(
         Needs(fit.layout, threads.count, point_bytes), budget, f"Fitting {n_rows:,} rows"
     )
-    run = _Run(fit, open_source(points, plan.room, threads), threads)
+    # Rough measures must be corrected afterwards, which pays only on large data.
+    is_rough = not plan.room.holds_whole(np.float32)
+    run = _Run(fit, open_source(points, plan.room, threads, is_rough=is_rough), threads)
     converged = run.finish()
     return Solved(run.solution.b[0, 0], run.solution.intercept[0, 0], run.steps, converged)
 
@@ -52,14 +55,16 @@ class _Run:
             self.steps[:] = 0
             converged = self._solve_in_float64(cold)
         elif converged and not self._gram.is_float64 and solution.noise.max() > allowed_noise:
+            doubt = self._fit.tol + _NOISE_SAFETY * solution.noise.max()
             for _ in range(_MAX_REFINEMENTS):
-                self._recompute_residual()
-                exact, converged = solution.b.copy(), self._solve(warm)
-                # Only what has moved since the residual was exact can add to its error.
-                moved = np.linalg.norm(solution.b - exact) if solution.steps.any() else 0
-                if converged and entry_error(self._gram) * moved <= allowed_noise:
+                is_exact = self._slack() <= _SLACK_SAFETY * doubt
+                self._recompute_residual(np.flatnonzero(is_exact))
+                exact_b, converged = solution.b.copy(), self._solve(warm)
+                # Only what has moved since a residual was exact can add to its error.
+                error = entry_error(self._gram) * np.linalg.norm(solution.b - exact_b)
+                if converged and error <= allowed_noise and is_exact[self._slack() <= doubt].all():
                     return True
-            self._recompute_residual()
+            self._recompute_residual(np.arange(len(self._fit.points)))
             converged = self._solve_in_float64(warm)
         return converged and bool(solution.noise.max() <= self._fit.tol)
 
@@ -74,28 +79,29 @@ class _Run:
         self.steps += self.solution.steps.ravel().astype(int)
         return bool((self.solution.gap < self._solver.tol).all())
 
-    def _recompute_residual(self) -> None:
+    def _slack(self) -> np.ndarray:
+        """How far each row is from its nearest margin. A small error matters only close to one."""
+        layout, solution = self._fit.layout, self.solution
+        offsets = solution.residual[0, 0] - solution.intercept[0, 0][row_duels(layout)]
+        return np.abs(np.abs(offsets) - self._fit.setting.epsilon / layout.unit).min(axis=0)
+
+    def _recompute_residual(self, rows: np.ndarray) -> None:
         """From the float64 kernel, a tile at a time."""
-        layout, solution = self._solver.layout, self.solution
-        b, residual = solution.b[0, 0], solution.residual[0, 0]
-        support = np.flatnonzero(b.any(axis=0))
+        fit, b, residual = self._fit, self.solution.b[0, 0], self.solution.residual[0, 0]
+        support, duels, targets = (
+            np.flatnonzero(b.any(axis=0)),
+            row_duels(fit.layout),
+            row_targets(fit.layout),
+        )
         parts = [support[some] for some in runs(0, len(support), ROW_TILE_WIDTH)]
 
-        def sum_over(rows: slice) -> np.ndarray:
-            sums = np.zeros((rows.stop - rows.start, len(self.steps)))
+        def recompute(some: np.ndarray) -> None:
+            sums = np.zeros((len(some), len(self.steps)))
             for part in parts:
-                values = self._fit.kernel.block(self._fit.points, rows, part)
-                sums += duel_sums(values, np.searchsorted(part, layout.starts), b[:, part])
-            return sums.T
+                values = fit.kernel.block(fit.points, some, part)
+                sums += duel_sums(values, np.searchsorted(part, fit.layout.starts), b[:, part])
+            residual[:, some] = targets[:, some] - np.take_along_axis(
+                sums.T, duels[:, some], axis=0
+            )
 
-        def recompute(rows: slice) -> None:
-            sums = sum_over(rows)
-            if isinstance(layout, RegressionLayout):
-                residual[:, rows] = layout.targets[rows] - sums
-                return
-            own = layout.row_classes[rows]
-            others = opponents(own, layout.n_classes)
-            own_sums = np.take_along_axis(sums, pair_number(own, others, layout.n_classes), axis=0)
-            residual[:, rows] = np.sign(others - own) - own_sums
-
-        self._threads.map(recompute, runs(0, residual.shape[1], TILE))
+        self._threads.map(recompute, (rows[some] for some in runs(0, len(rows), TILE)))

@@ -127,9 +127,13 @@ class Particles:
             return dict(unscored)
         if not (rungs := [self._known[key] for key in current if key in self._known]):
             return dict(unscored[: self._thrift.first_rungs])
-        best = best_trial(rungs)
-        # Without a spread over the folds, a fall cannot be told from noise.
-        is_past_peak = (
-            best.error > 0 and not rungs[-1].failure and rungs[-1].score < best.score - best.error
-        )
-        return {} if is_past_peak else dict(unscored[:1])
+        return {} if _is_past_peak(rungs) else dict(unscored[:1])
+
+
+def _is_past_peak(rungs: list[Trial]) -> bool:
+    """After a clear fall, or a slight one that follows a clear rise."""
+    best = best_trial(rungs)
+    if best.error == 0 or rungs[-1].failure:  # Nothing then tells a fall from noise.
+        return False
+    has_risen = best.score - 2 * best.error > rungs[0].score > -np.inf
+    return best.score - rungs[-1].score > best.error * (_LEAST_GAIN if has_risen else 1)

@@ -84,7 +84,8 @@ class Recipe:
         self, samples: Samples, rows: np.ndarray, params: Params, deadline: Deadline | None = None
     ) -> Model:
         """To some of the rows."""
-        part = samples.take(rows)
+        is_all = np.array_equal(rows, np.arange(len(samples)))
+        part = samples if is_all else samples.take(rows)
         X, y, weights = part.X, part.y, row_weights(part.y, part.weights, self.class_weight)
         X, transform = self.preprocessor(part) if self.preprocessor else (X, None)
         scaling = Scaling.fit(self.scale, X) if self.scale else None

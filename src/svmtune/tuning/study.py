@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from svmtune.evaluation.experiment import Experiment
 from svmtune.evaluation.folds import Folds, Split, Splitter, check_splits
@@ -17,13 +17,14 @@ from svmtune.evaluation.job import Trial
 from svmtune.evaluation.journal import Journal, fingerprint, prepare_folder
 from svmtune.evaluation.ledger import Ledger
 from svmtune.evaluation.metrics import Metrics, rehearse
-from svmtune.evaluation.samples import Samples, take_rows
+from svmtune.evaluation.samples import Samples
 from svmtune.evaluation.scaling import Scaling, resolve_scale
 from svmtune.kernels.kernel import checked_tol
 from svmtune.kernels.points import Matrix, dense
 from svmtune.model.layout import ClassLayout, layout_of
 from svmtune.model.weights import check_class_weight
 from svmtune.runtime.threads import Deadline, open_threads
+from svmtune.tuning.fold_features import fold_features, preprocessed
 from svmtune.tuning.hardware import check_memory, open_runner
 from svmtune.tuning.history import History
 from svmtune.tuning.recipe import Recipe
@@ -83,7 +84,7 @@ class Study:
         check_splits(self.splits)
         classes = self.layout.labels if isinstance(self.layout, ClassLayout) else None
         self._rehearsal = rehearse(plan.metrics, samples, self.splits, classes)
-        unscaled = self._preprocessed(self.splits[0][0])
+        unscaled = preprocessed(samples, recipe.preprocessor, self.splits[0][0])
         scale = resolve_scale(recipe.scale, recipe.kernel, unscaled)
         self.recipe = replace(recipe, scale=scale)
         # Typical features, for deriving ranges. Unless each fold has its own, all share these.
@@ -125,31 +126,13 @@ class Study:
     def _experiment(self, max_steps: int | None) -> Experiment:
         recipe = self.recipe
         folds = Folds(self.splits, self.samples, self.layout, recipe.class_weight)
-        per_fold = self._fold_features if self.scaled_per_fold or recipe.preprocessor else None
+        per_fold = None
+        if self.scaled_per_fold or recipe.preprocessor:
+            per_fold = partial(fold_features, self.samples, recipe.preprocessor, recipe.scale)
         return Experiment(
             *(self.features, per_fold, self.samples, self.layout, folds),
             *(recipe.kernel, self.plan.metrics, recipe.tol, max_steps),
         )
-
-    def _fold_features(self, training_rows: np.ndarray) -> Matrix:
-        X, scale = self._preprocessed(training_rows), self.recipe.scale
-        return Scaling.fit(scale, X[training_rows])(X) if scale else X
-
-    def _preprocessed(self, training_rows: np.ndarray) -> Matrix:
-        """Every row's features, from a preprocessor that has seen the training rows alone."""
-        samples, preprocessor = self.samples, self.plan.recipe.preprocessor
-        if preprocessor is None:
-            return samples.X
-        X, transform = preprocessor(samples.take(training_rows))
-        if len(others := np.setdiff1d(np.arange(len(samples)), training_rows)):
-            rest = transform(take_rows(samples.X, others))
-            X = (
-                sparse.vstack([X, rest], "csr")
-                if sparse.issparse(X)
-                else np.vstack([X, dense(rest)])
-            )
-        _, places = np.unique(np.concatenate([training_rows, others]), return_index=True)
-        return X[places]
 
     def _identity(self, folds: Folds, settings: Any) -> Iterator[Any]:
         """All that a score depends on. Users' functions are known by what they return."""
@@ -162,7 +145,7 @@ class Study:
             yield samples.y
         yield from (samples.weights, folds.weights, *folds.held_out)
         for train, _ in self.splits if recipe.preprocessor else self.splits[:1]:
-            yield self._preprocessed(train)
+            yield preprocessed(samples, recipe.preprocessor, train)
         some = self.features[:: len(samples) // 64 + 1]
         yield (
             np.asarray(dense(recipe.kernel(some, some)))
