@@ -1,0 +1,102 @@
+"""Every call to CuPy: finding the GPU, its memory, and launches."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from svmtune.runtime.memory import shown_size
+
+DeviceArray = Any  # Always contiguous.
+MAX_THREADS = 512  # As in block.cu.
+# Without fused multiply-adds, terms that are equal cancel exactly, as a guarded division needs.
+OPTIONS = ("--std=c++17", "--fmad=false")
+_THREADS_THAT_SHARE_NOTHING = 128
+
+
+def _cupy() -> Any:
+    import cupy
+
+    return cupy
+
+
+def require_gpu() -> None:
+    try:
+        runtime = _cupy().cuda.runtime
+    except ImportError as error:
+        raise ValueError(
+            "The device 'cuda' needs CuPy, which could not be imported. Install it with: "
+            "pip install 'svmtune[cuda]'"
+        ) from error
+    try:
+        reason = "" if runtime.getDeviceCount() else "no device"
+    except RuntimeError as error:
+        reason = str(error)
+    if reason:
+        raise ValueError(
+            f"The device 'cuda' needs an NVIDIA GPU and its driver, and CUDA finds none ({reason})."
+        )
+
+
+def release_memory() -> None:
+    """Give back to the driver what CuPy keeps for reuse."""
+    _cupy().get_default_memory_pool().free_all_blocks()
+
+
+def free_bytes() -> int:
+    release_memory()
+    return int(_cupy().cuda.runtime.memGetInfo()[0])
+
+
+def require_room(needed: int, purpose: str) -> None:
+    if needed > (free := free_bytes()):
+        raise MemoryError(
+            f"{purpose} needs {shown_size(needed, math.ceil)} of GPU memory, and "
+            f"{shown_size(free, math.floor)} is free. Use a larger GPU, or fewer rows."
+        )
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
+    return _cupy().empty(shape, dtype)
+
+
+def upload(values: np.ndarray, dtype: DTypeLike = np.float64) -> DeviceArray:
+    array = empty(values.shape, dtype)
+    array.set(np.ascontiguousarray(values, dtype))
+    return array
+
+
+def upload_records(records: np.ndarray) -> DeviceArray:
+    """The arrays whose addresses they hold must be kept until the launch that reads them."""
+    return upload(np.ascontiguousarray(records).ravel().view(np.int64), np.int64)
+
+
+def address(array: DeviceArray) -> int:
+    return int(array.data.ptr)
+
+
+def launch(source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+    """Waits for the end, so that no work is queued where a deadline or Ctrl-C cannot stop it."""
+    cupy = _cupy()
+    _kernel(cupy, source, name)((int(blocks),), (threads,), tuple(map(_argument, arguments)))
+    cupy.cuda.get_current_stream().synchronize()
+
+
+def launch_each(source: str, name: str, count: int, *arguments: Any) -> None:
+    """With at least `count` threads."""
+    threads = min(_THREADS_THAT_SHARE_NOTHING, MAX_THREADS)
+    launch(source, name, -(-count // threads), threads, *arguments)
+
+
+@lru_cache(maxsize=256)
+def _kernel(cupy: Any, source: str, name: str) -> Any:
+    return cupy.RawKernel(source, name, options=OPTIONS)
+
+
+def _argument(value: Any) -> Any:
+    """CuPy passes a scalar's bytes unchecked, so every kernel takes only i64 and double."""
+    if isinstance(value, float):
+        return np.float64(value)
+    return np.int64(value) if isinstance(value, int | np.integer) else value

@@ -1,0 +1,73 @@
+"""Scores models on their held-out rows, from margins that the GPU works out."""
+
+import numpy as np
+
+from svmtune.cuda import device
+from svmtune.cuda.program import SOLVER
+from svmtune.cuda.solver import Models
+from svmtune.evaluation.experiment import Experiment
+from svmtune.evaluation.judge import Verdict, score_answers
+from svmtune.evaluation.metrics import Answers
+from svmtune.model.layout import ClassLayout, opponents, pair_number
+from svmtune.model.voting import class_scores
+from svmtune.runtime.threads import Threads
+
+_MARGINS_A_LAUNCH = 1 << 20
+
+
+def verdicts(
+    experiment: Experiment, view: slice, models: Models, threads: Threads
+) -> list[Verdict]:
+    """One for each fold of the view."""
+    supports, found = (models.b.get() != 0).any(axis=1).sum(axis=1).tolist(), []
+    for fold, duels, n_support in zip(
+        range(view.start, view.stop), models.solves, supports, strict=True
+    ):
+        scores, failure = score_answers(
+            experiment.metrics, _answers(experiment, fold, duels, threads)
+        )
+        is_sound = (duels["gap"] < experiment.tol) & (
+            duels["noise"] <= experiment.layout.noise_limit
+        )
+        found.append(Verdict(scores, bool(is_sound.all()), n_support, failure))
+    return found
+
+
+def _answers(experiment: Experiment, fold: int, duels: np.ndarray, threads: Threads) -> Answers:
+    layout, rows = experiment.layout, experiment.folds.held_out[fold]
+    samples, (_, test) = experiment.samples, experiment.folds.splits[fold]
+    height, parts = max(_MARGINS_A_LAUNCH // len(duels), 1), []
+    for top in range(0, len(rows), height):
+        threads.check()
+        strip = rows[top : top + height]
+        margins = _margins(duels, strip)
+        if isinstance(layout, ClassLayout):
+            parts.append(_votes(layout, strip, margins))
+        else:
+            parts.append((margins[0] * layout.unit + layout.centre, np.empty(0), np.empty(0)))
+    predictions, decisions, leads = map(np.concatenate, zip(*parts, strict=True))
+    classes = layout.labels if isinstance(layout, ClassLayout) else None
+    return Answers(samples, test, classes, predictions.copy, decisions.copy, leads.copy)
+
+
+def _margins(duels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(duels, rows), positive for the first class of each duel."""
+    out = device.empty((len(duels), len(rows)))
+    inputs = device.upload_records(duels), len(duels), device.upload(rows, np.int64), len(rows)
+    device.launch_each(SOLVER, "margins", len(duels) * len(rows), *inputs, out)
+    return out.get()
+
+
+def _votes(
+    layout: ClassLayout, rows: np.ndarray, margins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Predictions, decisions and leads."""
+    n_classes, own = layout.n_classes, layout.row_classes[rows]
+    scores, others = class_scores(margins.T, n_classes), opponents(own, n_classes)
+    # A tie goes to the class that the engine numbers first, so that names play no part.
+    predictions = layout.labels[np.argsort(layout.numbers)[scores.argmax(axis=1)]]
+    own_margins = np.take_along_axis(margins, pair_number(own, others, n_classes), axis=0)
+    leads = (np.sign(others - own) * own_margins).min(axis=0)
+    if n_classes == 2:
+        return predictions, margins[0] * (1 if layout.numbers[1] == 0 else -1), leads
+    return predictions, scores[:, layout.numbers], leads

@@ -1,0 +1,119 @@
+// One round: pack the variables that violate optimality or nearly do, take second-order pair steps
+// on them in the matrix's precision, and bring the float64 residual up to date.
+
+#define SCRATCH_COLUMNS 8
+
+template <class Real> struct Active {
+    int *rows, *moved_rows;
+    double *b, *changes;
+    Real *residual, *rise, *fall, *diagonal, *row_i;
+
+    // `scratch` has SCRATCH_COLUMNS times `size` doubles.
+    __device__ Active(double* scratch, i64 size)
+        : rows((int*)scratch), moved_rows((int*)scratch + size), b(scratch + size),
+          changes(scratch + 2 * size), residual((Real*)(scratch + 3 * size)), rise(residual + size),
+          fall(rise + size), diagonal(fall + size), row_i(diagonal + size) {}
+};
+
+// Packs those on the wrong side of `middle`, or within `reach` of it, and says how many they are.
+template <class Real>
+__device__ int activate(const Solve& s, const Active<Real>& active, double penalty, double middle,
+                        double reach) {
+    auto is_near = [&](int k) {
+        const int row = row_of(s, k);
+        const double b = s.b[place(s, row)], residual = s.residual[place(s, row)];
+        return residual + rise_of(s, row, b, penalty) >= middle - reach ||
+               residual + fall_of(s, row, b, penalty) <= middle + reach;
+    };
+    const int count = pack(size_of(s), is_near, [&](int k, int a) { active.rows[a] = row_of(s, k); });
+    FOR_MINE(a, count) {
+        const int row = active.rows[a];
+        const double b = active.b[a] = s.b[place(s, row)];
+        // Only differences matter, and centring leaves float32 the most digits for them.
+        active.residual[a] = s.residual[place(s, row)] - middle;
+        active.rise[a] = rise_of(s, row, b, penalty);
+        active.fall[a] = fall_of(s, row, b, penalty);
+        active.diagonal[a] = entry<Real>(s.matrix, row, row);
+    }
+    __syncthreads();
+    return count;
+}
+
+// Until no pair violates by over `tol`. Returns the steps taken. A thread writes only the variables
+// that FOR_MINE gives it.
+template <class Real>
+__device__ i64 pair_steps(const Solve& s, const Active<Real>& active, int count, double penalty,
+                          Real tol, i64 limit) {
+    const Matrix matrix = s.matrix;
+    const Real flat = s.flat;
+    Choice<Real> first = {(Real)-INF, -1};
+    FOR_MINE(a, count) {
+        const Real pull = active.residual[a] + active.rise[a];
+        if (pull >= first.score) first = {pull, a};
+    }
+    for (i64 taken = 0; taken < limit; taken++) {
+        const int i = best(first);
+        if (i < 0) return taken;
+        const int row_i = active.rows[i];
+        const Real top = active.residual[i] + active.rise[i], own = active.diagonal[i];
+        Choice<Real> second = {-1, -1};
+        FOR_MINE(a, count) {
+            const Real value = active.row_i[a] = entry<Real>(matrix, row_i, active.rows[a]);
+            const Real gap = top - (active.residual[a] + active.fall[a]);
+            if (gap > tol) {
+                const Real gain = gap * gap / greater(own + active.diagonal[a] - 2 * value, flat);
+                if (gain >= second.score) second = {gain, a};
+            }
+        }
+        const int j = best(second);
+        if (j < 0) return taken;
+
+        // A step ends at zero, where epsilon changes its sign.
+        const int row_j = active.rows[j];
+        const double b_i = active.b[i], ceiling = b_i < 0 ? 0 : upper(s, row_i, penalty);
+        const double b_j = active.b[j], ground = b_j > 0 ? 0 : lower(s, row_j, penalty);
+        const double curvature = (double)own + active.diagonal[j] - 2.0 * active.row_i[j];
+        const double gap = top - (active.residual[j] + active.fall[j]);
+        const double step = fmin(gap / fmax(curvature, s.flat), fmin(ceiling - b_i, b_j - ground));
+        const double new_i = step == ceiling - b_i ? ceiling : fmin(b_i + step, ceiling);
+        const double new_j = step == b_j - ground ? ground : fmax(b_j - step, ground);
+        __syncthreads();  // All have read what the owners of i and j now change.
+
+        first = {(Real)-INF, -1};
+        FOR_MINE(a, count) {
+            const int row = active.rows[a];
+            if (a == i || a == j) {
+                const double b = active.b[a] = a == i ? new_i : new_j;
+                active.rise[a] = rise_of(s, row, b, penalty);
+                active.fall[a] = fall_of(s, row, b, penalty);
+            }
+            active.residual[a] -= (Real)step * (active.row_i[a] - entry<Real>(matrix, row_j, row));
+            const Real pull = active.residual[a] + active.rise[a];
+            if (pull >= first.score) first = {pull, a};
+        }
+    }
+    __syncthreads();
+    return limit;
+}
+
+// Moves b to the active set's values. Returns how many changed.
+template <class Real> __device__ int commit(const Solve& s, const Active<Real>& active, int count) {
+    const Matrix matrix = s.matrix;
+    auto has_moved = [&](int a) { return active.b[a] != s.b[place(s, active.rows[a])]; };
+    const int moved = pack(count, has_moved, [&](int a, int m) {
+        double& b = s.b[place(s, active.rows[a])];
+        active.moved_rows[m] = active.rows[a];
+        active.changes[m] = active.b[a] - b;
+        b = active.b[a];
+    });
+    FOR_MINE(k, size_of(s)) {
+        const int row = row_of(s, k);
+        double sum = 0;
+#pragma unroll 4
+        for (int m = 0; m < moved; m++)
+            sum += active.changes[m] * entry<Real>(matrix, active.moved_rows[m], row);
+        s.residual[place(s, row)] -= sum;
+    }
+    __syncthreads();
+    return moved;
+}
