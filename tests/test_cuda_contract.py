@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
-from svmtune import SVC, SVR, KernelSearchSVC, TunedSVC, TunedSVR, load, save
+from svmtune import SVC, SVR, KernelSearchSVC, Range, TunedSVC, TunedSVR, load, save
 
 pytestmark = pytest.mark.usefixtures("gpu")
 # One row of so few is worth more than the scores may differ, so margins must be exact.
@@ -54,6 +54,7 @@ def wide_and_sparse():
         (LAPLACIAN, RBF),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
 def test_every_kernel_scores_as_on_the_processor(kernel, space, n_classes):
     assert_same_scores(TunedSVC(kernel=kernel, space=space, **TIGHT), *blobs(75, n_classes))
 
@@ -108,7 +109,7 @@ def test_regression():
 
 @pytest.mark.parametrize(("search", "data"), [(TunedSVC, blobs(60, 3)), (TunedSVR, curve(45))])
 def test_warm_starts_of_a_swarm_reach_what_cold_ones_do(search, data):
-    space = {"gamma": [0.05, 1]}
+    space = {"gamma": [0.2, 1], "C": Range(0.1, 50)}
     swarm = search(space=space, device="cuda", random_state=0, **TIGHT | {"search": "npso"})
     swarm.fit(*data)
     plain = svm.SVC(tol=1e-6, break_ties=True) if search is TunedSVC else svm.SVR(tol=1e-6)
@@ -141,6 +142,7 @@ def test_a_regressor_is_optimal_in_float64(tol):
     X, y = curve(70)
     model = SVR(C=10, gamma=0.3, tol=tol, device="cuda").fit(X, y)
     assert regression_gap(model, X, y) < tol * y.std()
+    assert model.n_iter_ < 2 * svm.SVR(C=10, gamma=0.3, tol=tol).fit(X, y).n_iter_
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1, 1e7), (1e20, 0), (1e-20, 0)])

@@ -58,8 +58,8 @@ def test_a_generation_is_one_launch_on_one_matrix(cupy):
 def test_a_full_block_and_many_strips(cupy, monkeypatch):
     monkeypatch.setattr(device, "MAX_THREADS", 512)
     monkeypatch.setattr(solver, "_WARP", 512)
-    monkeypatch.setattr(fit, "_STRIP_VALUES", 200)
-    X, y = blobs(40)
+    monkeypatch.setattr(fit, "_STRIP_VALUES", 48)
+    X, y = blobs(16)
     model = SVC(C=0.3, gamma=1, tol=1e-9, device="cuda").fit(X, y)
     assert optimality_gap(model, X, y) < 1e-9
     assert [name for name, _ in cupy.launches].count("subtract_strip") > 5
@@ -80,7 +80,7 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
     check, n_launches = Threads.check, []
 
     def stopping(threads):
-        if len(blocks(cupy)) == 30 and not n_launches:
+        if len(blocks(cupy)) == 12 and not n_launches:
             n_launches.append(len(cupy.launches))
             if stop == "interrupted":
                 raise KeyboardInterrupt

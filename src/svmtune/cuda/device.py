@@ -28,7 +28,7 @@ def require_gpu() -> None:
     except ImportError as error:
         raise ValueError(
             "The device 'cuda' needs CuPy, which could not be imported. Install it with: "
-            "pip install 'svmtune[cuda]'"
+            'pip install "svmtune[cuda]"'
         ) from error
     try:
         reason = "" if runtime.getDeviceCount() else "no device"

@@ -36,11 +36,9 @@ class _Fit:
 
     def run(self) -> Solved:
         """In float32 if that will do, corrected in float64 if need be."""
-        return self._attempt(np.float32) or self._in_float64()
-
-    def _in_float64(self) -> Solved:
-        self._source.forget_measures()
-        solved = self._attempt(np.float64)
+        if not (solved := self._attempt(np.float32)):
+            self._source.forget_measures()
+            solved = self._attempt(np.float64)
         assert solved
         return solved
 

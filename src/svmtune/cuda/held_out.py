@@ -19,17 +19,13 @@ def verdicts(
     experiment: Experiment, view: slice, models: Models, threads: Threads
 ) -> list[Verdict]:
     """One for each fold of the view."""
+    tol, noise_limit = experiment.tol, experiment.layout.noise_limit
+    is_sound = (models.solves["gap"] < tol) & (models.solves["noise"] <= noise_limit)
     supports, found = (models.b.get() != 0).any(axis=1).sum(axis=1).tolist(), []
-    for fold, duels, n_support in zip(
-        range(view.start, view.stop), models.solves, supports, strict=True
-    ):
-        scores, failure = score_answers(
-            experiment.metrics, _answers(experiment, fold, duels, threads)
-        )
-        is_sound = (duels["gap"] < experiment.tol) & (
-            duels["noise"] <= experiment.layout.noise_limit
-        )
-        found.append(Verdict(scores, bool(is_sound.all()), n_support, failure))
+    for place, duels in enumerate(models.solves):
+        answers = _answers(experiment, view.start + place, duels, threads)
+        scores, failure = score_answers(experiment.metrics, answers)
+        found.append(Verdict(scores, bool(is_sound[place].all()), supports[place], failure))
     return found
 
 

@@ -1,4 +1,4 @@
-"""Kernel matrices on the GPU. Built-in kernels share one of measures, and transform it on reading."""
+"""Kernel matrices on the GPU. Built-in kernels share one of measures, transformed as it is read."""
 
 from dataclasses import dataclass, replace
 

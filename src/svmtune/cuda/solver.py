@@ -96,9 +96,8 @@ class DeviceSolver:
         lengths = (solves["first_size"] + solves["second_size"]) * np.log1p(solves["goal"])
         waiting = np.argsort(-lengths, kind="stable")
         scratch = device.empty((min(len(solves), self._max_blocks), SCRATCH_COLUMNS, self.size))
-        threads = min(
-            max(1 << (self.size // _ROWS_A_THREAD).bit_length(), _WARP), device.MAX_THREADS
-        )
+        wanted = max(1 << (self.size // _ROWS_A_THREAD).bit_length(), _WARP)
+        threads = min(wanted, device.MAX_THREADS)
         while len(waiting):
             self._threads.check()
             now, later = np.split(waiting, [self._max_blocks])

@@ -9,7 +9,7 @@ template <class T, class Join> __device__ inline T reduce(T mine, Join join) {
     held[threadIdx.x] = mine;
     __syncthreads();
     for (unsigned half = blockDim.x / 2; half > 0; half /= 2) {
-        if (threadIdx.x < half) held[threadIdx.x] = join(held[threadIdx.x], held[threadIdx.x + half]);
+        if (threadIdx.x < half) held[threadIdx.x] = mine = join(mine, held[threadIdx.x + half]);
         __syncthreads();
     }
     const T result = held[0];

@@ -54,14 +54,14 @@ struct Walk {
 };
 #endif
 
-__device__ inline double divide(double top, double bottom) { return bottom == 0 ? 0 : top / bottom; }
+__device__ inline double divide(double a, double b) { return b == 0 ? 0 : a / b; }
 __device__ inline double sigmoid(double a) { return 1 / (1 + exp(-a)); }
 __device__ inline double softplus(double a) { return greater(a, 0.0) + log1p(exp(-fabs(a))); }
 
 __device__ __forceinline__ void formula(const Tile& tile, const double* numbers, double* results);
 
-// `rows` ascend. With `is_mirrored`, `out` is the whole matrix and gets their part of its upper half
-// and the mirror image of that. Without, it has a row for each of `rows`.
+// `rows` ascend. With `is_mirrored`, `out` is the whole matrix, and gets their part of its upper
+// half and the mirror image of that. Without, it has a row for each of `rows`.
 extern "C" __global__ void fill(const double* values, const i64* features, const i64* starts, i64 n,
                                 i64 n_features, const double* numbers, double offset,
                                 const i64* rows, i64 n_rows, i64 is_mirrored, i64 is_float64,
@@ -79,7 +79,8 @@ extern "C" __global__ void fill(const double* values, const i64* features, const
     double results[PAIRS];
     formula(tile, numbers, results);
     EACH_PAIR {
-        const i64 a = top + p / REACH, row = tile.rows[p / REACH], column = left + p % REACH * LANES;
+        const i64 a = top + p / REACH, column = left + p % REACH * LANES;
+        const i64 row = tile.rows[p / REACH];
         if (a >= n_rows || column >= n || (is_mirrored && column < row)) continue;
         const i64 at = (is_mirrored ? row : a) * n + column;
         const i64 mirror = is_mirrored ? column * n + row : at;

@@ -15,6 +15,21 @@ template <class Real> struct Active {
           fall(rise + size), diagonal(fall + size), row_i(diagonal + size) {}
 };
 
+// Only differences of pulls matter. Float32 has the most digits for them if the residual is counted
+// from where it would be at an optimum: `middle`, moved by epsilon towards it.
+__device__ inline double lean(const Solve& s, int row, double middle) {
+    return s.residual[place(s, row)] > middle ? s.epsilon : -s.epsilon;
+}
+
+template <class Real>
+__device__ inline void set_value(const Solve& s, const Active<Real>& active, int a, double b,
+                                 double penalty, double middle) {
+    const int row = active.rows[a];
+    active.b[a] = b;
+    active.rise[a] = rise_of(s, row, b, penalty) + lean(s, row, middle);
+    active.fall[a] = fall_of(s, row, b, penalty) + lean(s, row, middle);
+}
+
 // Packs those on the wrong side of `middle`, or within `reach` of it, and says how many they are.
 template <class Real>
 __device__ int activate(const Solve& s, const Active<Real>& active, double penalty, double middle,
@@ -25,14 +40,12 @@ __device__ int activate(const Solve& s, const Active<Real>& active, double penal
         return residual + rise_of(s, row, b, penalty) >= middle - reach ||
                residual + fall_of(s, row, b, penalty) <= middle + reach;
     };
-    const int count = pack(size_of(s), is_near, [&](int k, int a) { active.rows[a] = row_of(s, k); });
+    auto put = [&](int k, int a) { active.rows[a] = row_of(s, k); };
+    const int count = pack(size_of(s), is_near, put);
     FOR_MINE(a, count) {
         const int row = active.rows[a];
-        const double b = active.b[a] = s.b[place(s, row)];
-        // Only differences matter, and centring leaves float32 the most digits for them.
-        active.residual[a] = s.residual[place(s, row)] - middle;
-        active.rise[a] = rise_of(s, row, b, penalty);
-        active.fall[a] = fall_of(s, row, b, penalty);
+        set_value(s, active, a, s.b[place(s, row)], penalty, middle);
+        active.residual[a] = s.residual[place(s, row)] - middle - lean(s, row, middle);
         active.diagonal[a] = entry<Real>(s.matrix, row, row);
     }
     __syncthreads();
@@ -43,7 +56,7 @@ __device__ int activate(const Solve& s, const Active<Real>& active, double penal
 // that FOR_MINE gives it.
 template <class Real>
 __device__ i64 pair_steps(const Solve& s, const Active<Real>& active, int count, double penalty,
-                          Real tol, i64 limit) {
+                          double middle, Real tol, i64 limit) {
     const Matrix matrix = s.matrix;
     const Real flat = s.flat;
     Choice<Real> first = {(Real)-INF, -1};
@@ -82,11 +95,7 @@ __device__ i64 pair_steps(const Solve& s, const Active<Real>& active, int count,
         first = {(Real)-INF, -1};
         FOR_MINE(a, count) {
             const int row = active.rows[a];
-            if (a == i || a == j) {
-                const double b = active.b[a] = a == i ? new_i : new_j;
-                active.rise[a] = rise_of(s, row, b, penalty);
-                active.fall[a] = fall_of(s, row, b, penalty);
-            }
+            if (a == i || a == j) set_value(s, active, a, a == i ? new_i : new_j, penalty, middle);
             active.residual[a] -= (Real)step * (active.row_i[a] - entry<Real>(matrix, row_j, row));
             const Real pull = active.residual[a] + active.rise[a];
             if (pull >= first.score) first = {pull, a};

@@ -107,9 +107,10 @@ template <class Real> __device__ void advance(Solve& s, const Active<Real> activ
         intercept = now.intercept;
         work -= 8 * (size + STEP_OVERHEAD);
         if (gap >= tol && steps < s.max_steps) {
-            const int count = activate(s, active, penalty, (now.top + now.bottom) / 2, gap / 4);
+            const double middle = (now.top + now.bottom) / 2;
+            const int count = activate(s, active, penalty, middle, gap / 4);
             const i64 limit = lesser(round_limit(size, count, now.n_free), s.max_steps - steps);
-            const i64 taken = pair_steps<Real>(s, active, count, penalty, 0.9 * tol, limit);
+            const i64 taken = pair_steps<Real>(s, active, count, penalty, middle, 0.9 * tol, limit);
             const i64 read = 2 * taken * count + commit(s, active, count) * size;
             steps += taken;
             reads += read;
