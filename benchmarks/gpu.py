@@ -123,7 +123,7 @@ def main() -> None:
     print(f"{card()}, {thread_count(None)} processor threads")
     rows, labels = [[row] for row in range(30)], [0, 1] * 15
     for name in ("cuda", "cpu"):  # Compile before any clock starts.
-        for kernel in ("rbf", "norm1(x-y) + sum(sin(x*y))"):
+        for kernel in ("rbf", "sum(cos(x-y)) - norm1(x-y)"):
             TunedSVC(kernel=kernel, search="grid", space={"C": 1}, device=name).fit(rows, labels)
     for race in options.races:
         title, measure = RACES[race]

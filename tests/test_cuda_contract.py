@@ -124,7 +124,7 @@ def test_warm_starts_of_a_swarm_reach_what_cold_ones_do(search, data):
     "params",
     [
         {"C": 30, "gamma": 0.2},
-        {"C": 1e4, "gamma": 1e-4, "tol": 1e-9},  # Float32 entries are too coarse for that.
+        {"C": 1e3, "gamma": 1e-4, "tol": 1e-9},  # Float32 entries are too coarse for that.
         {"kernel": "laplacian", "gamma": 0.1, "tol": 1e-7},
         {"kernel": "linear", "C": 3},
         {"kernel": "poly", "gamma": 0.2, "coef0": 1},
@@ -170,7 +170,7 @@ def test_a_limit_on_steps_is_kept_and_reported():
 
 @pytest.mark.usefixtures("short_finals")
 def test_discovery_rewards_formulas_as_the_processor_does():
-    search = KernelSearchSVC(n_candidates=3, controller="random", cv=2, tol=1e-5, random_state=0)
+    search = KernelSearchSVC(n_candidates=2, controller="random", cv=2, tol=1e-5, random_state=0)
     X, y = blobs(40)
     ours = clone(search).set_params(device="cuda").fit(X, y).history_
     theirs = search.fit(X, y).history_

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -90,7 +91,9 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
     monkeypatch.setattr(Threads, "check", stopping)
     monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
     monkeypatch.setattr(room, "_MAX_JOBS", 1)
-    search = TunedSVC(space=SPACE, time_limit=1000, **GRID).fit(*blobs(60))
+    search = TunedSVC(space=SPACE, time_limit=1000, **GRID)
+    with pytest.raises(KeyboardInterrupt) if stop == "interrupted" else nullcontext():
+        search.fit(*blobs(60))
     assert search.stop_reason_ == stop
     assert 0 < len(search.cv_results_["params"]) < 6
     assert n_launches == [len(cupy.launches)]
