@@ -9,7 +9,8 @@ from sklearn.base import clone
 from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm, TunedSVC
 from svmtune.evaluation.job import Trial, best_trial
 from svmtune.search.particles import Particles
-from svmtune.tuning.tuner import Progress, _search_widening
+from svmtune.tuning.progress import Progress
+from svmtune.tuning.tuner import _search_widening
 
 SPACE = {"C": Range(2**-3, 2**10), "gamma": Range(2**-13, 2**-1)}
 STRATEGIES = [NestedSwarm(), NestedSwarm.paper(), Swarm(), Swarm.paper(), Grid(), RandomSearch()]
@@ -35,7 +36,7 @@ class Landscape:
         while settings := job.inner.ask():
             candidates = [setting | job.kernel_params for setting in settings]
             trials += [Trial(params, np.array([[self.score(params)]])) for params in candidates]
-            job.inner.tell([trial.score for trial in trials[-len(settings) :]])
+            job.inner.tell(trials[-len(settings) :])
         return trials
 
 
@@ -112,7 +113,7 @@ def test_the_paper_swarm_follows_the_published_equations():
     for t in range(generations):
         assert np.log2([setting["gamma"] for setting in swarm.ask()]) == pytest.approx(p)
         fitness = np.sin(p) - 0.01 * p
-        swarm.tell(fitness)
+        swarm.tell([Trial({}, np.array([[score]])) for score in fitness])
         p_best = np.where(fitness > p_best_fitness, p, p_best)
         p_best_fitness = np.maximum(fitness, p_best_fitness)
         g_best = p_best[p_best_fitness.argmax()]
