@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
-from svmtune import SVC, SVR, KernelSearchSVC, Range, TunedSVC, TunedSVR, load, save
+from svmtune import SVC, SVR, KernelSearchSVC, NestedSwarm, Range, TunedSVC, TunedSVR, load, save
 
 pytestmark = pytest.mark.usefixtures("gpu")
 # One row of so few is worth more than the scores may differ, so margins must be exact.
@@ -110,7 +110,9 @@ def test_regression():
 @pytest.mark.parametrize(("search", "data"), [(TunedSVC, blobs(60, 3)), (TunedSVR, curve(45))])
 def test_warm_starts_of_a_swarm_reach_what_cold_ones_do(search, data):
     space = {"gamma": [0.2, 1], "C": Range(0.1, 50)}
-    swarm = search(space=space, device="cuda", random_state=0, **TIGHT | {"search": "npso"})
+    sizes = {"outer_particles": 2, "outer_generations": 1, "inner_particles": 3}
+    strategy = NestedSwarm.paper(inner_generations=3, max_velocity=1, ranges="data", **sizes)
+    swarm = search(space=space, device="cuda", random_state=0, **TIGHT | {"search": strategy})
     swarm.fit(*data)
     plain = svm.SVC(tol=1e-6, break_ties=True) if search is TunedSVC else svm.SVR(tol=1e-6)
     grids = [{k: [v] for k, v in params.items()} for params in swarm.cv_results_["params"]]

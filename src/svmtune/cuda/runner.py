@@ -44,7 +44,7 @@ class _Running:
             else trial_of(params, self.verdicts[setting_of(params)], seconds)
             for params in self.candidates
         ]
-        self.job.inner.tell([trial.score for trial in scored])
+        self.job.inner.tell(scored)
         self.trials += [replace(trial, elapsed=elapsed) for trial in scored]
 
 
