@@ -81,7 +81,8 @@ def test_weights_and_a_scorer_of_decisions(n_classes):
 
     X, y = blobs(80, n_classes)
     weights = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(y))
-    search = TunedSVC(space=RBF, class_weight="balanced", **TIGHT)
+    # With balanced weights and every coefficient at its bound, many intercepts would be optimal.
+    search = TunedSVC(space=RBF | {"C": [3, 40]}, class_weight="balanced", **TIGHT)
     assert_same_scores(search, X, y, sample_weight=weights)
     assert_same_scores(search.set_params(scoring=own_decisions), X, y)
 

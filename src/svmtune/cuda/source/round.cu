@@ -87,9 +87,13 @@ __device__ i64 pair_steps(const Solve& s, const Active<Real>& active, int count,
         const double b_j = active.b[j], ground = b_j > 0 ? 0 : lower(s, row_j, penalty);
         const double curvature = (double)own + active.diagonal[j] - 2.0 * active.row_i[j];
         const double gap = top - (active.residual[j] + active.fall[j]);
-        const double step = fmin(gap / fmax(curvature, s.flat), fmin(ceiling - b_i, b_j - ground));
-        const double new_i = step == ceiling - b_i ? ceiling : fmin(b_i + step, ceiling);
-        const double new_j = step == b_j - ground ? ground : fmax(b_j - step, ground);
+        const double room = fmin(ceiling - b_i, b_j - ground);
+        const double step = fmin(gap / fmax(curvature, s.flat), room);
+        // Where only rounding parts their rooms, both reach their bounds. One that was left a hair
+        // short would count as free, and would set the intercept.
+        const double reach = step < room ? step : step + 1e-12 * (fabs(b_i) + fabs(b_j));
+        const double new_i = reach >= ceiling - b_i ? ceiling : fmin(b_i + step, ceiling);
+        const double new_j = reach >= b_j - ground ? ground : fmax(b_j - step, ground);
         __syncthreads();  // All have read what the owners of i and j now change.
 
         first = {(Real)-INF, -1};
