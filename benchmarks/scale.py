@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from sklearn.datasets import load_svmlight_file
+from sklearn.model_selection import StratifiedKFold
 
 from benchmarks import contestants, suite
 from benchmarks.harness import THREADS, Row, each_row, keep_to_cores, parse_options, print_table
@@ -45,9 +46,11 @@ def faces(stopwatch: Stopwatch, folders: Sequence[Path], tuner: TunedSVC, n_rows
 
 
 def limit(stopwatch: Stopwatch, folders: Sequence[Path], tuner: TunedSVC, name: str) -> Row:
+    """The folds are shuffled, as the command's are."""
     contestants.warm_up()
     X, y = load_svmlight_file(suite.locate(folders, name))
-    seconds, _ = stopwatch.time(partial(tuner.set_params(memory_limit=_LIMIT).fit, X, y))
+    tuner.set_params(memory_limit=_LIMIT, cv=StratifiedKFold(5, shuffle=True, random_state=0))
+    seconds, _ = stopwatch.time(partial(tuner.fit, X, y))
     data_bytes = sum(part.nbytes for part in (X.data, X.indices, X.indptr, y))
     return {
         "rows": len(y),

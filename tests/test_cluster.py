@@ -253,6 +253,13 @@ def test_clones_share_a_client_and_pickles_hold_its_address(client, tmp_path):
     assert svmtune.load(tmp_path / "model.svmt").cluster is None
 
 
+def test_a_search_outlives_its_closed_client(client):
+    with type(client)(client.scheduler.address, set_as_default=False) as other:
+        search = grid(cluster=other)
+    assert clone(search).cluster is other
+    assert pickle.loads(pickle.dumps(search)).cluster is None
+
+
 def test_the_command_sends_its_encoding_and_its_metric(client, tmp_path):
     X, y = blobs(60)
     rows = [f"{a},{'low' if b < 0 else 'high'},c{c}" for (a, b, *_), c in zip(X, y, strict=True)]

@@ -258,3 +258,10 @@ def test_far_clusters_are_multiplied_in_float64():
     assert ours.best_score_ == pytest.approx(
         cross_val_score(svm.SVC(C=10, gamma=1e-3), X, y).mean()
     )
+
+
+def test_mostly_empty_rows_have_the_same_distances():
+    X = sparse.random(60, 200, 0.03, random_state=0).toarray()
+    points = prepare_points(Measure.SQUARED_DISTANCE, X, np.arange(60))
+    expected = ((X[[7, 3], None] - X[:50]) ** 2).sum(axis=2)
+    assert points.block(np.array([7, 3]), slice(50)) == pytest.approx(expected)

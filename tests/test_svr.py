@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from svmtune import SVR, KernelSearchSVR, TunedSVR
 
@@ -104,3 +104,21 @@ def test_bad_input_is_named():
         TunedSVR().fit(X, y * 1e200)
     with pytest.raises(ValueError, match="could not convert string"):
         TunedSVR().fit(X, ["low", "high"] * 20)
+
+
+def test_a_coefficient_a_hair_from_its_bound_does_not_set_the_intercept():
+    space = {"C": 1.7 ** np.arange(-6, 4), "epsilon": [0.03, 0.1, 0.4], "gamma": [0.02, 0.2]}
+    for seed in range(3):
+        X, y = curve(45, seed)
+        ours = TunedSVR(search="grid", space=space, scale=None, cv=3, tol=1e-6).fit(X, y)
+        theirs = GridSearchCV(svm.SVR(tol=1e-6), space, cv=3).fit(X, y)
+        scores = (each.cv_results_["mean_test_score"] for each in (ours, theirs))
+        assert np.abs(np.subtract(*scores)).max() < 1e-3
+
+
+@pytest.mark.parametrize("penalty", [1e308, 1e-320])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_penalty_at_the_end_of_the_floats_ends(penalty):
+    X, y = curve(30)
+    for unit in (1e-3, 1e6):
+        assert np.isfinite(SVR(C=penalty).fit(X, y * unit).predict(X)).all()

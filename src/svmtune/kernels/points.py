@@ -13,7 +13,7 @@ from svmtune.kernels.kernel import Measure
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
-_NARROW, _LEAST_DENSE_SHARE = 1024, 1 / 32
+_NARROW, _LEAST_DENSE_SHARE, _MOSTLY_EMPTY = 1024, 1 / 32, 1 / 16
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,20 @@ class FeaturePoints:
     def squared_norms(self) -> np.ndarray:
         return _squared_norms(self.vectors)
 
+    @cached_property
+    def _is_mostly_empty(self) -> bool:
+        """Whether a product is faster with one side sparse."""
+        if sparse.issparse(self.vectors):
+            return False
+        sample = self.vectors[:: len(self) // 256 + 1]
+        return np.count_nonzero(sample) < _MOSTLY_EMPTY * sample.size
+
     def block(self, rows: Rows, columns: Rows, dtype: DTypeLike = float) -> np.ndarray:
         """The measure between some of the points and some others."""
         left, right = (self.vectors[some].astype(dtype, copy=False) for some in (rows, columns))
         if self.measure is not Measure.SQUARED_DISTANCE:
             return pairwise(self.measure, left, right)
+        left = sparse.csr_matrix(left) if self._is_mostly_empty else left
         values = _squared_distances(
             left, right, self.squared_norms[rows], self.squared_norms[columns]
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.model.duels import Setting
+from svmtune.model.duels import Setting, in_engine_units
 from svmtune.model.layout import ClassLayout, Layout, class_pairs, row_duels, row_targets
 from svmtune.model.solutions import Solutions
 from svmtune.solver.path import BOUNDED_SHARE
@@ -47,7 +47,7 @@ class Conditions:
         (lo, hi), b, epsilon = (
             self._box(setting.penalty),
             model.b,
-            setting.epsilon / self._layout.unit,
+            in_engine_units(setting.epsilon, self._layout),
         )
         rise = np.where(b < hi, model.residual + np.where(b < 0, epsilon, -epsilon), -np.inf)
         fall = np.where(b > lo, np.where(b > 0, epsilon, -epsilon) - model.residual, -np.inf)
@@ -81,7 +81,8 @@ class Conditions:
 
     def _box(self, penalty: float) -> tuple[np.ndarray, np.ndarray]:
         """Rounded just as the solver's is."""
-        return penalty / self._layout.unit * self._lo, penalty / self._layout.unit * self._hi
+        size = in_engine_units(penalty, self._layout)
+        return size * self._lo, size * self._hi
 
     def _by_duel(self, combine: np.ufunc, values: np.ndarray, empty: float) -> np.ndarray:
         spans = pairwise(self._layout.starts)

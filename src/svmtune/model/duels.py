@@ -35,6 +35,11 @@ class Start(NamedTuple):
     penalty: float = 0.0
 
 
+def in_engine_units(value: float, layout: Layout) -> float:
+    """Of C or epsilon. It neither overflows nor vanishes."""
+    return min(max(float(value) / layout.unit, 1e-300), 1e300) if value else 0.0
+
+
 def scratch_bytes(size: int, n_classes: int, itemsize: int) -> int:
     """What a thread needs for duels of up to `size` rows."""
     return workspace_bytes(size, itemsize) + (n_classes > 2) * itemsize * size**2
@@ -73,9 +78,10 @@ class DuelSolver:
         """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
         layout, matrix, path = self.layout, gram.values.ravel(), self.path_settings(gram)
         targets = layout.targets if isinstance(layout, RegressionLayout) else np.empty(0)
-        penalties, epsilons = np.transpose(settings).astype(float, order="C") / layout.unit
+        penalties = np.array([in_engine_units(each.penalty, layout) for each in settings])
+        epsilons = np.array([in_engine_units(each.epsilon, layout) for each in settings])
         sources = np.array([start.slot for start in starts])
-        origins = np.array([start.penalty for start in starts], float) / layout.unit
+        origins = np.array([in_engine_units(start.penalty, layout) for start in starts])
         batch = Batch(
             *(matrix, layout.starts, self._pairs, weights, targets),
             *(penalties, epsilons, sources, origins, len(targets) > 0),

@@ -67,6 +67,11 @@ def _gather_row(problem: Problem, n: int, active: ActiveSet, width: int, a: int,
 
 
 @subroutine
+def _box_width(problem: Problem, active: ActiveSet, a: int) -> float:
+    return problem.hi[active.rows[a]] - problem.lo[active.rows[a]]
+
+
+@subroutine
 def pair_steps(
     problem: Problem, n: int, active: ActiveSet, width: int, tol: float, flat: float, limit: int
 ) -> int:
@@ -101,8 +106,15 @@ def pair_steps(
         step = gap / (curvature if curvature > flat else flat)
         step = step if step < room_i else room_i
         step = step if step < room_j else room_j
-        b[i] = ceiling if step == room_i else b[i] + step
-        b[j] = floor if step == room_j else b[j] - step
+        reach = step
+        if step == min(room_i, room_j) and _box_width(problem, active, i) == _box_width(
+            problem, active, j
+        ):
+            # Rounding must not leave one a hair short, where it would count as free and set the
+            # intercept. With unequal boxes LIBSVM does just that, so there it is left alone.
+            reach += 1e-12 * (abs(b[i]) + abs(b[j]))
+        b[i] = ceiling if reach >= room_i else b[i] + step
+        b[j] = floor if reach >= room_j else b[j] - step
         set_pulls(problem, active, i)
         set_pulls(problem, active, j)
         i = _update_and_pick_first(active, width, row_i, row_j, step)

@@ -17,7 +17,7 @@ from svmtune.tuning.subsample import subsample
 _GROWTH = 4
 # Each stage may move a parameter this many steps. One doubles it, or is this share of its range.
 _REACH, _LONGEST_STEP = 5, 1 / 6
-_LEAST_GAIN = 0.02  # In standard errors of the last stage's best score.
+_LEAST_GAIN = 0.05  # In standard errors of the last stage's best score.
 
 
 class Stage(NamedTuple):
