@@ -21,7 +21,8 @@ from svmtune.kernels.gram import entry_error
 from svmtune.kernels.kernel import Kernel, Measure
 from svmtune.kernels.measured import MeasuredSource
 from svmtune.kernels.points import prepare_points
-from svmtune.kernels.storage import Room, RowCache, gram_bytes
+from svmtune.kernels.storage import Room, gram_bytes
+from svmtune.kernels.stores import RowCache, Triangle
 from svmtune.model import processor_fit
 from svmtune.model.layout import ClassLayout
 from svmtune.model.memory_plan import MemoryPlan, Needs, plan_memory
@@ -124,7 +125,30 @@ def test_the_cache_always_gives_the_right_rows(requests):
     with open_threads(1) as threads:
         cache = RowCache(40, float, lambda r, c: matrix[r][:, c], Room(0, 0, 8), threads)
         for rows in (np.array([*each]) for each in requests):
-            assert (cache.values[cache.fetch(rows), :40] == matrix[rows]).all()
+            assert (cache.take(cache.fetch(rows), slice(40)) == matrix[rows]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [1, 17, 1700])
+def test_a_triangle_gives_both_halves(n, dtype):
+    random = np.random.default_rng(0)
+    matrix = random.random((n, n)).astype(dtype)
+    matrix += matrix.T
+    with open_threads(2) as threads:
+        store = Triangle(n, dtype, lambda r, c: matrix[r, c], Room(0, 0, 8), threads)
+    rows, columns = (np.sort(random.integers(n, size=size)) for size in (30, 48))
+    assert (store.take(store.fetch(rows), columns) == matrix[rows][:, columns]).all()
+    assert (store.take(np.arange(n), slice(None))[:, :n] == matrix).all()
+
+
+def test_working_sets_do_not_swing_between_the_worst_rows(squeeze):
+    """Here a few directions outweigh the rest, as they do in images."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1200, 200)) / np.arange(1, 201) ** 0.7
+    y = X[:, 5:].sum(axis=1) > 0
+    whole = SVC(gamma=0.1, C=100).fit(X, y).n_iter_
+    squeeze()
+    assert SVC(gamma=0.1, C=100).fit(X, y).n_iter_ < 3 * whole
 
 
 @pytest.mark.parametrize("n_jobs", [1, 4])
@@ -165,7 +189,7 @@ def test_sizes_and_offsets_pass_32_bits():
         cache._last_use[:-1] = 1
         (slot,) = cache.fetch(last)
     assert slot * n > 2**31
-    assert cache.values[slot, -1] == 2 * last
+    assert cache.take(np.array([slot]), last) == 2 * last
 
 
 @pytest.mark.parametrize("model", [SVC(), TunedSVC(search="grid", space={"C": 1, "gamma": 0.1})])

@@ -38,7 +38,7 @@ class SVC(ClassifierMixin, SVM):
         The most steps in one solve. -1 means a million, plus 500 for each row.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
     n_jobs : int, optional
-        The number of threads, by default one a core. It never changes the result.
+        The number of threads, by default one a core.
     memory_limit : int or str, optional
         Bytes, or text such as "8GB", for all threads together. By default 70% of what
         the machine or its container has free.

@@ -95,7 +95,7 @@ class TunedSVC(ClassifierMixin, _Tuned):
     checkpoint : path, optional
         A folder in which finished work is kept, so that the same search can resume.
     random_state : int or RandomState, optional
-        A seed gives one result at any `n_jobs`.
+        A seed gives one result at any `n_jobs`, as long as whole matrices fit in memory.
     n_jobs : int, optional
         The number of threads, by default one a core.
     memory_limit : int or str, optional

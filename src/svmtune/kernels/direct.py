@@ -21,7 +21,8 @@ from svmtune.kernels.gram import (
     require_finite,
 )
 from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
-from svmtune.kernels.storage import TILE, Room, RowCache, tiled
+from svmtune.kernels.storage import TILE, Room, tiled
+from svmtune.kernels.stores import open_store
 from svmtune.runtime.threads import Threads
 
 _PROBE_ROWS = 48
@@ -98,9 +99,9 @@ class DirectSource:
             return require_finite(kernel.name, tile(rows, columns)) - offset
 
         if not is_whole:
-            cache = RowCache(len(self.points), dtype, block, room, self._threads)
+            store = open_store(len(self.points), dtype, block, room, self._threads)
             peak, is_convex = float(np.abs(probe - offset).max()), looks_convex(probe)
-            return RowGram(cache, np.asarray, peak, is_convex, room.working_rows, self._threads)
+            return RowGram(store, np.asarray, peak, is_convex, self._threads)
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
             raise _constant(kernel)

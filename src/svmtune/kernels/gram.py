@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from svmtune.kernels.kernel import FLOAT64_CEILING
-from svmtune.kernels.storage import RowCache, runs
-from svmtune.runtime.lanes import aligned_empty, padded
+from svmtune.kernels.points import Rows
+from svmtune.kernels.storage import runs
+from svmtune.kernels.stores import Store
+from svmtune.runtime.lanes import LANES, aligned_empty, padded
 from svmtune.runtime.threads import Threads
 
 # Magnitudes outside these would overflow or vanish in the solver's float32 arithmetic.
 _FLOAT32_FLOOR, _FLOAT32_CEILING = 1e-15, 1e15
-_STRIP_VALUES = 1 << 19
+_STRIP_VALUES, _SPAN = 1 << 19, 2048
 
 Reading = Callable[[np.ndarray], np.ndarray]
 
@@ -42,45 +45,50 @@ class Gram:
 class RowGram:
     """A kernel matrix that does not fit in memory. Rows become kernel values as they are read."""
 
-    cache: RowCache
+    store: Store
     transform: Reading  # It may overwrite its argument.
     peak: float
     is_convex: bool
-    working_rows: int
     threads: Threads
 
     @property
     def is_float64(self) -> bool:
-        return self.cache.values.dtype == np.float64
+        return self.store.dtype == np.float64
+
+    @cached_property
+    def _block(self) -> np.ndarray:
+        """Kept between working sets, so that its pages stay mapped."""
+        return aligned_empty((padded(self.store.working_rows) ** 2,), self.store.dtype)
 
     def read(self, rows: np.ndarray, reading: Reading) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)
         parts = []
-        for batch in runs(0, len(distinct), self.working_rows):
-            slots = self.cache.fetch(distinct[batch])
-            strips = (slots[some] for some in self._strips(len(slots)))
+        for batch in runs(0, len(distinct), self.store.working_rows):
+            slots = self.store.fetch(distinct[batch])
+            strips = (slots[some] for some in _strips(len(slots), self.store.width))
             parts += self.threads.map(lambda strip: reading(self.tile(strip, slice(None))), strips)
         return np.concatenate(parts)[places]
 
-    def tile(self, slots: np.ndarray, columns: slice) -> np.ndarray:
-        """Of rows that the cache has fetched. The columns must be whole vectors."""
-        return self.transform(self.cache.values[slots, columns])
+    def tile(self, slots: np.ndarray, columns: Rows) -> np.ndarray:
+        """Of ascending rows that the store has fetched. The columns must be whole vectors."""
+        return self.transform(self.store.take(slots, columns))
 
     def among(self, rows: np.ndarray) -> Gram:
-        """The whole matrix of at most `working_rows` rows."""
-        slots, stored = self.cache.fetch(rows), self.cache.values
-        columns = np.resize(rows, padded(len(rows)))
-        values = aligned_empty((len(rows), len(columns)), stored.dtype)
+        """The whole matrix of one working set's ascending rows, until the next call."""
+        slots, columns = self.store.fetch(rows), np.pad(rows, (0, -len(rows) % LANES), "edge")
+        values = self._block[: len(rows) * len(columns)].reshape(len(rows), -1)
 
         def fill(some: slice) -> None:
-            values[some] = self.transform(stored[slots[some]].take(columns, axis=1))
+            for span in runs(0, len(columns), _SPAN):
+                values[some, span] = self.tile(slots[some], columns[span])
 
-        self.threads.map(fill, self._strips(len(rows)))
+        self.threads.map(fill, _strips(len(rows), _SPAN))
         values[:, len(rows) :] = 0
         return Gram(values, self.peak, self.is_convex)
 
-    def _strips(self, count: int) -> list[slice]:
-        return runs(0, count, _STRIP_VALUES // self.cache.values.shape[1] + 1)
+
+def _strips(n_rows: int, width: int) -> list[slice]:
+    return runs(0, n_rows, _STRIP_VALUES // width + 1)
 
 
 AnyGram = Gram | RowGram

@@ -7,7 +7,8 @@ import numpy as np
 from svmtune.kernels.gram import AnyGram, Gram, RowGram, fits_float32, require_finite
 from svmtune.kernels.kernel import Kernel, Measure
 from svmtune.kernels.points import FeaturePoints, Points, Rows
-from svmtune.kernels.storage import Block, Room, RowCache, runs, tiled
+from svmtune.kernels.storage import Block, Room, runs, tiled
+from svmtune.kernels.stores import Store, open_store
 from svmtune.runtime.lanes import aligned_empty
 from svmtune.runtime.threads import Threads
 
@@ -36,7 +37,7 @@ class MeasuredSource:
             assert isinstance(points, FeaturePoints)
             self._block = partial(points.block, dtype=np.float32)
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
-        self._cache: RowCache | None = None
+        self._store: Store | None = None
         if room.holds_whole(np.float32):
             self._measures, self._extremes = tiled(len(points), np.float32, self._block, threads)
         else:
@@ -51,14 +52,13 @@ class MeasuredSource:
             return self.float64_gram(kernel)
         peak += kernel.gamma * self._product_error
         if not self._room.holds_whole(np.float32):
-            points, room, threads = self.points, self._room, self._threads
-            self._cache = self._cache or RowCache(
-                len(points), np.float32, self._block, room, threads
+            self._store = self._store or open_store(
+                len(self.points), np.float32, self._block, self._room, self._threads
             )
             return RowGram(
-                self._cache,
+                self._store,
                 lambda values: kernel.apply(values, values, less_one=less_one),
-                *(peak, kernel.is_convex, room.working_rows, threads),
+                *(peak, kernel.is_convex, self._threads),
             )
         measures = values = self._measures
         if last:
@@ -82,9 +82,9 @@ class MeasuredSource:
 
         if room.holds_whole(np.float64):
             return Gram(tiled(len(points), np.float64, block, threads)[0], peak, kernel.is_convex)
-        self._cache = None  # There is room for one cache only.
-        cache = RowCache(len(points), np.float64, block, room, threads)
-        return RowGram(cache, np.asarray, peak, kernel.is_convex, room.working_rows, threads)
+        self._store = None  # There is room for one only.
+        store = open_store(len(points), np.float64, block, room, threads)
+        return RowGram(store, np.asarray, peak, kernel.is_convex, threads)
 
     def _is_near_one(self, kernel: Kernel) -> bool:
         """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.

@@ -10,6 +10,9 @@ from svmtune.model.layout import ClassLayout, Layout, class_pairs, row_duels, ro
 from svmtune.model.solutions import Solutions
 from svmtune.solver.path import BOUNDED_SHARE
 
+_NEARLY_VIOLATING = 0.05  # As a share of the widest gap.
+_FEW_ROWS = 2048  # A smaller working set would save nothing.
+
 
 class Survey(NamedTuple):
     # For each fold and duel:
@@ -29,8 +32,7 @@ class Conditions:
         self.target, self._lo, self._hi = targets * (widths > 0), -widths, widths
         if isinstance(layout, ClassLayout):
             self._lo, self._hi = -widths * (targets < 0), widths * (targets > 0)
-        # Rows that violate equally, as all do at first, are taken in this order.
-        self._shuffled = np.random.default_rng(0).permutation(weights.shape[1])
+        self._random = np.random.default_rng(0)
 
     def carry(self, model: Solutions, old: float, new: float) -> None:
         """From one C to another. Where many coefficients are at their bound, all grow with it."""
@@ -61,19 +63,25 @@ class Conditions:
         fall += middle[:, self._duels]
         return Survey(top + depth, np.where(counts > 0, sums / counts.clip(1), middle), rise, fall)
 
-    def most_violating(self, survey: Survey, is_open: np.ndarray, count: int) -> np.ndarray:
-        """Ascending rows, of every class: in turns, the keenest to rise and the keenest to fall."""
+    def working_set(self, survey: Survey, is_open: np.ndarray, most: int) -> np.ndarray:
+        """Ascending rows, of every class, drawn with a preference for those that violate most.
+
+        The very worst alone would not do. They tend to err alike, so mending them overshoots on the
+        others, and the solver swings between two sets.
+        """
         worst = np.unravel_index(np.where(is_open, survey.gap, 0).argmax(), is_open.shape)
-        in_worst, starts = self._duels == worst[1], self._layout.starts
-        rankings, musts = [], [starts[:-1][np.diff(starts) > 0]]
-        for pulls in (survey.rise, survey.fall):
-            keenest = pulls.max(axis=(0, 1), where=is_open[:, self._duels], initial=-np.inf)
-            rankings.append(self._shuffled[np.argsort(-keenest[self._shuffled], kind="stable")])
-            in_duel = pulls[worst[0]].max(axis=0, where=in_worst, initial=-np.inf)
-            musts.append(in_duel.argmax(keepdims=True))
-        queue = np.concatenate([*musts, np.column_stack(rankings).ravel()[: 2 * count]])
-        firsts = np.sort(np.unique(queue, return_index=True)[1])
-        return np.sort(queue[firsts[:count]])
+        pulls = np.maximum(survey.rise, survey.fall)
+        keenest = pulls.max(axis=(0, 1), where=is_open[:, self._duels], initial=-np.inf)
+        keenest = keenest / survey.gap[worst] + _NEARLY_VIOLATING
+        draws = self._random.exponential(size=len(keenest))
+        keys = np.where(keenest > 0, keenest**2 / draws, keenest)
+        count = min(most, max(2 * np.count_nonzero(keys > 0), _FEW_ROWS), len(keys))
+        # The worst pair makes sure of progress.
+        starts, in_worst = self._layout.starts, self._duels == worst[1]
+        keys[starts[:-1][np.diff(starts) > 0]] = np.inf
+        for side in (survey.rise, survey.fall):
+            keys[side[worst[0]].max(axis=0, where=in_worst, initial=-np.inf).argmax()] = np.inf
+        return np.sort(np.argpartition(-keys, count - 1)[:count])
 
     def lengths(self, b: np.ndarray) -> np.ndarray:
         """The Euclidean length of each duel's coefficients."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from svmtune.kernels.storage import ROW_TILE_WIDTH, TILE, Room, gram_bytes
+from svmtune.kernels.storage import ROW_TILE_WIDTH, TILE, Room, gram_bytes, triangle_bytes
 from svmtune.model.duels import largest_duel, scratch_bytes
 from svmtune.model.layout import Layout
 from svmtune.runtime.lanes import padded
@@ -63,14 +63,17 @@ def _room(needs: Needs, size: int, widest: int) -> Room:
     ):
         count = count * 7 // 8
     count = min(max(count, least), n)
-    return Room(widest, size - _working_bytes(needs, count), count)
+    beside_triangle = n
+    while beside_triangle and _working_bytes(needs, beside_triangle, 4) > size - triangle_bytes(n):
+        beside_triangle = beside_triangle * 15 // 16
+    return Room(widest, size - _working_bytes(needs, count), count, beside_triangle)
 
 
 def _least_rows(layout: Layout) -> int:
     return min(max(_LEAST_WORKING_ROWS, 2 * layout.n_classes), len(layout.order))
 
 
-def _working_bytes(needs: Needs, count: int) -> int:
-    """In float64, which a job may turn out to need."""
-    scratch = scratch_bytes(padded(count), needs.layout.n_classes, 8)
-    return gram_bytes(count, float) + needs.n_threads * scratch
+def _working_bytes(needs: Needs, count: int, itemsize: int = 8) -> int:
+    """By default in float64, which a job may turn out to need."""
+    scratch = scratch_bytes(padded(count), needs.layout.n_classes, itemsize)
+    return itemsize * count * padded(count) + needs.n_threads * scratch

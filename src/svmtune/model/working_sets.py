@@ -77,7 +77,7 @@ def _improve(
         is_open = (survey.gap >= tol) & (model.steps < solver.max_steps)
         if not is_open.any():
             return
-        rows = conditions.most_violating(survey, is_open, gram.working_rows)
+        rows = conditions.working_set(survey, is_open, gram.store.working_rows)
         part_tol = max(0.9 * tol, _GAP_SHARE * survey.gap[is_open].max())
         steps_left = solver.max_steps - int(model.steps[is_open].min())
         part_solver = DuelSolver(solver.layout.subset(rows), part_tol, gram.threads, steps_left)
@@ -98,7 +98,7 @@ def _update(
     gram: RowGram, starts: np.ndarray, rows: np.ndarray, changes: np.ndarray, residual: np.ndarray
 ) -> None:
     """Take what the `changes` of the ascending `rows` add to the margins off the residual."""
-    slots, edges = gram.cache.fetch(rows), np.searchsorted(rows, starts)
+    slots, edges = gram.store.fetch(rows), np.searchsorted(rows, starts)
     strips = [
         (number, some)
         for number, ends in enumerate(pairwise(edges))

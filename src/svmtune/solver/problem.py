@@ -60,6 +60,7 @@ class NewtonSpace(NamedTuple):
 class Workspace(NamedTuple):
     active: ActiveSet
     newton: NewtonSpace
+    entries_read: Pointer  # One number: how much of the matrix the rounds have read, for profiling.
 
 
 def new_problem(gram: np.ndarray, n: int) -> Problem:
@@ -84,6 +85,7 @@ def new_workspace(n: int, dtype: np.dtype) -> Workspace:
     return Workspace(
         ActiveSet(rows, b, residual, rise, fall, diagonal, block, offsets, len(block)),
         NewtonSpace(rounding, *squares, *vectors),
+        np.zeros(1, np.int64),
     )
 
 
@@ -97,8 +99,11 @@ def set_pulls(problem: Problem, active: ActiveSet, a: int) -> None:
 
 
 @subroutine
-def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int) -> None:
-    """Move `b[rows]` to `values` and bring the residual up to date. Spoils both arguments."""
+def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int) -> int:
+    """Move `b[rows]` to `values` and bring the residual up to date. Spoils both arguments.
+
+    Returns the number of rows read.
+    """
     gram, residual = problem.gram, problem.residual
     moved = 0
     for a in range(count):
@@ -118,3 +123,4 @@ def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int)
         for k in range(0, n, LANES):
             value = load(residual, k) - w0 * load(gram, r0 + k) - w1 * load(gram, r1 + k)
             store(residual, k, value - w2 * load(gram, r2 + k) - w3 * load(gram, r3 + k))
+    return moved

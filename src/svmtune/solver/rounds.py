@@ -119,6 +119,7 @@ def solve(
         taken = pair_steps(problem, n, active, width, 0.9 * tol, limits.flat, limit)
         if taken == 0:
             return steps, gap, intercept
-        commit(problem, n, active.rows, active.b, count)
+        moved = commit(problem, n, active.rows, active.b, count)
+        workspace.entries_read[0] += 2 * taken * width + moved * n
         steps += taken
         work += taken * step_work
