@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks import contestants, races, suite
+from benchmarks import anatomy, contestants, races, suite
 from benchmarks.harness import each_row, keep_to_cores, parse_options, print_table, with_mean
 from benchmarks.isolation import in_own_process
 from benchmarks.race import CONTESTANTS, is_installed, run_race
@@ -22,7 +22,8 @@ FLAGS = {
 
 def main() -> None:
     set_names = (*suite.CLASSIFICATION, suite.FACES, *suite.REGRESSION)
-    options = parse_options(__doc__, ["peers", "fit", "start-up", *OWN_RACES], set_names, FLAGS)
+    race_names = ["peers", "fit", "anatomy", "start-up", *OWN_RACES]
+    options = parse_options(__doc__, race_names, set_names, FLAGS)
     keep_to_cores()
     sets = {name: suite.load(name, options.data, options.rows) for name in options.sets}
     contestants.warm_up()
@@ -31,6 +32,9 @@ def main() -> None:
     if "fit" in options.races and is_installed("intelex"):
         rows = each_row(partial(in_own_process, races.fit_race), sets)
         print_table("One fit against scikit-learn-intelex's", rows)
+    if "anatomy" in options.races:
+        print_table("The default search on one thread", each_row(anatomy.anatomy, sets))
+        print_table("One thread reading an array", anatomy.bandwidth())
     if "start-up" in options.races:
         print_table("Start-up", races.start_up(suite.locate(options.data, "heart_scale")))
     chosen = {name: data for name, data in sets.items() if name in suite.CLASSIFICATION}
