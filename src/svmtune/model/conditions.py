@@ -75,7 +75,7 @@ class Conditions:
         keenest = keenest / survey.gap[worst] + _NEARLY_VIOLATING
         draws = self._random.exponential(size=len(keenest))
         keys = np.where(keenest > 0, keenest**2 / draws, keenest)
-        count = min(most, max(2 * np.count_nonzero(keys > 0), _FEW_ROWS), len(keys))
+        count = min(most, max(2 * int((keys > 0).sum()), _FEW_ROWS), len(keys))
         # The worst pair makes sure of progress.
         starts, in_worst = self._layout.starts, self._duels == worst[1]
         keys[starts[:-1][np.diff(starts) > 0]] = np.inf

@@ -1,4 +1,4 @@
-"""Solves on a matrix that does not fit in memory, by solving on a few thousand rows at a time.
+"""Solves on a matrix that does not fit in memory, by solving on some of its rows at a time.
 
 All folds and duels share each working set. Its block is gathered once, the ordinary solver
 improves it, and one pass over the rows that moved brings every residual up to date.
