@@ -107,6 +107,12 @@ def test_the_paper_swarms_have_the_published_sizes():
     assert len(tried(Swarm.paper(), backend=flat)) == 60 * 10
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_three_particles_never_start_on_a_diagonal(seed):
+    positions = Particles(SPACE, NestedSwarm(), 3, 1, [seed]).positions
+    assert abs(np.corrcoef(np.floor(3 * positions).T)[0, 1]) < 0.9
+
+
 def test_the_paper_swarm_follows_the_published_equations():
     """Equations 2 to 4, written out in log2 units, on the same random numbers."""
     low, high, generations = -13, -1, 10

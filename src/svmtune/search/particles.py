@@ -82,6 +82,9 @@ class Particles:
             return random.random(shape), random.uniform(-cap, cap, shape)
         # A Latin hypercube: along every dimension, each particle has a stripe to itself.
         stripes = random.permuted(np.indices(shape)[0], axis=0)
+        # Particles on one diagonal could not tell the parameters' effects apart.
+        while shape[0] > 2 and shape[1] > 1 and np.linalg.matrix_rank(stripes - stripes[0]) < 2:
+            stripes = random.permuted(stripes, axis=0)
         positions = (stripes + random.uniform(0.25, 0.75, shape)) / shape[0]
         # The first of equal particles leads, so let that be the smoothest model.
         positions = positions[np.argsort(positions.sum(axis=1))]
