@@ -275,6 +275,15 @@ def test_wide_rows_lose_little_in_float32_products(squeeze):
     assert optimality_gap(model, X - 1000, y) < 1e-7
 
 
+@pytest.mark.parametrize("C", [1, 30, 1000])
+@pytest.mark.parametrize("gamma", [1e-5, 1e-3])
+def test_a_fit_on_float32_products_is_optimal_in_float64(C, gamma):
+    X, y = blobs(500, n_features=900)
+    y = np.where(np.arange(500) % 5, y, 1 - y)
+    model = SVC(gamma=gamma, C=C).fit(X, y)
+    assert optimality_gap(model, X, y) < model.tol
+
+
 def test_far_clusters_are_multiplied_in_float64():
     X, y = blobs(200, n_features=300)
     X[::2] += 1000

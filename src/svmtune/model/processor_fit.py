@@ -14,8 +14,9 @@ from svmtune.model.memory_plan import Needs, plan_memory
 from svmtune.model.working_sets import solve_on
 from svmtune.runtime.threads import Threads
 
-# The share of `tol` that is set aside for the stored matrix's rounding errors.
-_ROUNDING_SHARE = 0.1
+# The share of `tol` that is set aside for the stored matrix's rounding errors: at first, and at most.
+_ROUNDING_SHARE, _MOST_ROUNDING_SHARE = 0.1, 0.7
+_COARSE_TOL = 1e-3
 # How far the true error can exceed its estimate: it is a maximum over rows, at both ends of a gap.
 _NOISE_SAFETY = 8
 _SLACK_SAFETY = 10  # Rows a little further from a margin may come near it during a refinement.
@@ -30,8 +31,8 @@ def solve_on_processor(fit: Fit, threads: Threads, budget: int) -> Solved:
     plan = plan_memory(
         Needs(fit.layout, threads.count, point_bytes), budget, f"Fitting {n_rows:,} rows"
     )
-    # Rough measures must be corrected afterwards, which pays only on large data.
-    is_rough = not plan.room.holds_whole(np.float32)
+    # At a fine `tol`, rough measures must be corrected afterwards. That pays only on large data.
+    is_rough = fit.tol >= _COARSE_TOL or not plan.room.holds_whole(np.float32)
     run = _Run(fit, open_source(points, plan.room, threads, is_rough=is_rough), threads)
     converged = run.finish()
     return Solved(run.solution.b[0, 0], run.solution.intercept[0, 0], run.steps, converged)
@@ -55,6 +56,8 @@ class _Run:
             self.steps[:] = 0
             converged = self._solve_in_float64(cold)
         elif converged and not self._gram.is_float64 and solution.noise.max() > allowed_noise:
+            if self._leave_room_for_noise(warm):
+                return True
             doubt = self._fit.tol + _NOISE_SAFETY * solution.noise.max()
             for _ in range(_MAX_REFINEMENTS):
                 is_exact = self._slack() <= _SLACK_SAFETY * doubt
@@ -67,6 +70,16 @@ class _Run:
             self._recompute_residual(np.arange(len(self._fit.points)))
             converged = self._solve_in_float64(warm)
         return converged and bool(solution.noise.max() <= self._fit.tol)
+
+    def _leave_room_for_noise(self, start: Start) -> bool:
+        """A few more steps cost far less than an exact residual. Says whether they were enough."""
+        tol, usual = self._fit.tol, self._solver.tol
+        if (error := _NOISE_SAFETY * self.solution.noise.max()) > _MOST_ROUNDING_SHARE * tol:
+            return False
+        self._solver.tol = (1 - _ROUNDING_SHARE) * (tol - error)
+        self._solve(start)
+        self._solver.tol = usual
+        return bool((self.solution.gap + _NOISE_SAFETY * self.solution.noise < tol).all())
 
     def _solve_in_float64(self, start: Start) -> bool:
         del self._gram  # Its successor needs the memory.
