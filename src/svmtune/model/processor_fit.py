@@ -14,7 +14,7 @@ from svmtune.model.memory_plan import Needs, plan_memory
 from svmtune.model.working_sets import solve_on
 from svmtune.runtime.threads import Threads
 
-# The share of `tol` that is set aside for the stored matrix's rounding errors: at first, and at most.
+# The share of `tol` set aside for the stored matrix's rounding errors: at first, and at most.
 _ROUNDING_SHARE, _MOST_ROUNDING_SHARE = 0.1, 0.7
 _COARSE_TOL = 1e-3
 # How far the true error can exceed its estimate: it is a maximum over rows, at both ends of a gap.
