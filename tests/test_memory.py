@@ -125,6 +125,7 @@ def test_the_cache_always_gives_the_right_rows(requests):
     with open_threads(1) as threads:
         cache = RowCache(40, float, lambda r, c: matrix[r][:, c], Room(0, 0, 8), threads)
         for rows in (np.array([*each]) for each in requests):
+            assert (cache.peek(rows, np.arange(9)) == matrix[rows, :9]).all()
             assert (cache.take(cache.fetch(rows), slice(40)) == matrix[rows]).all()
 
 
@@ -189,7 +190,7 @@ def test_sizes_and_offsets_pass_32_bits():
         cache._last_use[:-1] = 1
         (slot,) = cache.fetch(last)
     assert slot * n > 2**31
-    assert cache.take(np.array([slot]), last) == 2 * last
+    assert cache.peek(last, last) == 2 * last
 
 
 @pytest.mark.parametrize("model", [SVC(), TunedSVC(search="grid", space={"C": 1, "gamma": 0.1})])

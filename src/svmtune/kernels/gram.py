@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from svmtune.kernels.kernel import FLOAT64_CEILING
-from svmtune.kernels.points import Rows
-from svmtune.kernels.storage import runs
+from svmtune.kernels.storage import ROW_TILE_WIDTH, TILE, runs
 from svmtune.kernels.stores import Store
 from svmtune.runtime.lanes import LANES, aligned_empty, padded
 from svmtune.runtime.threads import Threads
 
 # Magnitudes outside these would overflow or vanish in the solver's float32 arithmetic.
 _FLOAT32_FLOOR, _FLOAT32_CEILING = 1e-15, 1e15
-_STRIP_VALUES, _SPAN = 1 << 19, 2048
+_STRIP_VALUES = 1 << 19
 
 Reading = Callable[[np.ndarray], np.ndarray]
 
@@ -62,33 +61,29 @@ class RowGram:
 
     def read(self, rows: np.ndarray, reading: Reading) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)
-        parts = []
+        parts, height = [], _STRIP_VALUES // self.store.width + 1
         for batch in runs(0, len(distinct), self.store.working_rows):
             slots = self.store.fetch(distinct[batch])
-            strips = (slots[some] for some in _strips(len(slots), self.store.width))
+            strips = (slots[some] for some in runs(0, len(slots), height))
             parts += self.threads.map(lambda strip: reading(self.tile(strip, slice(None))), strips)
         return np.concatenate(parts)[places]
 
-    def tile(self, slots: np.ndarray, columns: Rows) -> np.ndarray:
+    def tile(self, slots: np.ndarray, columns: slice) -> np.ndarray:
         """Of ascending rows that the store has fetched. The columns must be whole vectors."""
         return self.transform(self.store.take(slots, columns))
 
     def among(self, rows: np.ndarray) -> Gram:
         """The whole matrix of one working set's ascending rows, until the next call."""
-        slots, columns = self.store.fetch(rows), np.pad(rows, (0, -len(rows) % LANES), "edge")
+        columns = np.pad(rows, (0, -len(rows) % LANES), "edge")
         values = self._block[: len(rows) * len(columns)].reshape(len(rows), -1)
 
         def fill(some: slice) -> None:
-            for span in runs(0, len(columns), _SPAN):
-                values[some, span] = self.tile(slots[some], columns[span])
+            for span in runs(0, len(columns), ROW_TILE_WIDTH):
+                values[some, span] = self.transform(self.store.peek(rows[some], columns[span]))
 
-        self.threads.map(fill, _strips(len(rows), _SPAN))
+        self.threads.map(fill, runs(0, len(rows), TILE))
         values[:, len(rows) :] = 0
         return Gram(values, self.peak, self.is_convex)
-
-
-def _strips(n_rows: int, width: int) -> list[slice]:
-    return runs(0, n_rows, _STRIP_VALUES // width + 1)
 
 
 AnyGram = Gram | RowGram

@@ -42,6 +42,8 @@ class Triangle:
         _gather(self._values, slots, columns, out)
         return out
 
+    peek = take
+
 
 @compiled
 def _gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
@@ -88,10 +90,17 @@ class RowCache:
             self._slots[missing], self._last_use[freed] = freed, self._clock
         return self._slots[rows]
 
-    def take(self, slots: np.ndarray, columns: Rows) -> np.ndarray:
-        if isinstance(columns, slice):
-            return self._values[slots, columns]
-        return np.stack([self._values[slot].take(columns) for slot in slots])
+    def take(self, slots: np.ndarray, columns: slice) -> np.ndarray:
+        return self._values[slots, columns]
+
+    def peek(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A block, without fetching its rows: few of a working set's are ever needed whole."""
+        out, slots = np.empty((len(rows), len(columns)), self.dtype), self._slots[rows]
+        for place in np.flatnonzero(slots >= 0):
+            out[place] = self._values[slots[place]].take(columns)
+        if (slots < 0).any():
+            out[slots < 0] = self._block(rows[slots < 0], columns)
+        return out
 
     def _compute(self, rows: np.ndarray, slots: np.ndarray) -> None:
         def fill(tile: tuple[slice, slice]) -> None:
