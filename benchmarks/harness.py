@@ -52,14 +52,12 @@ def timed(run: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def median_time(run: Callable[[], Any]) -> tuple[float, Any]:
-    """Of three runs. What takes over ten seconds is long enough to be timed once."""
-    runs = [timed(run)]
-    if runs[0][0] < _SECONDS_FOR_REPEATS:
-        runs += [timed(run) for _ in range(_REPEATS - 1)]
-    return median(seconds for seconds, _ in runs), runs[0][1]
+    return repeated(lambda: timed(run))
 
 
-def repeated(measure: Callable[[], tuple[float, Any]], enough: float) -> tuple[float, Any]:
+def repeated(
+    measure: Callable[[], tuple[float, Any]], enough: float = _SECONDS_FOR_REPEATS
+) -> tuple[float, Any]:
     """The median of up to three timings, which stop once they add up to `enough` seconds."""
     times: list[float] = []
     while len(times) < _REPEATS and sum(times) < enough:

@@ -12,7 +12,6 @@ from benchmarks.isolation import Stopwatch, forget_peak, peak_bytes
 from benchmarks.suite import Data
 
 CACHE_MB = 1000  # Several times the suite's largest kernel matrix.
-_SECONDS_FOR_REPEATS = 3
 _LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 _REGRESSION_GRID = {
     "C": 2.0 ** np.arange(-3, 8, 2),
@@ -28,7 +27,7 @@ def grid_for(data: Data) -> dict[str, np.ndarray]:
 def measure(stopwatch: Stopwatch, data: Data, search: Callable[[], Any]) -> tuple[Row, Any]:
     """`search` tunes, refits and returns a model. Time and memory leave the test rows out."""
     forget_peak()
-    seconds, model = repeated(partial(stopwatch.time, search), _SECONDS_FOR_REPEATS)
+    seconds, model = repeated(partial(stopwatch.time, search))
     peak, metric = peak_bytes(), r2_score if data.is_regression else accuracy_score
     test = float(metric(data.y_test, model.predict(data.X_test)))
     return {"seconds": seconds, "peak": peak, "test": test}, model
