@@ -11,7 +11,7 @@ from benchmarks.isolation import Stopwatch, forget_peak, peak_bytes
 from benchmarks.rules import grid_for, measure
 from benchmarks.suite import Data
 from svmtune import RandomSearch, TunedSVC, TunedSVR
-from svmtune.model.layout import ClassLayout
+from svmtune.svm.formulation import Classification
 from svmtune.tuning.ranges import derived_space
 
 SEEDS = range(5)
@@ -36,7 +36,7 @@ def our_default(data: Data, seed: int, n_jobs: int = THREADS) -> Any:
 
 def our_random(data: Data, seed: int, n_candidates: int) -> Any:
     """Random draws from the swarm's own ranges, at exactly the budget given."""
-    space = derived_space("rbf", data.X, ClassLayout.of(data.y))
+    space = derived_space("rbf", data.X, Classification.of(data.y))
     search = _tuner(data, search=RandomSearch(n_candidates=n_candidates), space=space)
     return search.set_params(random_state=seed, n_jobs=THREADS).fit(data.X, data.y)
 

@@ -16,8 +16,8 @@ from benchmarks import contestants, suite
 from benchmarks.harness import THREADS, Row, each_row, parse_options, print_table, timed
 from benchmarks.suite import Data
 from svmtune import SVC, Grid, NestedSwarm, Swarm, TunedSVC
-from svmtune.evaluation.job import Job, Params, Trial, best_trial
 from svmtune.images import augment
+from svmtune.search.job import Job, Params, Trial, best_trial
 from svmtune.search.space import Space, value_at
 from svmtune.search.strategy import Strategy
 

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks import suite
 from benchmarks.harness import Row, each_row, median_time, parse_options, print_table, timed
 from svmtune import KernelSearchSVC, TunedSVC
-from svmtune.cuda import device
-from svmtune.cuda.solver import DeviceSolver, Models
+from svmtune.backends.cuda import device
+from svmtune.backends.cuda.solver import DeviceSolver, Models
 from svmtune.runtime.threads import thread_count
 
 Folders = Sequence[Path]

@@ -15,4 +15,4 @@ def short_finals(monkeypatch):
     """For tests that run many formula searches, and care nothing for how hard those try."""
     monkeypatch.setitem(METHODS, "extended", replace(METHODS["extended"], classics=("rbf",)))
     swarm = NestedSwarm(outer_particles=1, outer_generations=1)
-    monkeypatch.setattr("svmtune.discovery.contest._FORMULA_SWARM", swarm)
+    monkeypatch.setattr("svmtune.discovery.finals._FORMULA_SWARM", swarm)

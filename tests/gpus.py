@@ -6,7 +6,7 @@ import sys
 import pytest
 from emulated_gpu import EmulatedCupy
 
-from svmtune.cuda import device
+from svmtune.backends.cuda import device
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmtune import images as images
-    from svmtune.estimators.exporting import export as export
     from svmtune.estimators.kernel_matrix import kernel_matrix as kernel_matrix
-    from svmtune.estimators.kernel_search import KernelSearchSVC as KernelSearchSVC
-    from svmtune.estimators.kernel_search import KernelSearchSVR as KernelSearchSVR
+    from svmtune.estimators.persistence import export as export
     from svmtune.estimators.persistence import load as load
     from svmtune.estimators.persistence import save as save
-    from svmtune.estimators.svc import SVC as SVC
-    from svmtune.estimators.svr import SVR as SVR
+    from svmtune.estimators.svm import SVC as SVC
+    from svmtune.estimators.svm import SVR as SVR
+    from svmtune.estimators.tuned import KernelSearchSVC as KernelSearchSVC
+    from svmtune.estimators.tuned import KernelSearchSVR as KernelSearchSVR
     from svmtune.estimators.tuned import TunedSVC as TunedSVC
     from svmtune.estimators.tuned import TunedSVR as TunedSVR
     from svmtune.search.grid import Grid as Grid
@@ -25,16 +25,16 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command starts without scikit-learn and Numba.
 _HOMES = {
-    "SVC": "estimators.svc",
-    "SVR": "estimators.svr",
+    "SVC": "estimators.svm",
+    "SVR": "estimators.svm",
     "TunedSVC": "estimators.tuned",
     "TunedSVR": "estimators.tuned",
-    "KernelSearchSVC": "estimators.kernel_search",
-    "KernelSearchSVR": "estimators.kernel_search",
+    "KernelSearchSVC": "estimators.tuned",
+    "KernelSearchSVR": "estimators.tuned",
     "kernel_matrix": "estimators.kernel_matrix",
     "save": "estimators.persistence",
     "load": "estimators.persistence",
-    "export": "estimators.exporting",
+    "export": "estimators.persistence",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",

@@ -125,9 +125,9 @@ def export(
 
     with plain_messages():
         from svmtune.cli.files import check_outputs
-        from svmtune.files.models.export import export_record
-        from svmtune.files.models.libsvm_model import COMPANIONS
-        from svmtune.files.models.model_file import read_record
+        from svmtune.io.models.export import export_record
+        from svmtune.io.models.libsvm_model import COMPANIONS
+        from svmtune.io.models.model_file import read_record
 
         endings = COMPANIONS if to is ExportFormat.libsvm else ()
         check_outputs([output, *(output + ending for ending in endings)], [model])

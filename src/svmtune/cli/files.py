@@ -1,12 +1,17 @@
-"""From options to the files that a command reads and writes."""
+"""From options to the data that a command reads and the files that it writes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from svmtune.cli.options import Columns, Notation
-from svmtune.files.data.options import ReadOptions
-from svmtune.files.writing import check_writable
+from svmtune.cli.options import Columns, FeatureName, Imaging, Notation, Searching
+from svmtune.cli.terminal import progress_bar
+from svmtune.io import image_sets
+from svmtune.io.reading import Dataset, read_training
+from svmtune.io.table import ReadOptions
+from svmtune.io.writing import check_writable
+from svmtune.runtime.memory import require_memory, spare_memory
 
 
 def read_options(*groups: Notation | Columns) -> ReadOptions:
@@ -25,3 +30,44 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -
         if Path(path).resolve() in taken and not Path(path).is_char_device():
             raise ValueError(f"{path} is named twice, so writing it would destroy the other file.")
         taken.add(Path(path).resolve())
+
+
+def read_data(source: str, reading: ReadOptions, imaging: Imaging) -> Dataset:
+    """An array is taken for images only if an option says so."""
+    if imaging.no_mirror and imaging.augment is None:
+        raise ValueError("--no-mirror needs --augment.")
+    if imaging.augment is not None and not 0 <= imaging.augment < 1e9:
+        raise ValueError(f"--augment is a number of copies of each image; got {imaging.augment:g}.")
+    if imaging == Imaging() and not Path(source).is_dir():
+        return read_training(source, reading)
+    return image_sets.read_training(source, reading, gabor=imaging.features is FeatureName.gabor)
+
+
+def with_features(data: Dataset, imaging: Imaging, options: Searching) -> Dataset:
+    """Once for all folds, since an image's features depend on no other image."""
+    encoding, copies = data.schema.images, imaging.augment or 0
+    assert encoding
+    n_new = round(copies * len(data.y))
+    n_rows, row_bytes = len(data.y) + n_new, data.X[0].nbytes + 8 * encoding.n_features_out
+    with_copies = f" ({len(data.y):,}, with {copies:g} copies of each)" * bool(n_new)
+    require_memory(n_rows * row_bytes, spare_memory(), f"Holding {n_rows:,} images{with_copies}")
+    notes = [data.description]
+    with progress_bar() as show:
+        if n_new:
+            from svmtune.images.augmentation import augment  # It imports SciPy's image routines.
+
+            show(f"making {n_new:,} copies", 0, 2)
+            X, y, groups = augment(
+                data.X,
+                data.y,
+                copies,
+                mirror=not imaging.no_mirror,
+                random_state=options.seed,
+                n_jobs=options.n_jobs,
+            )
+            data = replace(data, X=X, y=y, groups=groups)
+            notes.append(f"plus {n_new:,} altered copies, each in its original's fold")
+        show(f"computing the features of {n_rows:,} images", 1, 2)
+        features = encoding(data.X, options.n_jobs)
+    notes.append("Gabor features" if encoding.bank else "pixels as features")
+    return replace(data, X=features, description=", ".join(notes))

@@ -10,11 +10,10 @@ import numpy as np
 
 from svmtune.cli.files import check_outputs
 from svmtune.cli.terminal import printable
-from svmtune.files.data import image_sets
-from svmtune.files.data.reading import ReadOptions, read_rows
-from svmtune.files.models.model_file import read_record
-from svmtune.files.models.record import Record
-from svmtune.files.writing import atomic_write, spreadsheet_safe
+from svmtune.io import image_sets
+from svmtune.io.models.model_file import Record, read_record
+from svmtune.io.reading import ReadOptions, read_rows
+from svmtune.io.writing import atomic_write, spreadsheet_safe
 from svmtune.kernels.points import Matrix, dense
 from svmtune.tuning.recipe import Model
 
@@ -66,7 +65,7 @@ def _inputs(record: Record, sources: list[str], reading: ReadOptions) -> Iterato
 def _rows(
     model: Model, inputs: Iterator[Block], probabilities: bool, paths: bool
 ) -> Iterator[list[list[object]]]:
-    labels = model.machine.labels
+    labels = model.svm.labels
     if probabilities and labels is not None:
         yield [["path"] * paths + ["prediction", *labels.tolist()]]
     for names, X in inputs:

@@ -10,25 +10,26 @@ from typing import Any
 import numpy as np
 
 from svmtune.cli import summary
-from svmtune.cli.files import check_outputs
-from svmtune.cli.imaging import read_data, with_features
+from svmtune.cli.config import (
+    check_test_rows,
+    choose_method,
+    make_plan,
+    pick_regression,
+    positive_class,
+)
+from svmtune.cli.files import check_outputs, read_data, with_features
 from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune
-from svmtune.cli.planning import choose_method, make_plan
-from svmtune.cli.scoring import check_test_rows, positive_class
 from svmtune.cli.summary import Run
-from svmtune.cli.task import pick_regression
 from svmtune.cli.terminal import progress_bar
-from svmtune.evaluation.folds import KFolds, Split
-from svmtune.evaluation.metrics import rehearse, shown
-from svmtune.evaluation.samples import Samples
-from svmtune.files.data.encoding import TableEncoding
-from svmtune.files.data.reading import Dataset, ReadOptions, read_test
-from svmtune.files.models import settings
-from svmtune.files.models.model_file import write_record
-from svmtune.files.models.record import Record
-from svmtune.files.results import write_results
-from svmtune.model.fitting import NOT_CONVERGED
+from svmtune.io.encoding import TableEncoding
+from svmtune.io.models import settings
+from svmtune.io.models.model_file import Record, write_record
+from svmtune.io.reading import Dataset, ReadOptions, read_test
+from svmtune.io.results import write_results
+from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.tuning.assessment import held_out_predictions, nested_scores
+from svmtune.tuning.folds import KFolds, Samples, Split
+from svmtune.tuning.metrics import rehearse, shown
 from svmtune.tuning.recipe import Model
 from svmtune.tuning.running import INTERRUPTED
 from svmtune.tuning.study import Plan, Study
@@ -137,7 +138,7 @@ def _refit(run: Run, options: Searching) -> None:
         model = replace(model, transform=partial(data.schema.images, n_jobs=options.n_jobs))
     elif not (model.transform or data.schema.sparse):  # Later files may have gaps to fill.
         model = replace(model, transform=TableEncoding.fit(data.schema, data.X))
-    if not model.machine.converged:
+    if not model.svm.converged:
         warnings.warn(NOT_CONVERGED, stacklevel=1)
     run.model = model
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.cli.planning import PER_FOLD_ENCODING_ROWS, Method
+from svmtune.cli.config import PER_FOLD_ENCODING_ROWS, Method
 from svmtune.cli.terminal import printable
-from svmtune.evaluation.metrics import shown
-from svmtune.files.data.dataset import Dataset
-from svmtune.files.data.encoding import needs_encoding
-from svmtune.tuning.history import History
+from svmtune.io.encoding import needs_encoding
+from svmtune.io.schema import Dataset
+from svmtune.tuning.metrics import shown
 from svmtune.tuning.recipe import Model
+from svmtune.tuning.result import SearchResult
 from svmtune.tuning.tuner import Tuning
 
 _ENDINGS = {
@@ -102,7 +102,7 @@ def _with_spread(metric: str, scores: np.ndarray, folds: str) -> str:
     return f"{mean} (standard deviation {spread} over {len(scores)} {folds})"
 
 
-def _leaderboard(history: History) -> list[str]:
+def _leaderboard(history: SearchResult) -> list[str]:
     if not history.leaderboard:
         return []
     metric, row = history.metrics[0], "{:>9} {:>8} {:>8} {:>4}  {}".format
@@ -148,7 +148,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "n_classes": None if recipe.is_regression else len(np.unique(data.y)),
         "n_folds": history.n_folds,
         "n_candidates": len(history.proposals if history.leaderboard else history.trials),
-        "n_support_vectors": len(run.model.machine.support) if run.model else None,
+        "n_support_vectors": len(run.model.svm.support) if run.model else None,
         "n_test_rows": len(test.y) if test else None,
         "read_as": data.description,
         "test_read_as": test.description if test else None,

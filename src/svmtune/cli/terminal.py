@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from svmtune.files.data import values
+from svmtune.io import values
 
 BAD_INPUT = 2
 

@@ -6,13 +6,19 @@ import autograd.numpy as anp
 import numpy as np
 from autograd import grad
 
-from svmtune.discovery.grammar import Grammar
+from svmtune.discovery.grammars import Grammar
+from svmtune.tuning.metrics import Predictions
 
 Weights = dict[str, Any]
 _HIDDEN = 32
 _MASKED = -1e9
 # Adam's memories of the gradient and of its square.
 _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.999
+
+# As a share of the typical lead.
+_SOFTNESS = 0.1
+_BASELINE_MEMORY = 0.8
+_ELITE_SHARE = 0.25
 
 
 class Batch(NamedTuple):
@@ -106,3 +112,36 @@ class RecurrentController(RandomController):
         state = update * state + (1 - update) * fresh
         options = slice(self._starts[step], self._starts[step + 1])
         return state, anp.dot(state, weights["outputs"][:, options]) + weights["biases"][options]
+
+
+def smooth_accuracy(answers: Predictions) -> float:
+    """Accuracy in which a row near the boundary counts in part, so that it is less noisy."""
+    leads = answers.leads()
+    width = _SOFTNESS * np.abs(leads).mean() or 1.0
+    return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=answers.weights))
+
+
+class PlainAdvantages:
+    """The reward less its moving average. A failure earns the lowest reward seen so far."""
+
+    def __init__(self) -> None:
+        self._baseline: float | None = None
+        self._lowest = np.inf
+
+    def __call__(self, rewards: np.ndarray) -> np.ndarray:
+        self._lowest = min(self._lowest, rewards.min(where=np.isfinite(rewards), initial=np.inf))
+        if self._lowest == np.inf:
+            return np.zeros(len(rewards))
+        rewards = np.maximum(rewards, self._lowest)
+        baseline = rewards.mean() if self._baseline is None else self._baseline
+        self._baseline = _BASELINE_MEMORY * baseline + (1 - _BASELINE_MEMORY) * rewards.mean()
+        return (rewards - baseline) / (rewards.std() or 1.0)
+
+
+class EliteAdvantages:
+    """Only the best of each batch are reinforced, since only the best formula will be used."""
+
+    def __call__(self, rewards: np.ndarray) -> np.ndarray:
+        threshold = np.quantile(rewards, 1 - _ELITE_SHARE, method="lower")
+        is_elite = rewards > threshold
+        return (is_elite - is_elite.mean()) / _ELITE_SHARE

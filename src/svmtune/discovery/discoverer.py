@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.discovery.contest import ANY_FORMULA, Contest
 from svmtune.discovery.controller import RandomController, RecurrentController
 from svmtune.discovery.exploration import Candidate, Explorer, step_limit
-from svmtune.discovery.finals import Finalist
-from svmtune.discovery.methods import METHODS
-from svmtune.discovery.settings import Settings
-from svmtune.evaluation.metrics import shown
+from svmtune.discovery.finals import ANY_FORMULA, Contest, Finalist
+from svmtune.discovery.methods import METHODS, Settings
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.space import Range, Space, value_at
+from svmtune.tuning.metrics import shown
 from svmtune.tuning.progress import Listener
 from svmtune.tuning.ranges import checked_space
 from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT
@@ -81,8 +79,8 @@ class _Discoverer:
             controller = RecurrentController(method.grammar, random, method.learning_rate)
         key, max_steps = [asdict(settings), self._given], step_limit(self._study)
         try:
-            with self._study.open(key, time_share=_EXPLORING_SHARE, max_steps=max_steps) as ledger:
-                explorer.run(controller, ledger, settings.n_candidates, length_cost, self._report)
+            with self._study.open(key, time_share=_EXPLORING_SHARE, max_steps=max_steps) as log:
+                explorer.run(controller, log, settings.n_candidates, length_cost, self._report)
         except StoppedError:
             self._contest.stop_reason = TIME_LIMIT
 

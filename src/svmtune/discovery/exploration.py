@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.discovery.controller import RandomController
-from svmtune.discovery.grammar import Proposal
+from svmtune.discovery.grammars import Proposal
 from svmtune.discovery.methods import Method
-from svmtune.evaluation.job import Job, Listed, Params, Trial, best_trial
-from svmtune.evaluation.ledger import Ledger
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.tree import Node, variable
+from svmtune.search.job import Job, Listed, Params, Trial, best_trial
 from svmtune.search.space import Axis, Range, Space, value_at
 from svmtune.tuning.formula_ranges import formula_space
-from svmtune.tuning.history import Proposed
+from svmtune.tuning.ledger import TrialLog
 from svmtune.tuning.ranges import for_weights, in_target_units
+from svmtune.tuning.result import Proposed
 from svmtune.tuning.study import Study
 
 # Where C is tried, in a derived range and in one that the user gave.
@@ -65,7 +65,7 @@ def rounded(params: Params) -> Params:
 
 def step_limit(study: Study) -> int:
     """For one solve. A formula that needs more is not worth having."""
-    return _STEPS_A_ROW * int(np.sort(np.diff(study.layout.starts))[-2:].sum()) + 2000
+    return _STEPS_A_ROW * int(np.sort(np.diff(study.formulation.starts))[-2:].sum()) + 2000
 
 
 class Explorer:
@@ -82,7 +82,7 @@ class Explorer:
     def run(
         self,
         controller: RandomController,
-        ledger: Ledger,
+        log: TrialLog,
         n_candidates: int,
         length_cost: float,
         on_batch: Callable[[], None],
@@ -91,7 +91,7 @@ class Explorer:
         method, advantages = self._method, self._method.advantages()
         for number, start in enumerate(range(0, n_candidates, method.batch_size)):
             batch = controller.draw(min(method.batch_size, n_candidates - start))
-            candidates = self._score([*map(tuple, batch.choices.tolist())], ledger, length_cost)
+            candidates = self._score([*map(tuple, batch.choices.tolist())], log, length_cost)
             self.history += [Draw(number, candidate) for candidate in candidates]
             rewards = np.array([candidate.reward for candidate in candidates])
             counts = np.array([method.learns_from_repeats or self._is_new(c) for c in candidates])
@@ -120,7 +120,7 @@ class Explorer:
         return bool(trial.failure) or len(self._models) > n_before
 
     def _score(
-        self, draws: list[tuple[int, ...]], ledger: Ledger, length_cost: float
+        self, draws: list[tuple[int, ...]], log: TrialLog, length_cost: float
     ) -> list[Candidate]:
         """Formulas that are equal, or that were drawn before, are scored once."""
         forms: dict[tuple[int, ...], Node] = {}
@@ -132,11 +132,11 @@ class Explorer:
             forms[choices] = form = kernel.form(self._study.features.shape[1])
             if form not in self._candidates:
                 new.setdefault(form, (proposal, space, job))
-        n_before = len(ledger.results)
+        n_before = len(log.results)
         try:
-            ledger.run([job for _, _, job in new.values()])
+            log.run([job for _, _, job in new.values()])
         finally:  # Those that were finished count, even if the search is stopped.
-            results = zip(new.items(), ledger.results[n_before:], strict=False)
+            results = zip(new.items(), log.results[n_before:], strict=False)
             for (form, (proposal, space, _)), trials in results:
                 if trials:
                     trial = _best_converged(trials)
@@ -148,7 +148,9 @@ class Explorer:
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
         study, given = self._study, self._given
         space = formula_space(proposal.shape, study.features, proposal.ranges, proposal.positions)
-        space = for_weights(in_target_units(space, study.layout), study.samples.weights) | given
+        space = (
+            for_weights(in_target_units(space, study.formulation), study.samples.weights) | given
+        )
         constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}
         penalties = _values(space["C"], _GIVEN_PENALTIES if "C" in given else _DERIVED_PENALTIES)
         settings = [{"C": penalty} for penalty in penalties]

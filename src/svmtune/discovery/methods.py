@@ -1,14 +1,15 @@
-"""The two ways to search, by the name of their grammar."""
+"""The settings of a formula search, and the two methods that they choose between."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
-from svmtune.discovery.extended_grammar import ExtendedGrammar
-from svmtune.discovery.grammar import Grammar
-from svmtune.discovery.paper_grammar import PaperGrammar
-from svmtune.discovery.reward import EliteAdvantages, PlainAdvantages
+from svmtune.discovery.controller import EliteAdvantages, PlainAdvantages
+from svmtune.discovery.grammars import ExtendedGrammar, Grammar, PaperGrammar
+
+_CONTROLLERS = ("rnn", "random")
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,19 @@ METHODS = {
         classics=(),
     ),
 }
+
+
+@dataclass(frozen=True)
+class Settings:
+    grammar: str = "extended"
+    controller: str = "rnn"
+    n_candidates: int = 1200
+    search_rows: int = 1500
+
+    def __post_init__(self) -> None:
+        for name, choices in (("grammar", (*METHODS,)), ("controller", _CONTROLLERS)):
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+        for name, least in (("n_candidates", 1), ("search_rows", 20)):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
+                raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
-from svmtune.estimators.kernel_settings import DEFAULTS, resolve_kernel
+from svmtune.estimators.svm import DEFAULTS, resolve_kernel
+from svmtune.kernels.builtin import Measure
 from svmtune.kernels.catalogue import KernelSpec, family
-from svmtune.kernels.gram import require_finite
-from svmtune.kernels.kernel import Measure
+from svmtune.kernels.operators import require_finite
 from svmtune.kernels.points import prepare_points
-from svmtune.model.machine import strips
 from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import open_threads
+from svmtune.svm.model import strips
 
 
 def kernel_matrix(kernel: KernelSpec, X: Any, Y: Any = None, **params: Any) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""`save` and `load`: fitted estimators as records, and back."""
+"""`save`, `load` and `export`: fitted estimators as records, and back."""
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from svmtune.estimators.calibrated_svc import CalibratedSVC
-from svmtune.estimators.image_encoder import ImageEncoder
-from svmtune.estimators.kernel_search import KernelSearchSVC, KernelSearchSVR
-from svmtune.estimators.searching import Search
-from svmtune.estimators.svc import SVC
-from svmtune.estimators.svm import SVM
-from svmtune.estimators.svr import SVR
-from svmtune.estimators.table_encoder import TableEncoder
-from svmtune.estimators.tuned import TunedSVC, TunedSVR
-from svmtune.evaluation.scaling import Scaling
-from svmtune.files.data.image_encoding import ImageEncoding
-from svmtune.files.data.schema import Schema
-from svmtune.files.models import settings
-from svmtune.files.models.model_file import read_record, write_record
-from svmtune.files.models.record import Record
-from svmtune.files.writing import PathLike
+from svmtune.estimators.encoders import ImageEncoder, TableEncoder
+from svmtune.estimators.search import Search
+from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC
+from svmtune.estimators.tuned import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
+from svmtune.features.scaling import Scaling
 from svmtune.images.gabor_features import GaborFeatures
+from svmtune.io.image_encoding import ImageEncoding
+from svmtune.io.models import settings
+from svmtune.io.models.export import export_record
+from svmtune.io.models.model_file import Record, read_record, write_record
+from svmtune.io.schema import Schema
+from svmtune.io.writing import PathLike
 from svmtune.kernels.points import FeaturePoints
 from svmtune.tuning.recipe import Model
 
@@ -96,7 +92,7 @@ def record_of(estimator: Any) -> Record:
     sigmoids = np.array(svm.sigmoids, float) if isinstance(svm, CalibratedSVC) else None
     own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
     of_svm.pop("sigmoids", None)
-    model = Model(schema.images or encoding, scaling, svm._machine, sigmoids)
+    model = Model(schema.images or encoding, scaling, svm._svm_model, sigmoids)
     return Record(name, own, of_svm, schema, model, history)
 
 
@@ -130,10 +126,10 @@ def _estimator(record: Record) -> Any:
         if model.sigmoids is not None:
             svm: SVM = CalibratedSVC(sigmoids=model.sigmoids.tolist(), **params)
         else:
-            svm = SVR(**params) if model.machine.labels is None else SVC(**params)
+            svm = SVR(**params) if model.svm.labels is None else SVC(**params)
         _adopt(svm, record)
-        if model.machine.labels is not None:
-            estimator.classes_ = model.machine.labels
+        if model.svm.labels is not None:
+            estimator.classes_ = model.svm.labels
         preprocessor: Any = "passthrough"
         if record.encoding:
             estimator.preprocessor, preprocessor = TableEncoder(schema), TableEncoder(schema)
@@ -155,12 +151,12 @@ def _estimator(record: Record) -> Any:
 
 
 def _adopt(svm: SVM, record: Record) -> None:
-    points, vectors = record.model.machine.points, np.empty((0, 0))
+    points, vectors = record.model.svm.points, np.empty((0, 0))
     if isinstance(points, FeaturePoints):
         vectors = (
             points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
         )
-    svm._adopt(record.model.machine, vectors)
+    svm._adopt(record.model.svm, vectors)
     svm.n_features_in_ = record.svm_width
 
 
@@ -177,3 +173,38 @@ def _fitted_scaler(scaler: Any, scaling: Scaling | None) -> Any:
     if isinstance(scaler, StandardScaler):
         scaler.mean_, scaler.var_ = scaling.shift, scaling.divisor**2
     return scaler
+
+
+def export(model: Any, path: PathLike, to: str) -> list[Path]:
+    """Write a fitted estimator, with its scaling, for LIBSVM or for an ONNX runtime.
+
+    Parameters
+    ----------
+    model : estimator
+        One of svmtune's, fitted or loaded.
+    path : path
+        Where the model goes. For LIBSVM, a scaled model also gets svm-scale's range file, named
+        `path` + ".range", and labels that are not integers are listed in `path` + ".labels".
+    to : {"libsvm", "onnx"}
+        ONNX needs an extra: `pip install "svmtune[onnx]"`.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files written, the model first.
+
+    Raises
+    ------
+    ValueError
+        If the format cannot express the model. The message says why, and nothing is written.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from svmtune import SVC
+    >>> model = SVC().fit([[0], [1]], ["no", "yes"])
+    >>> with TemporaryDirectory() as folder:
+    ...     [file.name for file in export(model, f"{folder}/model", to="libsvm")]
+    ['model', 'model.labels']
+    """
+    return export_record(record_of(model), path, to)

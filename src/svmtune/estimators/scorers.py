@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from svmtune.evaluation.metrics import OWN_METRICS, Answers, Metric, Metrics
+from svmtune.tuning.metrics import OWN_METRICS, Metric, Metrics, Predictions
 
 SINGLE = "score"  # The name in `cv_results_` where there is one metric.
 
@@ -77,7 +77,7 @@ class _Scorer:
     function: Callable[..., Any]
     takes_weights: bool
 
-    def __call__(self, answers: Answers) -> float:
+    def __call__(self, answers: Predictions) -> float:
         X, weights = answers.X, answers.weights
         stand_in = (_Regressor if answers.classes is None else _Classifier)(answers, X)
         extra = {"sample_weight": weights} if self.takes_weights and weights is not None else {}
@@ -95,7 +95,7 @@ class _Scorer:
 
 
 class _StandIn(BaseEstimator):
-    def __init__(self, answers: Answers, X: Any) -> None:
+    def __init__(self, answers: Predictions, X: Any) -> None:
         self.answers, self.X = answers, X
 
     def predict(self, X: Any) -> np.ndarray:

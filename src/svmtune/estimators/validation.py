@@ -9,16 +9,16 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmtune.evaluation.samples import Samples
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
-from svmtune.model.layout import layout_of
+from svmtune.svm.formulation import formulation_of
+from svmtune.tuning.folds import Samples
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:
     """So that a fit which fails or is interrupted leaves nothing of the one before."""
     for name in [*vars(estimator)]:
-        if name.endswith("_") or name in ("_machine", "_history", "_schema"):
+        if name.endswith("_") or name in ("_svm_model", "_history", "_schema"):
             delattr(estimator, name)
 
 
@@ -32,7 +32,7 @@ def training_samples(
     y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
     if kernel == "precomputed":
         # A fault in the target is the plainer one, so it is reported first.
-        layout_of(y if weights is None else y[weights > 0], is_regressor(estimator))
+        formulation_of(y if weights is None else y[weights > 0], is_regressor(estimator))
         _check_kernel_matrix(X)
     return Samples(_canonical(X), y, weights, frame)
 

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from svmtune.images.gabor_bank import GaborBank
+from svmtune.images.gabor import GaborBank
 from svmtune.images.pixels import as_images
 
 

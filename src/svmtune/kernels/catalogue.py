@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from svmtune.kernels.direct import CallableKernel, DirectSource
+from svmtune.kernels.builtin import Kernel, Measure
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
-from svmtune.kernels.kernel import Kernel, Measure
-from svmtune.kernels.measured import MeasuredSource
 from svmtune.kernels.points import FeaturePoints, Points
+from svmtune.kernels.sources import CallableKernel, DirectSource, MeasuredSource
 from svmtune.kernels.storage import Room
 from svmtune.runtime.threads import Threads
 

@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.evaluation.metrics import shown
-from svmtune.files.data.messages import errors_naming, import_extra
-from svmtune.files.data.values import counted, printable
-from svmtune.files.writing import PathLike, atomic_write
-from svmtune.report.confusion import Confusion
-from svmtune.report.curves import draw_progress, draw_rewards
-from svmtune.report.labels import shortened
-from svmtune.report.landscape import draw_landscape, varied
-from svmtune.report.residuals import draw_residuals
+from svmtune.io.values import counted, errors_naming, import_extra, printable
+from svmtune.io.writing import PathLike, atomic_write
+from svmtune.report.error_plots import Confusion, draw_residuals, shortened
+from svmtune.report.search_plots import draw_landscape, draw_progress, draw_rewards, varied
 from svmtune.report.style import INK
-from svmtune.tuning.history import History
+from svmtune.tuning.metrics import shown
+from svmtune.tuning.result import SearchResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +41,7 @@ def check_available() -> None:
 
 def write_page(
     path: PathLike,
-    history: History,
+    history: SearchResult,
     summary: Mapping[str, str],
     truth: np.ndarray | None,
     predictions: np.ndarray | None,
@@ -79,7 +75,7 @@ def write_page(
         file.write(page.encode())
 
 
-def _search_facts(history: History) -> dict[str, Any]:
+def _search_facts(history: SearchResult) -> dict[str, Any]:
     facts: dict[str, Any] = {"progress": _picture(draw_progress, history)}
     if history.leaderboard:
         return facts | {"rewards": _picture(draw_rewards, history)}

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.files.data.messages import errors_naming, import_extra
-from svmtune.report.confusion import Confusion, draw_confusion
-from svmtune.report.curves import draw_progress, draw_rewards
-from svmtune.report.landscape import draw_landscape
-from svmtune.report.residuals import draw_residuals
-from svmtune.tuning.history import History
+from svmtune.io.values import errors_naming, import_extra
+from svmtune.report.error_plots import Confusion, draw_confusion, draw_residuals
+from svmtune.report.search_plots import draw_landscape, draw_progress, draw_rewards
+from svmtune.tuning.result import SearchResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,8 +138,8 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _history_of(search: Any) -> History:
-    if isinstance(history := getattr(search, "_history", None), History):
+def _history_of(search: Any) -> SearchResult:
+    if isinstance(history := getattr(search, "_history", None), SearchResult):
         return history
     if isinstance(search, type) or not hasattr(search, "_keep_results"):
         raise TypeError(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.evaluation.metrics import shown
-from svmtune.files.data.values import printable
+from svmtune.io.values import printable
+from svmtune.tuning.metrics import shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,8 @@
-"""How svmtune calls Numba: no GIL, no allocation, cached on disk, and never silent for long."""
+"""How svmtune calls Numba: no GIL, no allocation, bare pointers, and a cache on disk.
+
+A Numba array is seven words, and every index into it is checked for wrap-around. Subroutines take
+pointers instead, which makes them faster to run and much faster to compile.
+"""
 
 import logging
 import zlib
@@ -7,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,10 +24,12 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 # For passing to compiled functions: Numba would compile them once more for a literal 0.
 ZERO = cast(int, np.intp(0))
 
+Pointer = Any  # A contiguous array in Python, and the address of its data in compiled code.
+
 
 def _digest_of_compiled_sources() -> int:
     package = Path(__file__).parent.parent
-    folders = ("runtime", "kernels", "solver", "model")
+    folders = ("runtime", "kernels", "solver", "svm")
     files = sorted(file for folder in folders for file in (package / folder).rglob("*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
@@ -75,3 +82,43 @@ event.register("numba:compile", _ANNOUNCER)
 
 def is_compiling() -> bool:
     return _ANNOUNCER.depth > 0
+
+
+def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return types.CPointer(kind.dtype)
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([*map(_pointer_type, kind)], kind.instance_class)
+    return kind
+
+
+def _to_pointers(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = [
+            _to_pointers(context, builder, field, builder.extract_value(value, position))
+            for position, field in enumerate(kind)
+        ]
+        return context.make_tuple(builder, _pointer_type(kind), fields)
+    return value
+
+
+@intrinsic
+def pointers(_: Any, value: Any) -> Any:
+    """An array, or nested named tuples of arrays and numbers, with each array as a pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _to_pointers(context, builder, value, args[0])
+
+    return _pointer_type(value)(value), emit
+
+
+@intrinsic
+def offset(_: Any, pointer: Any, count: Any) -> Any:
+    """The pointer `count` elements further on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return pointer(pointer, types.intp), emit

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from svmtune.evaluation.job import Backend, Job, Params, Trial, best_trial
+from svmtune.search.job import Backend, Job, Params, Trial, best_trial
 from svmtune.search.space import Space, free_names, split_by_level
 from svmtune.search.strategy import COMPLETED, Outcome, Strategy
 

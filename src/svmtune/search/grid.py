@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from svmtune.evaluation.job import Backend
+from svmtune.search.job import Backend
 from svmtune.search.space import Axis, Range, Space, split_by_level, value_at
 from svmtune.search.strategy import COMPLETED, Outcome, Strategy, score_settings
 

@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmtune.evaluation.job import Backend, Job, Params, Trial, best_trial
-from svmtune.search.particles import Particles, Thrift
+from svmtune.search.job import Backend, Job, Params, Trial, best_trial
 from svmtune.search.space import Space, free_names, point_of, split_by_level
 from svmtune.search.strategy import COMPLETED, Outcome
-from svmtune.search.swarm_settings import PAPER_SETTINGS, SwarmStrategy
+from svmtune.search.swarm import PAPER_SETTINGS, Particles, SwarmStrategy, Thrift
 
 
 @dataclass(kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmtune.evaluation.job import Backend
+from svmtune.search.job import Backend
 from svmtune.search.space import Space, free_names, setting_at
 from svmtune.search.strategy import COMPLETED, Outcome, Strategy, score_settings
 

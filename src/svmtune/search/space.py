@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from svmtune.evaluation.job import Params
+from svmtune.search.job import Params
 
 
 @dataclass(frozen=True)

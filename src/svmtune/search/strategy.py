@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
-from svmtune.evaluation.job import Backend, Job, Listed, Params, Trial
+from svmtune.search.job import Backend, Job, Listed, Params, Trial
 from svmtune.search.space import Space, split_by_level
 
 COMPLETED = "completed"

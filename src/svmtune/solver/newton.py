@@ -7,9 +7,8 @@ out of the slope there, so one factorisation serves for all of them.
 
 import numpy as np
 
-from svmtune.runtime.compiler import ZERO, subroutine
-from svmtune.runtime.lanes import LANES, lane_numbers, like, load, select, store, total
-from svmtune.runtime.pointers import Pointer, offset
+from svmtune.runtime.compiler import ZERO, Pointer, offset, subroutine
+from svmtune.runtime.simd import LANES, lane_numbers, like, load, select, store, total
 from svmtune.solver.problem import NewtonSpace, Problem, Workspace, commit
 
 

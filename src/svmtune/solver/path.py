@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.runtime.compiler import ZERO, inlined, subroutine
-from svmtune.runtime.lanes import LANES, like, load, select, store, total
+from svmtune.runtime.simd import LANES, like, load, select, store, total
 from svmtune.solver.problem import Problem, Workspace
-from svmtune.solver.rounds import Limits, solve
+from svmtune.solver.smo import Limits, solve
 
 MAX_GROWTH = 4.0
 # Above this share of support vectors at their bound, the solution grows along with C.

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.runtime.compiler import subroutine
-from svmtune.runtime.lanes import LANES, aligned_empty, like, load, padded, store
-from svmtune.runtime.pointers import Pointer
+from svmtune.runtime.compiler import Pointer, subroutine
+from svmtune.runtime.simd import LANES, aligned_empty, like, load, padded, store
 
 MAX_NEWTON_VARIABLES = 1024
 _MAX_BLOCK_VALUES = 1 << 23

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmtune.evaluation.folds import Split
-from svmtune.evaluation.samples import take_rows
 from svmtune.runtime.threads import Deadline
+from svmtune.tuning.folds import Split, take_rows
 from svmtune.tuning.running import INTERRUPTED
 from svmtune.tuning.study import Plan
 from svmtune.tuning.tuner import Tuning

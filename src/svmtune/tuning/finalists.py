@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmtune.evaluation.job import Trial, best_trial
-from svmtune.evaluation.judge import Verdict, score_answers, trial_of
 from svmtune.kernels.catalogue import make_kernel, measure_of
-from svmtune.kernels.direct import looks_convex
-from svmtune.kernels.gram import UnusableKernelError
+from svmtune.kernels.operators import UnusableKernelError
 from svmtune.kernels.points import prepare_points
+from svmtune.kernels.sources import looks_convex
+from svmtune.search.job import Trial, best_trial
+from svmtune.tuning.judge import FoldScore, score_answers, trial_of
 from svmtune.tuning.study import Study
 
 _INSPECTED_ROWS = 200
@@ -45,14 +45,12 @@ def by_fresh_fits(trial: Trial, study: Study) -> Trial:
     samples, recipe, verdicts = study.samples, study.recipe, []
     for fold, (train, test) in enumerate(study.splits):
         if not recipe.can_fit(samples, train):  # The one class wins, wherever a solver starts.
-            verdicts.append(Verdict(trial.scores[:, fold].tolist(), True, 0, ""))
+            verdicts.append(FoldScore(trial.scores[:, fold].tolist(), True, 0, ""))
             continue
         try:
             model = recipe.fit(samples, train, trial.params, study.plan.deadline)
         except UnusableKernelError as error:
             return Trial(trial.params, failure=str(error))
         scores, failure = score_answers(study.plan.metrics, model.answers(samples, test))
-        verdicts.append(
-            Verdict(scores, model.machine.converged, len(model.machine.support), failure)
-        )
+        verdicts.append(FoldScore(scores, model.svm.converged, len(model.svm.support), failure))
     return replace(trial_of(trial.params, verdicts, trial.seconds), elapsed=trial.elapsed)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from svmtune.evaluation.samples import Samples, take_rows
-from svmtune.evaluation.scaling import Scaling
+from svmtune.features.scaling import Scaling
 from svmtune.kernels.points import Matrix, dense
+from svmtune.tuning.folds import Samples, take_rows
 from svmtune.tuning.recipe import Preprocessor
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from svmtune.evaluation.job import Params
+from svmtune.kernels.formula.blocks import rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.kernels.formula.rowwise import rowwise
 from svmtune.kernels.formula.tree import Node
 from svmtune.kernels.points import Matrix, dense
+from svmtune.search.job import Params
 from svmtune.search.space import Axis, Range, Space, value_at
 
 # A constant's term runs over these multiples of what it is added to, or of 1.

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from svmtune.evaluation.job import Params, best_trial
 from svmtune.search.climb import Climb
+from svmtune.search.job import Params, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Axis, Range, Space, position_of, value_at
 from svmtune.search.strategy import Outcome, Strategy

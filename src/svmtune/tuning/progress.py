@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from svmtune.evaluation.job import Trial, best_trial
-from svmtune.evaluation.metrics import shown
+from svmtune.search.job import Trial, best_trial
+from svmtune.tuning.metrics import shown
 
 # Told on the caller's thread how a search stands: in words, and as work done out of a total.
 Listener = Callable[[str, int, int], None]

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.evaluation.job import Trial, best_trial
+from svmtune.kernels.builtin import Kernel, checked_parameter
 from svmtune.kernels.catalogue import KernelSpec, family, make_kernel
 from svmtune.kernels.formula.parser import parse_kernel
-from svmtune.kernels.kernel import Kernel, checked_parameter
 from svmtune.kernels.points import Matrix, prepare_points
-from svmtune.model.layout import Layout, RegressionLayout
+from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Axis, Range, Space, position_of, value_at
+from svmtune.svm.formulation import Formulation, Regression
 from svmtune.tuning.formula_ranges import formula_space
 
 _SAMPLE_ROWS = 400
@@ -54,18 +54,18 @@ def _checked_axis(name: str, given: Any) -> Axis:
     return axis
 
 
-def derived_space(kernel: KernelSpec, X: Matrix, layout: Layout) -> Space:
+def derived_space(kernel: KernelSpec, X: Matrix, formulation: Formulation) -> Space:
     """Ranges that follow the units of the features and the target."""
-    return in_target_units(_space_for_unit_target(kernel, X), layout)
+    return in_target_units(_space_for_unit_target(kernel, X), formulation)
 
 
-def in_target_units(space: Space, layout: Layout) -> Space:
+def in_target_units(space: Space, formulation: Formulation) -> Space:
     """For regression: with a range for epsilon, and C in the target's units."""
-    if not isinstance(layout, RegressionLayout):
+    if not isinstance(formulation, Regression):
         return space
     penalties = space["C"]
     assert isinstance(penalties, Range)
-    unit = layout.unit
+    unit = formulation.unit
     penalties = Range(penalties.low * unit / 2, penalties.high * unit / 2)
     return space | {"C": penalties, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
 

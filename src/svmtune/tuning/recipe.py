@@ -7,22 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.evaluation.cross_validation import setting_of
-from svmtune.evaluation.folds import Split
-from svmtune.evaluation.job import Params
-from svmtune.evaluation.metrics import Answers
-from svmtune.evaluation.samples import Samples, take_rows
-from svmtune.evaluation.scaling import Scaling
+from svmtune.backends import fit_solver
+from svmtune.features.scaling import Scaling
 from svmtune.kernels.catalogue import KernelSpec, make_kernel
 from svmtune.kernels.points import Matrix
-from svmtune.model.calibration import fit_sigmoids, probabilities
-from svmtune.model.fitting import fit_machine
-from svmtune.model.layout import class_pairs, opponents, pair_number
-from svmtune.model.machine import Machine
-from svmtune.model.weights import ClassWeight, row_weights
 from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
-from svmtune.tuning.hardware import fit_solver
+from svmtune.search.job import Params
+from svmtune.svm.calibration import fit_sigmoids, probabilities
+from svmtune.svm.fitting import fit_svm
+from svmtune.svm.formulation import ClassWeight, class_pairs, opponents, pair_number, row_weights
+from svmtune.svm.model import SVMModel
+from svmtune.tuning.cross_validation import setting_of
+from svmtune.tuning.folds import Samples, Split, take_rows
+from svmtune.tuning.metrics import Predictions
 
 Transform = Callable[[Any], Matrix]
 # Fits itself to some samples. Gives their features, and the function for other rows.
@@ -33,7 +31,7 @@ Preprocessor = Callable[[Samples], tuple[Matrix, Transform]]
 class Model:
     transform: Transform | None
     scaling: Scaling | None
-    machine: Machine
+    svm: SVMModel
     sigmoids: np.ndarray | None = None  # A slope and an offset for each duel, if calibrated.
     n_jobs: int | None = None
 
@@ -42,30 +40,30 @@ class Model:
         return self.scaling(X) if self.scaling else X
 
     def predict(self, X: Any) -> np.ndarray:
-        if self.sigmoids is None or self.machine.labels is None:
-            return self.machine.predict(self.features(X), self.n_jobs)
-        return self.machine.labels[self.probabilities(X).argmax(axis=1)]
+        if self.sigmoids is None or self.svm.labels is None:
+            return self.svm.predict(self.features(X), self.n_jobs)
+        return self.svm.labels[self.probabilities(X).argmax(axis=1)]
 
     def probabilities(self, X: Any) -> np.ndarray:
-        sigmoids, n_classes = np.asarray(self.sigmoids), len(self.machine.starts) - 1
-        return self.machine.read(
+        sigmoids, n_classes = np.asarray(self.sigmoids), len(self.svm.starts) - 1
+        return self.svm.read(
             self.features(X), self.n_jobs, lambda m: probabilities(m, sigmoids, n_classes)
         )
 
-    def answers(self, samples: Samples, rows: np.ndarray) -> Answers:
-        X, machine = take_rows(samples.X, rows), self.machine
+    def answers(self, samples: Samples, rows: np.ndarray) -> Predictions:
+        X, svm = take_rows(samples.X, rows), self.svm
 
         def leads() -> np.ndarray:
-            labels, truth = np.asarray(machine.labels), samples.y[rows]
+            labels, truth = np.asarray(svm.labels), samples.y[rows]
             own = np.searchsorted(labels, truth).clip(max=len(labels) - 1)
             others = opponents(own, len(labels))
-            margins = machine.margins(self.features(X), self.n_jobs).T
+            margins = svm.margins(self.features(X), self.n_jobs).T
             margins = np.take_along_axis(margins, pair_number(own, others, len(labels)), axis=0)
             return np.where(labels[own] == truth, (np.sign(others - own) * margins).min(axis=0), -1)
 
         predictions = cache(lambda: self.predict(X))
-        decisions = cache(lambda: machine.decisions(self.features(X), self.n_jobs))
-        return Answers(samples, rows, machine.labels, predictions, decisions, leads)
+        decisions = cache(lambda: svm.decisions(self.features(X), self.n_jobs))
+        return Predictions(samples, rows, svm.labels, predictions, decisions, leads)
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class Recipe:
         scaling = Scaling.fit(self.scale, X) if self.scale else None
         if self.kernel == "precomputed":  # Its columns keep their places, so the rows must too.
             X, y, weights = samples.X, samples.y, np.bincount(rows, weights, len(samples))
-        machine = fit_machine(
+        svm = fit_svm(
             scaling(X) if scaling else X,
             y,
             weights,
@@ -103,7 +101,7 @@ class Recipe:
             solve=fit_solver(self.resources),
             deadline=deadline,
         )
-        return Model(transform, scaling, machine, n_jobs=self.resources.n_jobs)
+        return Model(transform, scaling, svm, n_jobs=self.resources.n_jobs)
 
     def can_fit(self, samples: Samples, rows: np.ndarray) -> bool:
         """Whether the rows hold the two classes that a classifier needs."""
@@ -118,8 +116,8 @@ class Recipe:
     ) -> np.ndarray:
         """Calibrate on each fold's held-out margins, for a model of the `fitted` rows."""
         labels = self.classes(samples, fitted)
-        n_duels = len(class_pairs(len(labels)))
-        margins = [np.full((len(test), n_duels), np.nan) for _, test in splits]
+        n_pairs = len(class_pairs(len(labels)))
+        margins = [np.full((len(test), n_pairs), np.nan) for _, test in splits]
         for (train, test), out in zip(splits, margins, strict=True):
             if self.can_fit(samples, train):
                 model = self.fit(samples, train, params)
@@ -127,7 +125,7 @@ class Recipe:
                 first, second = present[class_pairs(len(present))].T
                 duels = pair_number(first, second, len(labels))
                 features = model.features(take_rows(samples.X, test))
-                out[:, duels] = model.machine.margins(features, model.n_jobs)
+                out[:, duels] = model.svm.margins(features, model.n_jobs)
         rows = np.concatenate([test for _, test in splits])
         truth = samples.y[rows]
         codes = np.where(np.isin(truth, labels), np.searchsorted(labels, truth), -1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from svmtune.evaluation.job import Backend, Trial, best_trial
 from svmtune.runtime.threads import StoppedError
+from svmtune.search.job import Backend, Trial, best_trial
 from svmtune.search.space import Space
 from svmtune.search.strategy import Outcome, Strategy
 from svmtune.tuning.progress import Progress
@@ -24,19 +24,17 @@ def run_strategy(
     max_steps: int | None = None,
 ) -> Outcome:
     """If the time runs out or Ctrl-C is pressed, gives the trials that were finished."""
-    ledger, settled = None, strategy._own_ranges() | given
+    log, settled = None, strategy._own_ranges() | given
     settings = strategy.get_params()
     settings.pop("narrow_above", None)  # It only picks the rows, which are in the key anyway.
     key = [type(strategy).__name__, settings, given]
     try:
-        with study.open(
-            key, progress.add_job, time_share=time_share, max_steps=max_steps
-        ) as ledger:
+        with study.open(key, progress.add_job, time_share=time_share, max_steps=max_steps) as log:
             whole = whole_space(study, settled)
             movable = [name for name in whole if name not in settled]
-            return _search_widening(strategy, whole, movable, ledger, study.plan.seed, progress)
+            return _search_widening(strategy, whole, movable, log, study.plan.seed, progress)
     except (StoppedError, KeyboardInterrupt) as error:
-        return Outcome(ledger.trials if ledger else [], reason_for(error))
+        return Outcome(log.trials if log else [], reason_for(error))
 
 
 def reason_for(error: BaseException) -> str:
@@ -44,7 +42,7 @@ def reason_for(error: BaseException) -> str:
 
 
 def whole_space(study: Study, settled: Space) -> Space:
-    derived = derived_space(study.recipe.kernel, study.features, study.layout)
+    derived = derived_space(study.recipe.kernel, study.features, study.formulation)
     derived = for_weights(derived, study.samples.weights)
     return {name: settled.get(name, axis) for name, axis in derived.items()}
 

@@ -11,23 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.evaluation.experiment import Experiment
-from svmtune.evaluation.folds import Folds, Split, Splitter, check_splits
-from svmtune.evaluation.job import Trial
-from svmtune.evaluation.journal import Journal, fingerprint, prepare_folder
-from svmtune.evaluation.ledger import Ledger
-from svmtune.evaluation.metrics import Metrics, rehearse
-from svmtune.evaluation.samples import Samples
-from svmtune.evaluation.scaling import Scaling, resolve_scale
-from svmtune.kernels.kernel import checked_tol
+from svmtune.backends import check_memory, open_runner
+from svmtune.features.scaling import Scaling, resolve_scale
+from svmtune.kernels.builtin import checked_tol
 from svmtune.kernels.points import Matrix, dense
-from svmtune.model.layout import ClassLayout, layout_of
-from svmtune.model.weights import check_class_weight
 from svmtune.runtime.threads import Deadline, open_threads
+from svmtune.search.job import Trial
+from svmtune.svm.formulation import Classification, check_class_weight, formulation_of
+from svmtune.tuning.checkpoint import Checkpoint, fingerprint, prepare_folder
+from svmtune.tuning.experiment import Experiment
 from svmtune.tuning.fold_features import fold_features, preprocessed
-from svmtune.tuning.hardware import check_memory, open_runner
-from svmtune.tuning.history import History
+from svmtune.tuning.folds import Folds, Samples, Split, Splitter, check_splits
+from svmtune.tuning.ledger import TrialLog
+from svmtune.tuning.metrics import Metrics, rehearse
 from svmtune.tuning.recipe import Recipe
+from svmtune.tuning.result import SearchResult
 
 PER_FOLD_SCALING_ROWS = 2000
 
@@ -77,12 +75,12 @@ class Study:
             self.samples = samples = samples.take(rows)
             if recipe.kernel == "precomputed":
                 self.samples = samples = replace(samples, X=samples.X[:, rows])
-        self.layout = layout_of(samples.y, recipe.is_regression)
+        self.formulation = formulation_of(samples.y, recipe.is_regression)
         if recipe.class_weight is not None:  # Refuses weights that leave fewer than two classes.
-            ClassLayout.of(recipe.classes(samples, np.arange(len(samples))))
+            Classification.of(recipe.classes(samples, np.arange(len(samples))))
         self.splits = plan.splitter.splits(rows) if splits is None else splits
         check_splits(self.splits)
-        classes = self.layout.labels if isinstance(self.layout, ClassLayout) else None
+        classes = self.formulation.labels if isinstance(self.formulation, Classification) else None
         self._rehearsal = rehearse(plan.metrics, samples, self.splits, classes)
         unscaled = preprocessed(samples, recipe.preprocessor, self.splits[0][0])
         scale = resolve_scale(recipe.scale, recipe.kernel, unscaled)
@@ -101,46 +99,46 @@ class Study:
         *,
         time_share: float = 1.0,
         max_steps: int | None = None,
-    ) -> Iterator[Ledger]:
+    ) -> Iterator[TrialLog]:
         """A back end. `settings` describes the search in JSON's terms, for the checkpoint's key."""
         plan, recipe, experiment = self.plan, self.recipe, self._experiment(max_steps)
         journal = None
         if plan.checkpoint is not None:
             key = fingerprint(self._identity(experiment.folds, settings))
-            journal = Journal(plan.checkpoint, key)
+            journal = Checkpoint(plan.checkpoint, key)
         with (
             open_threads(recipe.resources.n_jobs, plan.deadline, time_share) as threads,
             open_runner(experiment, recipe.resources, threads) as runner,
         ):
-            yield Ledger(runner, journal, on_job)
+            yield TrialLog(runner, journal, on_job)
 
     def check_memory(self) -> None:
         """Refuse now what `open` would refuse later."""
         check_memory(self._experiment(None), self.recipe.resources)
 
-    def history(self, trials: list[Trial], best_index: int, stop_reason: str) -> History:
+    def history(self, trials: list[Trial], best_index: int, stop_reason: str) -> SearchResult:
         sizes = len(self.splits), len(self.samples)
         scaling = self.recipe.scale, self.scaled_per_fold
-        return History([*self.plan.metrics], *sizes, trials, best_index, stop_reason, *scaling)
+        return SearchResult([*self.plan.metrics], *sizes, trials, best_index, stop_reason, *scaling)
 
     def _experiment(self, max_steps: int | None) -> Experiment:
         recipe = self.recipe
-        folds = Folds(self.splits, self.samples, self.layout, recipe.class_weight)
+        folds = Folds(self.splits, self.samples, self.formulation, recipe.class_weight)
         per_fold = None
         if self.scaled_per_fold or recipe.preprocessor:
             per_fold = partial(fold_features, self.samples, recipe.preprocessor, recipe.scale)
         return Experiment(
-            *(self.features, per_fold, self.samples, self.layout, folds),
+            *(self.features, per_fold, self.samples, self.formulation, folds),
             *(recipe.kernel, self.plan.metrics, recipe.tol, max_steps),
         )
 
     def _identity(self, folds: Folds, settings: Any) -> Iterator[Any]:
         """All that a score depends on. Users' functions are known by what they return."""
-        recipe, samples, layout = self.recipe, self.samples, self.layout
+        recipe, samples, formulation = self.recipe, self.samples, self.formulation
         yield [settings, self.plan.seed, recipe.scale, recipe.tol, [*self.plan.metrics]]
         yield [f"{score:.9g}" for score in self._rehearsal]
-        if isinstance(layout, ClassLayout):
-            yield from (layout.labels.tolist(), np.searchsorted(layout.labels, samples.y))
+        if isinstance(formulation, Classification):
+            yield from (formulation.labels.tolist(), np.searchsorted(formulation.labels, samples.y))
         else:
             yield samples.y
         yield from (samples.weights, folds.weights, *folds.held_out)

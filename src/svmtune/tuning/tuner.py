@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.evaluation.job import Params, Trial, best_trial
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.grid import Grid
+from svmtune.search.job import Params, Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.random_search import RandomSearch
 from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
 from svmtune.tuning.finalists import is_indefinite, rescore_leaders
-from svmtune.tuning.history import History
 from svmtune.tuning.narrowing import search_in_stages
 from svmtune.tuning.progress import Listener, Progress
 from svmtune.tuning.ranges import checked_space
 from svmtune.tuning.recipe import Model
+from svmtune.tuning.result import SearchResult
 from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT, reason_for
 from svmtune.tuning.study import Plan, Study
 
@@ -37,7 +37,7 @@ class Tuning:
     """A finished search. The study's recipe fits its best candidate."""
 
     study: Study
-    history: History
+    history: SearchResult
 
     def refit(self, calibrated: bool) -> Model:
         """The best candidate, on all the rows."""

@@ -4,31 +4,131 @@ It is compiled once, whatever the formula. Each instruction handles one feature 
 against a run of right rows, so that dispatch is cheap and the registers stay in the first cache.
 """
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmtune.kernels.formula import functions
 from svmtune.kernels.formula.program import KINDS, OF_X, OF_Y, REGISTER, Op, Program
-from svmtune.runtime.compiler import compiled, subroutine
-from svmtune.runtime.lanes import (
+from svmtune.runtime.compiler import Pointer, compiled, inlined, offset, pointers, subroutine
+from svmtune.runtime.simd import (
     LANES,
     absolute,
     aligned_empty,
+    exponent_bits,
     largest,
     like,
     load,
+    low_bits_as_exponent,
     padded,
+    rounded,
     select,
     square_root,
     store,
 )
-from svmtune.runtime.pointers import Pointer, offset, pointers
+
+Lanes = Any
+# Up to here, multiples of the two leading parts of pi are exact.
+MAX_ANGLE = 1e6
+_PI_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG2_E, _ROOT_2 = 1 / math.log(2), math.sqrt(2)
+# Adding this to a whole number puts it, with the exponent's bias, in the low bits.
+_BIASED = 1.5 * 2**52 + 1023
+# Taylor series, highest term first.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
+_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(10, 0, -1))
 
 _RUN = 384
 # So many features of a run fit in the second cache, where they stay while the left rows go by.
 _FEATURES_AT_ONCE = 48
+
+
+@inlined
+def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    result = x * coefficients[0] + coefficients[1]
+    for k in range(2, len(coefficients)):
+        result = result * x + coefficients[k]
+    return result
+
+
+@subroutine
+def _is_odd(whole: Lanes) -> Lanes:
+    """1 or 0."""
+    return absolute(whole - 2 * rounded(whole * 0.5))
+
+
+@subroutine
+def exp(x: Lanes, less: float) -> Lanes:
+    """`exp(x) - less`, to full relative precision for `less` of 0 or 1."""
+    held = min(709.0, max(-708.0, x))
+    whole = rounded(held * _LOG2_E)
+    r = held - whole * _LN2_HIGH - whole * _LN2_LOW
+    scale = select(x < -708.0, 0, low_bits_as_exponent(whole + _BIASED))
+    result = scale * (r + r * r * _polynomial(r, _EXP_SERIES)) + (scale - less)
+    return select(x > 709.0, np.inf, result)
+
+
+@subroutine
+def log(x: Lanes) -> Lanes:
+    held = min(1e307, x)
+    whole = exponent_bits(held * _ROOT_2) - 1023
+    mantissa = held * low_bits_as_exponent(_BIASED - whole)
+    s = (mantissa - 1) / (mantissa + 1)
+    result = whole * _LN2_HIGH + (
+        2 * (s + s * s * s * _polynomial(s * s, _ATANH_SERIES)) + whole * _LN2_LOW
+    )
+    result = select(x > 0, result, select(x != 0, x * np.nan, -np.inf))
+    return select(x > 1e307, np.inf, result)
+
+
+@subroutine
+def power(base: Lanes, exponent: Lanes) -> Lanes:
+    size = exp(select(absolute(base) != 1, exponent * log(absolute(base)), 0), 0.0)
+    is_fraction = rounded(exponent) != exponent
+    of_fraction = select(base > -np.inf, np.nan, size)
+    of_negative = select(is_fraction, of_fraction, select(_is_odd(exponent) > 0, 0 - size, size))
+    return select(exponent != 0, select(base < 0, of_negative, size), 1)
+
+
+@subroutine
+def sine(x: Lanes, half_turns: float) -> Lanes:
+    """`sin(x + half_turns * pi)`, for x up to MAX_ANGLE."""
+    whole = rounded(x * (1 / np.pi) + half_turns)
+    turns = whole - half_turns
+    r = x - turns * _PI_PARTS[0] - turns * _PI_PARTS[1] - turns * _PI_PARTS[2]
+    result = r + r * (r * r) * _polynomial(r * r, _SINE_SERIES)
+    return select(_is_odd(whole) > 0, 0 - result, result)
+
+
+@subroutine
+def softplus(x: Lanes) -> Lanes:
+    small = exp(0 - absolute(x), 0.0)
+    near_one = 1 + small
+    # The last term puts back what adding 1 rounded away.
+    return max(0, x) + log(near_one) + (small - (near_one - 1)) / near_one
+
+
+@subroutine
+def sinh(x: Lanes) -> Lanes:
+    grown = exp(absolute(x), 1.0)
+    size = (grown + select(grown < np.inf, grown / (grown + 1), 1)) * 0.5
+    return select(x < 0, 0 - size, size)
+
+
+@subroutine
+def cosh(x: Lanes) -> Lanes:
+    grown = exp(absolute(x), 0.0)
+    return (grown + 1 / grown) * 0.5
+
+
+@subroutine
+def tanh(x: Lanes) -> Lanes:
+    grown = exp(min(80.0, 2 * absolute(x)), 1.0)
+    size = grown / (grown + 2)
+    return select(x < 0, 0 - size, size)
 
 
 class Frame(NamedTuple):
@@ -140,10 +240,10 @@ def _trigonometry(op: int, a: Pointer, out: Pointer, width: int) -> None:
     for k in range(0, width, LANES):
         value = load(a, k)
         sizes = max(absolute(value), sizes)
-        store(out, k, functions.sine(value, 0.0 if op == Op.SIN else 0.5))
-    if largest(sizes) > functions.MAX_ANGLE:
+        store(out, k, sine(value, 0.0 if op == Op.SIN else 0.5))
+    if largest(sizes) > MAX_ANGLE:
         for k in range(width):
-            if abs(a[k]) > functions.MAX_ANGLE:
+            if abs(a[k]) > MAX_ANGLE:
                 out[k] = np.sin(a[k]) if op == Op.SIN else np.cos(a[k])
 
 
@@ -156,21 +256,21 @@ def _function(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, wid
         elif op == Op.SQRT:
             value = square_root(value)
         elif op == Op.EXP:
-            value = functions.exp(value, 0.0)
+            value = exp(value, 0.0)
         elif op == Op.POWER:
-            value = functions.power(value, other)
+            value = power(value, other)
         elif op == Op.LOG:
-            value = functions.log(value)
+            value = log(value)
         elif op == Op.SOFTPLUS:
-            value = functions.softplus(value)
+            value = softplus(value)
         elif op == Op.SIGMOID:
-            value = 1 / (1 + functions.exp(0 - value, 0.0))
+            value = 1 / (1 + exp(0 - value, 0.0))
         elif op == Op.SINH:
-            value = functions.sinh(value)
+            value = sinh(value)
         elif op == Op.COSH:
-            value = functions.cosh(value)
+            value = cosh(value)
         else:
-            value = functions.tanh(value)
+            value = tanh(value)
         store(out, k, value)
 
 

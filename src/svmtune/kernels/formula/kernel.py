@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svmtune.kernels.formula.blocks import Block
+from svmtune.kernels.formula.blocks import Block, Strip
 from svmtune.kernels.formula.canonical import canonical
-from svmtune.kernels.formula.rowwise import Strip
-from svmtune.kernels.formula.shorthand import written_out
+from svmtune.kernels.formula.parser import written_out
 from svmtune.kernels.formula.tree import N_FEATURES, Node
 from svmtune.kernels.points import FeaturePoints, Matrix, Rows, dense
 from svmtune.kernels.storage import TILE

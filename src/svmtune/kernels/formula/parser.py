@@ -5,8 +5,16 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from svmtune.kernels.formula.canonical import is_symmetric
-from svmtune.kernels.formula.shorthand import written_out, written_size
-from svmtune.kernels.formula.tree import ARITIES, SIDES, Node, apply, number, variable
+from svmtune.kernels.formula.tree import (
+    ARITIES,
+    N_FEATURES,
+    SHORTHANDS,
+    SIDES,
+    Node,
+    apply,
+    number,
+    variable,
+)
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
@@ -14,6 +22,31 @@ MAX_WRITTEN_SIZE = 5000
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _RESERVED = ("C", "epsilon")
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+
+
+def written_out(node: Node) -> Node:
+    if not node.args:
+        return node
+    args = [written_out(arg) for arg in node.args]
+    inner = args[0]
+    match node.op:
+        case "sign":
+            return apply("/", inner, apply("abs", inner))
+        case "unit":
+            return apply("/", inner, apply("norm2", inner))
+        case "centred" if inner.is_vector:
+            return apply("-", inner, apply("/", apply("sum", inner), variable(N_FEATURES)))
+        case "centred":
+            return apply("-", inner, inner)
+        case "normalised":
+            at_x, at_y = (inner.substitute({old: variable(new)}) for old, new in ("yx", "xy"))
+            return apply("/", inner, apply("*", apply("sqrt", at_x), apply("sqrt", at_y)))
+    return apply(node.op, *args)
+
+
+def written_size(node: Node) -> int:
+    """About how many nodes `written_out` would give, without the cost of making them."""
+    return 1 + SHORTHANDS.get(node.op, 1) * sum(map(written_size, node.args))
 
 
 class _Fault(Exception):

@@ -1,1 +1,0 @@
-"""Cross-validation of jobs: one kernel setting each, with an inner search over C."""

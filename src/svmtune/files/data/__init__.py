@@ -1,1 +1,0 @@
-"""Data files in: from what people save to arrays of numbers."""

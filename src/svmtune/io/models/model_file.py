@@ -1,0 +1,190 @@
+"""A record to a model file and back. docs/model-files.md describes the format."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.features.scaling import Scaling
+from svmtune.io.encoding import TableEncoding
+from svmtune.io.image_encoding import ImageEncoding
+from svmtune.io.json_fields import require
+from svmtune.io.models.archive import read_archive, write_archive
+from svmtune.io.schema import Schema
+from svmtune.io.writing import PathLike
+from svmtune.kernels.builtin import Measure, checked_parameter
+from svmtune.kernels.catalogue import family, make_kernel, values_of
+from svmtune.kernels.points import FeaturePoints, GivenPoints, Points
+from svmtune.search.job import Trial
+from svmtune.svm.formulation import MAX_CLASSES
+from svmtune.svm.model import SVMModel
+from svmtune.tuning.recipe import Model
+from svmtune.tuning.result import SearchResult
+
+Arrays = dict[str, np.ndarray]
+_SVM_ARRAYS = ("support", "starts", "b", "intercept", "steps")
+_SPARSE_PARTS = ("data", "indices", "indptr")
+_WHAT = "model"
+
+
+@dataclass(frozen=True)
+class Record:
+    estimator: str  # The name of the class that `load` gives.
+    settings: dict[str, Any]  # That class's parameters, in JSON's terms.
+    svm: dict[str, Any]  # The parameters of its SVM, likewise. "kernel" is always there.
+    schema: Schema
+    model: Model  # Its transform is a TableEncoding, applies `schema.images`, or is None.
+    history: SearchResult | None = None
+
+    @property
+    def encoding(self) -> TableEncoding | None:
+        return self.model.transform if isinstance(self.model.transform, TableEncoding) else None
+
+    @property
+    def svm_width(self) -> int:
+        """The number of features that reach the SVM."""
+        encoding = self.schema.images or self.encoding
+        return encoding.n_features_out if encoding else self.schema.n_features
+
+
+def write_record(record: Record, path: PathLike) -> None:
+    model, svm, history = record.model, record.model.svm, record.history
+    arrays = {name: getattr(svm, name) for name in _SVM_ARRAYS} | _point_arrays(svm.points)
+    if model.scaling:
+        arrays |= {"shift": model.scaling.shift, "divisor": model.scaling.divisor}
+    if model.sigmoids is not None:
+        arrays["sigmoids"] = model.sigmoids
+    object_labels = None
+    if svm.labels is not None and svm.labels.dtype == object:
+        object_labels = [_plain_label(label) for label in svm.labels]
+    elif svm.labels is not None:
+        arrays["labels"] = svm.labels
+    document = {
+        "estimator": record.estimator,
+        "settings": record.settings,
+        "svm": record.svm,
+        "kernel_values": values_of(svm.kernel),
+        "converged": svm.converged,
+        "object_labels": object_labels,
+        "schema": record.schema.to_json(),
+        "encoding": record.encoding.to_json() if record.encoding else None,
+        "history": history and vars(history) | {"trials": [t.to_json() for t in history.trials]},
+    }
+    if images := record.schema.images:
+        document["images"] = images.to_json()
+    # The lowest version that can express the model, so that the most releases can open it.
+    write_archive(path, 2 if images else 1, document, arrays)
+
+
+def read_record(path: PathLike) -> Record:
+    try:
+        return _record(*read_archive(path))
+    except ValueError as error:
+        cause = str(error).removesuffix(".")
+    except (KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:
+        cause = f"it is damaged ({type(error).__name__}: {error})"
+    raise ValueError(f"{os.fspath(path)} cannot be loaded: {cause}.")
+
+
+def _plain_label(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if not isinstance(label, str | int | float):
+        raise ValueError(
+            f"Labels of type {type(label).__name__} cannot be saved. Use text or numbers."
+        )
+    return label
+
+
+def _point_arrays(points: Points) -> Arrays:
+    if isinstance(points, GivenPoints):
+        return {"offset": np.array(points.offset)}
+    if sparse.issparse(points.vectors):
+        return {f"vectors_{part}": getattr(points.vectors, part) for part in _SPARSE_PARTS}
+    return {"vectors": points.vectors, "origin": points.origin}
+
+
+def _record(document: dict[str, Any], arrays: Arrays) -> Record:
+    schema, svm_params = Schema.from_json(document["schema"]), dict(document["svm"])
+    encoding = document["encoding"] and TableEncoding.from_json(document["encoding"])
+    if "images" in document:
+        require(not encoding, _WHAT, "encoding")
+        encoding = ImageEncoding.from_json(document["images"])
+        schema = replace(schema, images=encoding)
+    require(not encoding or encoding.n_features_in == schema.n_features, _WHAT, "encoding")
+    width = encoding.n_features_out if encoding else schema.n_features
+    svm, scaling, sigmoids = _svm_model(document, arrays, width), None, None
+    if "divisor" in arrays:
+        scaling = Scaling(*(_checked(arrays, name, "f", width) for name in ("shift", "divisor")))
+        require(bool(scaling.divisor.all()), _WHAT, "divisor")
+    if "sigmoids" in arrays:
+        sigmoids = _checked(arrays, "sigmoids", "f", len(svm.intercept), 2)
+    history = document["history"] and _history(document["history"])
+    model = Model(encoding or None, scaling, svm, sigmoids)
+    return Record(
+        str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, history
+    )
+
+
+def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel:
+    labels = arrays.get("labels")
+    if document["object_labels"] is not None:
+        labels = np.array([*map(_plain_label, document["object_labels"])], object)
+    require(
+        labels is None or (labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES), _WHAT, "labels"
+    )
+    n_classes, count = 2 if labels is None else len(labels), len(arrays["support"])
+    n_pairs = n_classes * (n_classes - 1) // 2
+    support, starts = (
+        _checked(arrays, "support", "i", count),
+        _checked(arrays, "starts", "i", n_classes + 1),
+    )
+    require(
+        starts[0] == 0 and starts[-1] == count and (np.diff(starts) >= 0).all(), _WHAT, "starts"
+    )
+    text = document["svm"]["kernel"]
+    values = {
+        name: checked_parameter(name, value) for name, value in document["kernel_values"].items()
+    }
+    return SVMModel(
+        labels,
+        make_kernel(text, values),
+        _points(family(text).measure, arrays, support, width),
+        support,
+        starts,
+        _checked(arrays, "b", "f", n_classes - 1, count),
+        _checked(arrays, "intercept", "f", n_pairs),
+        _checked(arrays, "steps", "i", n_pairs),
+        bool(document["converged"]),
+    )
+
+
+def _points(measure: Measure | None, arrays: Arrays, support: np.ndarray, width: int) -> Points:
+    if measure is Measure.GIVEN:
+        require(bool(((support >= 0) & (support < width)).all()), _WHAT, "support")
+        return GivenPoints(np.empty((0, 0)), support, float(_checked(arrays, "offset", "f")))
+    if "vectors" in arrays:
+        vectors = _checked(arrays, "vectors", "f", len(support), width)
+        return FeaturePoints(measure, vectors, _checked(arrays, "origin", "f", width))
+    _checked(arrays, "vectors_data", "f", len(arrays["vectors_indices"]))
+    parts = tuple(arrays[f"vectors_{part}"] for part in _SPARSE_PARTS)
+    matrix = sparse.csr_matrix(parts, (len(support), width))
+    matrix.check_format()  # Compiled code trusts the indices.
+    return FeaturePoints(measure, matrix, np.zeros(width))
+
+
+def _checked(arrays: Arrays, name: str, kind: str, *shape: int) -> np.ndarray:
+    array = arrays[name]
+    require(
+        array.dtype.kind == kind and array.shape == shape and np.isfinite(array).all(), _WHAT, name
+    )
+    return array.astype(float if kind == "f" else int, copy=False)
+
+
+def _history(content: dict[str, Any]) -> SearchResult:
+    history = replace(SearchResult(**content), trials=[*map(Trial.from_json, content["trials"])])
+    shape = len(history.metrics), history.n_folds
+    require(all(t.failure or t.scores.shape == shape for t in history.trials), _WHAT, "trials")
+    require(not history.best.failure, _WHAT, "best_index")
+    return history

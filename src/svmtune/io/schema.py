@@ -1,0 +1,168 @@
+"""A data set, and what a model remembers of its file to line later files up with it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from svmtune.io.columns import Notation
+from svmtune.io.image_encoding import ImageEncoding
+from svmtune.io.json_fields import checked, is_a, list_of, optional, require, set_of, whole
+from svmtune.io.table import Table, shown_column
+from svmtune.io.values import counted, joined, quoted
+
+MAX_FEATURES = 50_000_001  # beyond this, one number a column is enough to exhaust memory
+WHAT = "schema"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the training file that is not a feature."""
+
+    name: str | None
+    position: int  # from 0, not counting an index column
+
+
+@dataclass(frozen=True)
+class Schema:
+    n_features: int
+    names: tuple[str, ...] | None = None  # of the features
+    categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by text feature
+    with_gaps: tuple[int, ...] = ()  # the features that had gaps
+    target: Column | None = None  # None for LIBSVM text and for a model fitted in Python
+    labels: tuple[str, ...] = ()  # the target's values if text: they tell data from a header
+    groups: Column | None = None
+    ignored: tuple[Column, ...] = ()
+    decimal: str = "."
+    missing: tuple[str, ...] = ()
+    first_index: int | None = None  # the LIBSVM index that became feature 0
+    sparse: bool = False
+    images: ImageEncoding | None = None  # then the features here are pixels
+
+    @classmethod
+    def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
+        """For a model that was fitted in Python on numbers."""
+        given = None if names is None else tuple(str(name).strip() for name in names)
+        return cls.from_json(cls(int(n_features), given).to_json())
+
+    @property
+    def set_aside(self) -> list[Column]:
+        return [column for column in (self.target, self.groups, *self.ignored) if column]
+
+    def feature_name(self, feature: int) -> str | int:
+        """Without a header, return the feature's position in the training file, from 1."""
+        if self.names:
+            return self.names[feature]
+        for taken in sorted(column.position for column in self.set_aside):
+            feature += taken <= feature
+        return feature + 1
+
+    def code(self, table: Any) -> np.ndarray:
+        """Code raw values: a DataFrame by name, a 2-D array or a list of rows by position."""
+        from svmtune.io.later import code_table  # it builds on this module
+
+        return code_table(table, self)
+
+    def to_json(self) -> dict[str, Any]:
+        """Without `images`, which a model file keeps beside it."""
+        return {
+            "n_features": self.n_features,
+            "names": None if self.names is None else list(self.names),
+            "categories": [
+                {"feature": feature, "values": list(values)}
+                for feature, values in self.categories.items()
+            ],
+            "with_gaps": list(self.with_gaps),
+            "target": self.target and asdict(self.target),
+            "labels": list(self.labels),
+            "groups": self.groups and asdict(self.groups),
+            "ignored": list(map(asdict, self.ignored)),
+            "decimal": self.decimal,
+            "missing": list(self.missing),
+            "first_index": self.first_index,
+            "sparse": self.sparse,
+        }
+
+    @classmethod
+    def from_json(cls, content: Any) -> "Schema":
+        checked(
+            content,
+            WHAT,
+            n_features=whole(1, MAX_FEATURES),
+            names=optional(set_of(is_a(str))),
+            categories=list_of(is_a(dict)),
+            with_gaps=set_of(lambda feature: whole(0, content["n_features"] - 1)(feature)),
+            target=optional(is_a(dict)),
+            labels=list_of(is_a(str)),
+            groups=optional(is_a(dict)),
+            ignored=list_of(is_a(dict)),
+            decimal=lambda mark: mark in (".", ","),
+            missing=list_of(is_a(str)),
+            first_index=optional(whole(0, 1)),
+            sparse=is_a(bool),
+        )
+        n_features, names = content["n_features"], content["names"]
+        texts = [
+            checked(entry, WHAT, feature=whole(0, n_features - 1), values=set_of(is_a(str)))
+            for entry in content["categories"]
+        ]
+        schema = cls(
+            n_features,
+            names=None if names is None else tuple(names),
+            categories={entry["feature"]: tuple(entry["values"]) for entry in texts},
+            with_gaps=tuple(content["with_gaps"]),
+            target=None if content["target"] is None else _column(content["target"]),
+            labels=tuple(content["labels"]),
+            groups=None if content["groups"] is None else _column(content["groups"]),
+            ignored=tuple(map(_column, content["ignored"])),
+            decimal=content["decimal"],
+            missing=tuple(content["missing"]),
+            first_index=content["first_index"],
+            sparse=content["sparse"],
+        )
+        positions = [column.position for column in schema.set_aside]
+        require(names is None or len(names) == n_features, WHAT, "names")
+        require(len(schema.categories) == len(texts), WHAT, "categories")
+        require(not (texts and schema.target is None), WHAT, "target")
+        require(set_of(whole(0, n_features + len(positions) - 1))(positions), WHAT, "position")
+        return schema
+
+
+def _column(content: Any) -> Column:
+    return Column(**checked(content, WHAT, name=optional(is_a(str)), position=is_a(int)))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: np.ndarray | csr_matrix  # float64; text as category codes, gaps as NaN; or images
+    y: np.ndarray
+    schema: Schema
+    description: str  # how the file was understood, for the user to check
+    groups: np.ndarray | None = None
+
+
+def describe(
+    table: Table, notation: Notation, target: int, schema: Schema, X: np.ndarray, notes: list[str]
+) -> str:
+    parts = [table.format]
+    if table.format.startswith("CSV") or notation.decimal != ".":
+        parts.append(f"decimal mark {quoted(notation.decimal)}")
+    if not (table.ends_in_labels and target == table.width - 1):
+        name = table.name(target)
+        parts.append(f"target {quoted(name)}" if isinstance(name, str) else f"target column {name}")
+    if schema.categories:
+        names = joined(shown_column(schema.feature_name(i)) for i in schema.categories)
+        parts.append(f"{counted(len(schema.categories), 'text column')} ({names})")
+    if n_gaps := int(np.isnan(X).sum()):
+        parts.append(counted(n_gaps, "gap"))
+    if schema.groups:
+        parts.append(f"groups from column {_shown(schema.groups)}")
+    if ignored := [_shown(column) for column in schema.ignored if column.name != ""]:
+        parts.append(f"{counted(len(ignored), 'column')} ignored ({joined(ignored)})")
+    return ", ".join(parts + notes)
+
+
+def _shown(column: Column) -> str:
+    return shown_column(column.name or column.position + 1)

@@ -1,0 +1,133 @@
+"""The one shape that every format but LIBSVM text is brought to, and the options for reading it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from svmtune.io.values import listed, quoted
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+TEXT = np.dtypes.StringDType()
+BLOCK_CELLS = 200_000
+INDEX_NAMES = ("", "Unnamed: 0")  # as pandas writes an index, and after one more round trip
+
+Row = tuple[int, list[str]]  # a line number and its cells
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is a flag of the command. A column is a name, or a position from 1 or -1."""
+
+    target: str | None = None
+    ignore: tuple[str, ...] = ()
+    groups: str | None = None
+    text: tuple[str, ...] = ()  # columns of categories, whatever they look like
+    missing: tuple[str, ...] = ()  # further spellings of a gap
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None  # the header's line; 0 if there is none
+    encoding: str | None = None
+    sheet: str | None = None
+    labels: str | None = None  # a file of labels for an IDX, npy or npz file
+    test_labels: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f'--decimal is "." or ",", not {quoted(str(self.decimal))}.')
+        if self.header is not None and self.header < 0:
+            raise ValueError("--header is a line number, or 0 for a file without a header.")
+        if (mark := self.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError(f'--separator is one character, "tab" or "space", not {quoted(mark)}.')
+
+    @property
+    def delimiter(self) -> str | None:
+        return SEPARATOR_NAMES.get(self.separator or "", self.separator)
+
+
+@dataclass(frozen=True)
+class Block:
+    lines: np.ndarray
+    columns: Sequence[np.ndarray]  # each of numbers or of TEXT
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of one column, which know their place in the file."""
+
+    values: np.ndarray
+    lines: np.ndarray
+    name: str | int  # a position from 1 if there is no header
+    unit: str
+
+    @property
+    def shown(self) -> str:
+        return shown_column(self.name)
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}, column {self.shown}"
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    format: str  # opens the description
+    names: list[str] | None
+    width: int
+    blocks: Iterator[Block]  # can be read once
+    unit: str = "row"  # what a message calls a row
+    declared_text: frozenset[int] = frozenset()
+    ends_in_labels: bool = False  # the last column came from an array of labels
+
+    @property
+    def has_index(self) -> bool:
+        return self.names is not None and self.names[0] in INDEX_NAMES
+
+    def name(self, column: int) -> str | int:
+        return (self.names[column] if self.names else "") or column + 1
+
+    def cells(self, block: Block, column: int) -> Cells:
+        return Cells(block.columns[column], block.lines, self.name(column), self.unit)
+
+    def find(self, wanted: str, flag: str) -> int:
+        """Return the column that an option names."""
+        wanted = wanted.strip()
+        if self.names and wanted in self.names:
+            return self.names.index(wanted)
+        if (column := position(wanted, self.width)) is None:
+            known = f"the header holds {listed(self.names)}" if self.names else "there is no header"
+            raise ValueError(
+                f"there is no column {quoted(wanted)}: {known}. Give {flag} a name from the "
+                f"header, or a position from 1 to {self.width}."
+            )
+        return column
+
+
+def shown_column(name: str | int) -> str:
+    return quoted(name) if isinstance(name, str) else str(name)
+
+
+def position(text: str, width: int) -> int | None:
+    if not re.fullmatch(r"[-+]?\d{1,9}", text) or not 1 <= abs(int(text)) <= width:
+        return None
+    return int(text) - 1 if int(text) > 0 else width + int(text)
+
+
+def block_rows(width: int) -> int:
+    return max(100, BLOCK_CELLS // width)
+
+
+def text_blocks(rows: Iterable[Row], width: int) -> Iterator[Block]:
+    """Pack rows into arrays, since a Python string a cell takes many times the file."""
+    rows = iter(rows)
+    while True:
+        lines, cells = [], []
+        for line, row in islice(rows, block_rows(width)):
+            lines.append(line)
+            cells += row
+        if not lines:
+            return
+        yield Block(np.array(lines), [np.array(cells[i::width], TEXT) for i in range(width)])

@@ -1,0 +1,136 @@
+"""What one cell means, and how it and its file are named in a message."""
+
+import json
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, time
+from importlib import import_module
+from types import ModuleType
+
+GAPS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+EXACT_INTEGER_LIMIT = 2**53  # from here on, different whole numbers share one float
+GROUPED = {  # by decimal mark: a number with thousands separators
+    mark: re.compile(rf"([-+]?[1-9]\d?\d?([{other}'\s])\d{{3}}(?:\2\d{{3}})*)([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def as_number(text: str) -> float | None:
+    try:
+        return None if "_" in text else float(text)  # float() alone reads "1_2" as 12
+    except ValueError:
+        return None
+
+
+def as_written_number(text: str, decimal: str) -> float | None:
+    """Read a number as people write it, with the given decimal mark."""
+    text = text.replace("\N{MINUS SIGN}", "-")
+    if grouped := GROUPED[decimal].fullmatch(text):
+        text = text.replace(grouped[2], "")
+    if decimal == "," and "." in text:
+        return None
+    return as_number(text.replace(decimal, "."))
+
+
+def is_number(text: str) -> bool:
+    return any(as_written_number(text, mark) is not None for mark in ".,") and not is_gap(text)
+
+
+def is_gap(text: str) -> bool:
+    return text.lower() in GAPS
+
+
+def is_word(text: str) -> bool:
+    return not is_gap(text) and not is_number(text)
+
+
+def is_finite(text: str) -> bool:
+    number = as_number(text)
+    return number is not None and math.isfinite(number)
+
+
+def meaning(text: str) -> float | str:
+    """Return a key shared by "1" and "1.0", and by the two ways to encode an accent."""
+    number = as_number(text)
+    if number is not None and abs(number) < EXACT_INTEGER_LIMIT:
+        return number
+    return unicodedata.normalize("NFC", text)
+
+
+def likeness(text: str) -> float | str:
+    """Return a key shared by spellings that differ in case, letter width or a closing full stop."""
+    return meaning(unicodedata.normalize("NFKC", text).removesuffix(".").casefold())
+
+
+def cell_text(value: object) -> str:
+    """Spell a value of a typed format as a CSV would."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:
+        value = value.date()  # Sheets have no other way to hold a date.
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGER_LIMIT:
+        return f"{value:.0f}"
+    return "" if value is None else str(value).strip()
+
+
+def quoted(text: str) -> str:
+    """Make a file's text fit for a one-line message, with nothing that a terminal acts on."""
+    shown = json.dumps(text if len(text) <= 40 else text[:37] + "...", ensure_ascii=False)
+    return printable(shown)
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def joined(parts: Iterable[str]) -> str:
+    shown = list(parts)
+    return ", ".join(shown[:8]) + (f" and {len(shown) - 8:,} more" if len(shown) > 8 else "")
+
+
+def listed(texts: Iterable[object]) -> str:
+    return joined(quoted(str(text)) for text in texts)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def warn(source: str, message: str) -> None:
+    warnings.warn(f"{source}: {message}", stacklevel=2)
+
+
+@contextmanager
+def errors_naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
+
+
+@contextmanager
+def library_errors(kind: str) -> Iterator[None]:
+    """A damaged file can make a format's library raise almost anything."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise ValueError(unreadable(error)) from error
+        cause = printable(str(error).partition("\n")[0][:150]) or type(error).__name__
+        raise ValueError(f"this is not a valid {kind} file ({cause}).") from error
+
+
+def unreadable(error: OSError) -> str:
+    cause = "it is a folder" if isinstance(error, IsADirectoryError) else error.strerror
+    return f"the file cannot be read ({str(cause).lower()})."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ValueError(f'this needs an extra: pip install "svmtune[{extra}]".') from error

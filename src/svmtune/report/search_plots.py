@@ -1,0 +1,185 @@
+"""Draws a search: its progress, and the score over the parameters that it varied."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svmtune.report.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    STAR,
+    dots,
+    label_scores,
+    legend_above,
+    plain_frame,
+)
+from svmtune.tuning.metrics import shown
+from svmtune.tuning.result import SearchResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_REWARD = "reward (higher is better)"
+_FEW = 20  # Up to here, every candidate stays in view.
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PRECEDENCE = {"C": 0, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
+_LOG_RATIO = 8  # Values that span this factor get a logarithmic axis.
+_TRIED = {"c": INK, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
+_FAILED = {"c": "#c92a2a", "marker": "x", "linewidths": 1, "zorder": 3}
+_MARGIN = 0.04
+_MESH = 70
+_SHADES = 9
+# Cells a side, each of which shades by its best candidate. Where further parameters varied, a
+# cell must be wide enough to hold a good setting of those.
+_FINE_CELLS, _COARSE_CELLS = 32, 7
+
+
+def draw_progress(history: SearchResult, ax: Axes) -> None:
+    if history.leaderboard:
+        timed = [(each["elapsed"], each["reward"]) for each in history.proposals]
+        ax.set(xlabel="seconds of exploring", ylabel=_REWARD)
+    else:
+        timed = [(trial.elapsed, trial.score) for trial in history.trials]
+        ax.set_xlabel("seconds of searching")
+        label_scores(ax.yaxis, history.metrics[0])
+    plain_frame(ax)
+    if not (scored := sorted(each for each in timed if each[1] not in (None, -np.inf))):
+        _say_empty(ax)
+        return
+    seconds, scores = np.array(scored).T
+    best = np.maximum.accumulate(scores)
+    dots(ax, seconds, scores, c=GREY, alpha=0.6, label="candidate")
+    records = np.flatnonzero(np.diff(best, prepend=-np.inf))
+    corners = [*records, len(best) - 1]
+    ax.step(seconds[corners], best[corners], where="post", color=BLUE, lw=2, label="best so far")
+    ax.plot(seconds[records[-1]], best[-1], "o", color=ORANGE, label="highest")
+    # The worst candidates would flatten the curve, so the view holds the better half.
+    if len(scores) > _FEW and (span := best[-1] - np.median(scores)) > 0:
+        ax.set_ylim(best[-1] - 1.1 * span, best[-1] + 0.1 * span)
+    legend_above(ax)
+
+
+def draw_rewards(history: SearchResult, ax: Axes) -> None:
+    batches = defaultdict(list)
+    for each in history.proposals:
+        if each["reward"] is not None:
+            batches[each["batch"] + 1].append(each["reward"])
+    ax.set(xlabel="batch of formulas", ylabel=_REWARD)
+    plain_frame(ax)
+    if not batches:
+        _say_empty(ax)
+        return
+    for summarise, colour, label in ((np.max, ORANGE, "best"), (np.median, BLUE, "median")):
+        rewards = [summarise(batch) for batch in batches.values()]
+        ax.plot([*batches], rewards, "o-", ms=3.5, color=colour, label=f"{label} of the batch")
+    ax.set_xlim(0.5, max(batches) + 0.5)
+    ax.locator_params("x", integer=True, min_n_ticks=1)
+    legend_above(ax)
+
+
+def _say_empty(ax: Axes) -> None:
+    ax.set(xticks=[], yticks=[])
+    ax.text(0.5, 0.5, "No formula was scored.", ha="center", transform=ax.transAxes)
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    """One parameter's value in each trial."""
+
+    name: str
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, history: SearchResult, name: str) -> _Parameter:
+        return cls(name, np.array([trial.params[name] for trial in history.trials], float))
+
+    @property
+    def scale(self) -> str:
+        is_wide = 0 < self.values.min() * _LOG_RATIO <= self.values.max()
+        return "log" if is_wide and self.name not in ("coef0", "degree") else "linear"
+
+    @property
+    def positions(self) -> np.ndarray:
+        """From 0 to 1 along the axis."""
+        along = np.log(self.values) if self.scale == "log" else self.values
+        return (along - along.min()) / np.ptp(along)
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        low, high = self.values.min(), self.values.max()
+        if self.scale == "log":
+            return low * (high / low) ** positions
+        return low + (high - low) * positions
+
+
+def varied(history: SearchResult) -> list[str]:
+    """The parameters that took several values. The first two are the plot's axes."""
+    names = sorted(history.best.params, key=lambda name: (_PRECEDENCE.get(name, 2), name))
+    return [name for name in names if np.ptp(_Parameter.of(history, name).values) > 0]
+
+
+def draw_landscape(history: SearchResult, ax: Axes) -> None:
+    names = varied(history) or ["C"]
+    scores = np.array([trial.score for trial in history.trials])
+    is_scored = np.isfinite(scores)
+    # A failure is drawn at the worst score, so that no good shade spreads over it.
+    scores = np.where(is_scored, scores, scores[is_scored].min())
+    across = _Parameter.of(history, names[0])
+    ax.set(xlabel=across.name, xscale=across.scale)
+    if len(names) == 1:
+        x, y = across.values, scores
+        order = np.flatnonzero(is_scored)[np.argsort(x[is_scored])]
+        ax.plot(x[order], y[order], color=BLUE)
+        label_scores(ax.yaxis, history.metrics[0])
+        plain_frame(ax)
+    else:
+        up = _Parameter.of(history, names[1])
+        x, y = across.values, up.values
+        ax.set(ylabel=up.name, yscale=up.scale)
+        if up.name == "degree":
+            ax.locator_params("y", integer=True)
+        n_cells = _FINE_CELLS if len(names) == 2 else _COARSE_CELLS
+        _shade(ax, across, up, scores, n_cells, history.metrics[0])
+    dots(ax, x[is_scored], y[is_scored], label="tried", **_TRIED)
+    if not is_scored.all():
+        dots(ax, x[~is_scored], y[~is_scored], label="failed", **_FAILED)
+    ax.scatter(x[history.best_index], y[history.best_index], label="chosen", clip_on=False, **STAR)
+    legend_above(ax)
+
+
+def _shade(
+    ax: Axes, across: _Parameter, up: _Parameter, scores: np.ndarray, n_cells: int, metric: str
+) -> None:
+    from matplotlib import colormaps
+    from scipy.interpolate import RBFInterpolator
+
+    points = np.column_stack([across.positions, up.positions])
+    best_first = np.argsort(-scores, kind="stable")
+    _, firsts = np.unique(np.rint(points[best_first] * (n_cells - 1)), axis=0, return_index=True)
+    points, scores = points[best_first[firsts]], scores[best_first[firsts]]
+    # Shades go by rank, since the good scores lie close together and the bad ones far below.
+    quantiles = np.quantile(scores, np.linspace(0, 1, _SHADES + 1), method="nearest")
+    levels = {shown(metric, score): score for score in quantiles}  # No two that read the same.
+    if len(levels) == 1:
+        ax.set_facecolor("#e3eef8")
+        return
+    edges = np.arange(len(levels))
+    ranks = np.interp(scores, [*levels.values()], edges)
+    # A linear basis hardly overshoots, and copes with points that all lie on one line.
+    surface = RBFInterpolator(points, ranks, kernel="linear", smoothing=0.01)
+    steps = np.linspace(-_MARGIN, 1 + _MARGIN, _MESH)
+    mesh = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    heights = surface(mesh).clip(0, edges[-1]).reshape(_MESH, _MESH)
+    colours = colormaps["GnBu"](np.linspace(0.05, 0.9, len(levels) - 1))
+    bands = ax.contourf(across.at(steps), up.at(steps), heights, levels=edges, colors=colours)
+    bar = ax.figure.colorbar(bands, ax=ax, pad=0.03)
+    label_scores(bar.ax.yaxis, metric)
+    bar.set_ticks(edges.tolist(), labels=[*levels])

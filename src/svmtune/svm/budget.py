@@ -1,0 +1,83 @@
+"""Divides one memory budget among matrices, jobs and threads."""
+
+from typing import NamedTuple
+
+from svmtune.kernels.storage import ROW_TILE_WIDTH, TILE, Room, gram_bytes, triangle_bytes
+from svmtune.runtime.memory import require_memory
+from svmtune.runtime.simd import padded
+from svmtune.svm.formulation import Formulation
+from svmtune.svm.ovo import largest_pair, scratch_bytes
+
+_MOST_WORKING_ROWS, _LEAST_WORKING_ROWS = 8192, 256
+# Choosing a working set takes about this many arrays of the size of a model's coefficients.
+_SURVEY_ARRAYS = 14
+
+
+class Needs(NamedTuple):
+    """A view is one version of the features, with the folds that see it."""
+
+    formulation: Formulation
+    n_threads: int
+    point_bytes: int  # Of one view.
+    n_folds: int = 1  # In one view.
+    n_models: int = 1  # The most solutions that a job holds for each of those folds.
+    n_views: int = 1
+    keeps_measures: bool = False  # Beside the kernel matrices, for further ones.
+
+
+class MemoryPlan(NamedTuple):
+    room: Room
+    jobs_at_once: int
+    keeps_views: bool  # Otherwise each job computes a view when it needs it.
+
+
+def plan_memory(needs: Needs, budget: int, purpose: str) -> MemoryPlan:
+    """Whole matrices if they fit; or else one job at a time, on as many rows as do."""
+    formulation, n_threads, n = needs.formulation, needs.n_threads, len(needs.formulation.order)
+    # A thread that measures holds a few tiles, and the rows that they come from.
+    tiles = n_threads * 2 * min(n, TILE) * (8 * min(n, ROW_TILE_WIDTH) + needs.point_bytes // n)
+    coefficients = 8 * needs.n_folds * (formulation.n_classes - 1) * n
+    models, matrix = 2 * needs.n_models * coefficients, gram_bytes(n)
+    view = needs.point_bytes + matrix * needs.keeps_measures
+    scratch = n_threads * scratch_bytes(largest_pair(formulation), formulation.n_classes, 4)
+    for kept in (needs.n_views, 0):
+        shared = tiles + scratch + kept * view
+        job = kept * (matrix + models) if kept else view + matrix + models
+        if (at_once := min((budget - shared) // job, n_threads)) > 0:
+            size = matrix + (budget - shared - at_once * job) // (at_once * max(kept, 1))
+            widest = 8 if size >= 2 * (matrix + scratch) else 4
+            return MemoryPlan(_room(needs, size, widest), at_once, kept > 0)
+    fixed = tiles + needs.point_bytes + models + _SURVEY_ARRAYS * coefficients
+    least = _least_rows(formulation)
+    in_rows = fixed + _working_bytes(needs, least) + 8 * least * padded(n)
+    require_memory(min(in_rows, shared + job), budget, purpose)
+    return MemoryPlan(_room(needs, budget - fixed, 0), 1, needs.n_views == 1)
+
+
+def _room(needs: Needs, size: int, widest: int) -> Room:
+    """A working set may take a quarter of it, and the cache must hold that set's rows."""
+    n, least, count = (
+        len(needs.formulation.order),
+        _least_rows(needs.formulation),
+        _MOST_WORKING_ROWS,
+    )
+    while count > least and (
+        (working := _working_bytes(needs, count)) > size // 4
+        or working + 8 * count * padded(n) > size
+    ):
+        count = count * 7 // 8
+    count = min(max(count, least), n)
+    beside_triangle = n
+    while beside_triangle and _working_bytes(needs, beside_triangle, 4) > size - triangle_bytes(n):
+        beside_triangle = beside_triangle * 15 // 16
+    return Room(widest, size - _working_bytes(needs, count), count, beside_triangle)
+
+
+def _least_rows(formulation: Formulation) -> int:
+    return min(max(_LEAST_WORKING_ROWS, 2 * formulation.n_classes), len(formulation.order))
+
+
+def _working_bytes(needs: Needs, count: int, itemsize: int = 8) -> int:
+    """By default in float64, which a job may turn out to need."""
+    scratch = scratch_bytes(padded(count), needs.formulation.n_classes, itemsize)
+    return itemsize * count * padded(count) + needs.n_threads * scratch

@@ -1,0 +1,26 @@
+"""What fits and searches ask of a device: a memory plan, kernel operators and a solver."""
+
+from svmtune.kernels.catalogue import Source, open_source
+from svmtune.kernels.points import Points
+from svmtune.runtime.threads import Threads
+from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
+from svmtune.svm.formulation import Formulation
+from svmtune.svm.ovo import OvoSolver
+
+
+class Engine:
+    """The CPU's threads, with the bytes of memory that they may take together."""
+
+    def __init__(self, threads: Threads, memory: int) -> None:
+        self.threads, self.memory = threads, memory
+
+    def plan(self, needs: Needs, purpose: str, parts: int = 1) -> MemoryPlan:
+        """Plan for one of so many equal parts of the memory, or raise a MemoryError."""
+        return plan_memory(needs, self.memory // parts, purpose)
+
+    def source(self, points: Points, plan: MemoryPlan, *, is_rough: bool) -> Source:
+        """Measure the distances between the points, for any number of kernel operators."""
+        return open_source(points, plan.room, self.threads, is_rough=is_rough)
+
+    def solver(self, formulation: Formulation, tol: float, max_steps: int | None) -> OvoSolver:
+        return OvoSolver(formulation, tol, self.threads, max_steps)

@@ -1,0 +1,279 @@
+"""One-against-one: solves every class pair of every fold on one kernel matrix."""
+
+import threading
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.operators import KernelOperator, MatrixOperator, entry_error
+from svmtune.runtime.compiler import ZERO, Pointer, compiled, offset, pointers, subroutine
+from svmtune.runtime.simd import LANES, aligned_empty, padded, store
+from svmtune.runtime.threads import Threads
+from svmtune.solver.path import PathSettings, solve_at
+from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace, workspace_bytes
+from svmtune.solver.smo import Limits
+from svmtune.svm.formulation import Formulation, Regression, class_pairs
+
+COLD = -1
+
+_TASKS_PER_THREAD = 3
+# A cold start is cheap while C times the typical curvature of a pair is below this.
+_EASY_STIFFNESS = 8
+
+
+class Solutions(NamedTuple):
+    """Every duel of every fold at several settings; the first two axes are setting and fold.
+
+    A row meets each other class once, so `b` and `residual` have the shape of scikit-learn's
+    `dual_coef_`: entry [j, row] belongs to its duel with the j-th of the other classes. The rest
+    have an entry a duel. A row that is not trained on has a target of 0, so that not even the
+    rounding of its margin knows its class.
+    """
+
+    b: np.ndarray
+    residual: np.ndarray
+    intercept: np.ndarray
+    gap: np.ndarray
+    noise: np.ndarray
+    steps: np.ndarray
+
+
+@subroutine
+def against(values: Pointer, n_rows: int, own: int, other: int) -> Pointer:
+    """Of one model's `b` or `residual`: what class `own` keeps for its duel with `other`."""
+    return offset(values, (other - (other > own)) * n_rows)
+
+
+class Batch(NamedTuple):
+    """What to solve: every duel of every fold, at each of some settings of C and epsilon."""
+
+    gram: Pointer
+    starts: Pointer
+    pairs: Pointer
+    weights: Pointer
+    targets: Pointer  # For regression.
+    penalties: Pointer
+    epsilons: Pointer
+    # Each setting starts COLD, or from the solution in an earlier slot, or from one that was put
+    # in its own slot beforehand. Its origin is that solution's C.
+    sources: Pointer
+    origins: Pointer
+    is_regression: bool
+    n_rows: int
+    stride: int
+    n_classes: int
+    n_folds: int
+    n_settings: int
+
+
+class Side(NamedTuple):
+    """One class in a duel."""
+
+    number: int
+    opponent: int
+    start: int  # In the whole matrix.
+    size: int
+    at: int  # In the duel's own problem.
+
+
+@subroutine
+def _copy(source: Pointer, out: Pointer, count: int) -> None:
+    for k in range(count):
+        out[k] = source[k]
+
+
+@subroutine
+def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -> None:
+    """Set up a duel. With two classes its block is the whole matrix, and is not copied."""
+    for k in range(0, n, LANES):
+        store(problem.diagonal, k, 0)
+        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.b):
+            store(values, k, 0)
+    for a in range(first.size + second.size):
+        row = first.start + a if a < first.size else second.start + a - first.size
+        source, out = offset(batch.gram, row * batch.stride), offset(problem.gram, a * n)
+        problem.diagonal[a] = source[row]
+        if batch.n_classes > 2:
+            store(out, n - LANES, 0)
+            for side in (first, second):
+                _copy(offset(source, side.start), offset(out, side.at), side.size)
+
+
+@subroutine
+def _set_fold(batch: Batch, fold: int, first: Side, second: Side, problem: Problem) -> None:
+    weights = offset(batch.weights, fold * batch.n_rows)
+    for k in range(first.size):
+        problem.unit_hi[k] = weights[first.start + k]
+        problem.unit_lo[k] = -problem.unit_hi[k] if batch.is_regression else 0.0
+        target = batch.targets[k] if batch.is_regression else 1.0
+        problem.target[k] = target if problem.unit_hi[k] > 0 else 0.0
+    for k in range(second.at, second.at + second.size):
+        problem.unit_lo[k] = -weights[second.start + k - second.at]
+        problem.target[k] = -1.0 if problem.unit_lo[k] < 0 else 0.0
+
+
+@subroutine
+def _exchange(local: Pointer, stored: Pointer, n_rows: int, side: Side, saving: bool) -> None:
+    """Move one side's values between the solver and a model's place in `Solutions`."""
+    local = offset(local, side.at)
+    stored = offset(against(stored, n_rows, side.number, side.opponent), side.start)
+    _copy(local if saving else stored, stored if saving else local, side.size)
+
+
+@subroutine
+def _transfer(
+    batch: Batch,
+    out: Solutions,
+    model: int,
+    sides: tuple[Side, Side],
+    problem: Problem,
+    saving: bool,
+) -> None:
+    base = model * (batch.n_classes - 1) * batch.n_rows
+    for side in sides:
+        _exchange(problem.b, offset(out.b, base), batch.n_rows, side, saving)
+        _exchange(problem.residual, offset(out.residual, base), batch.n_rows, side, saving)
+
+
+class Task(NamedTuple):
+    batch: Batch
+    out: Solutions
+    problem: Problem
+    workspace: Workspace
+    settings: PathSettings
+
+
+@compiled
+def solve_pairs(task: Task, begin: int, end: int) -> None:
+    """Solve units `begin` to `end` of (duel, fold), each at every setting."""
+    batch, out, problem, workspace, settings = pointers(task)
+    starts, n_pairs = batch.starts, batch.n_classes * (batch.n_classes - 1) // 2
+    for unit in range(begin, end):
+        pair, fold = unit // batch.n_folds, unit % batch.n_folds
+        a, c = batch.pairs[2 * pair], batch.pairs[2 * pair + 1]
+        first = Side(a, c, starts[a], starts[a + 1] - starts[a], ZERO)
+        second = Side(c, a, starts[c], starts[c + 1] - starts[c], first.size)
+        n = (first.size + second.size + LANES - 1) // LANES * LANES
+        if unit == begin or fold == 0:
+            _gather(batch, first, second, problem, n)
+        _set_fold(batch, fold, first, second, problem)
+
+        for slot in range(batch.n_settings):
+            source, model = batch.sources[slot], slot * batch.n_folds + fold
+            if source != COLD and source != slot - 1:
+                store(problem.residual, n - LANES, 0)  # Or the padding keeps another fold's.
+                stored = source * batch.n_folds + fold
+                _transfer(batch, out, stored, (first, second), problem, saving=bool(ZERO))
+            old = 0.0 if source == COLD else batch.origins[slot]
+            problem.epsilon[0] = batch.epsilons[slot]
+            report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
+            at = model * n_pairs + pair
+            out.steps[at], out.gap[at], out.intercept[at], out.noise[at] = report
+            _transfer(batch, out, model, (first, second), problem, saving=not ZERO)
+
+
+class Setting(NamedTuple):
+    """The parameters that leave the kernel matrix as it is, in the target's own units."""
+
+    penalty: float
+    epsilon: float = 0.0
+
+
+class Start(NamedTuple):
+    """The slot whose solution a solve starts from, and that solution's C."""
+
+    slot: int = COLD
+    penalty: float = 0.0
+
+
+def in_engine_units(value: float, formulation: Formulation) -> float:
+    """Of C or epsilon. It neither overflows nor vanishes."""
+    return min(max(float(value) / formulation.unit, 1e-300), 1e300) if value else 0.0
+
+
+def scratch_bytes(size: int, n_classes: int, itemsize: int) -> int:
+    """What a thread needs for duels of up to `size` rows."""
+    return workspace_bytes(size, itemsize) + (n_classes > 2) * itemsize * size**2
+
+
+def largest_pair(formulation: Formulation) -> int:
+    return padded(int(np.sort(np.diff(formulation.starts))[-2:].sum()))
+
+
+class OvoSolver:
+    """Holds what does not depend on the kernel: the classes, the limits and the scratch space."""
+
+    def __init__(
+        self, formulation: Formulation, tol: float, threads: Threads, max_steps: int | None = None
+    ) -> None:
+        self.formulation, self.tol = formulation, tol
+        self._threads = threads
+        self._pairs = class_pairs(formulation.n_classes)
+        self._size = largest_pair(formulation)
+        self.max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
+        self._scratch = threading.local()
+
+    def blank(self, n_settings: int, n_folds: int) -> Solutions:
+        per_row = (n_settings, n_folds, self.formulation.n_classes - 1, len(self.formulation.order))
+        per_pair = (n_settings, n_folds, len(self._pairs))
+        return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_pair)))
+
+    def solve(
+        self,
+        gram: MatrixOperator,
+        weights: np.ndarray,
+        settings: list[Setting],
+        starts: list[Start],
+        solutions: Solutions,
+    ) -> None:
+        """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
+        formulation, matrix, path = self.formulation, gram.values.ravel(), self.path_settings(gram)
+        targets = formulation.targets if isinstance(formulation, Regression) else np.empty(0)
+        penalties = np.array([in_engine_units(each.penalty, formulation) for each in settings])
+        epsilons = np.array([in_engine_units(each.epsilon, formulation) for each in settings])
+        sources = np.array([start.slot for start in starts])
+        origins = np.array([in_engine_units(start.penalty, formulation) for start in starts])
+        batch = Batch(
+            *(matrix, formulation.starts, self._pairs, weights, targets),
+            *(penalties, epsilons, sources, origins, len(targets) > 0),
+            *(*gram.values.shape, formulation.n_classes, len(weights), len(settings)),
+        )
+
+        def solve_units(span: tuple[int, int]) -> None:
+            solve_pairs(Task(batch, solutions, *self._scratch_for(matrix), path), *span)
+
+        n_units = len(self._pairs) * len(weights)
+        # Small problems go in one piece: handing them over would cost more than solving them.
+        worth = n_units * len(settings) * self._size**2 // 2_000_000 + 1
+        n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
+        self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
+        self._threads.check()  # A solve that was stopped has left no solution.
+
+    def needs_float64(self, gram: KernelOperator, solutions: Solutions) -> bool:
+        """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
+        limit = self.formulation.noise_limit
+        allowed = np.where(solutions.gap < self.tol, limit, min(self.tol, limit))
+        return not (gram.is_float64 or np.all(solutions.noise <= allowed))
+
+    def path_settings(self, gram: MatrixOperator) -> PathSettings:
+        stride = max(len(gram.values) // 32, 1)
+        sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
+        curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
+        # Without convexity, a path through smaller penalties only leads to some other optimum.
+        easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
+        max_noise = np.inf if gram.is_float64 else self.formulation.noise_limit
+        flat = 1e-12 * curvature if curvature > 0 else 1e-12
+        limits = Limits(self.max_steps, float(flat), self._threads.stop)
+        return PathSettings(
+            float(self.tol), float(easy_penalty), entry_error(gram), max_noise, limits
+        )
+
+    def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
+        """This thread's buffers, kept between calls so that their pages stay mapped."""
+        held, size = vars(self._scratch), self._size
+        if matrix.dtype.name not in held:
+            block = aligned_empty((size * size if len(self._pairs) > 1 else 0,), matrix.dtype)
+            held[matrix.dtype.name] = new_problem(block, size), new_workspace(size, matrix.dtype)
+        problem, workspace = held[matrix.dtype.name]
+        return problem if len(self._pairs) > 1 else problem._replace(gram=matrix), workspace

@@ -1,0 +1,82 @@
+"""A checkpoint: finished jobs, a line of JSON each. docs/long-searches.md describes version 1."""
+
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.search.job import Job, Trial
+
+VERSION = 1
+
+
+def fingerprint(parts: Iterable[Any]) -> str:
+    """Of numeric arrays, sparse matrices and whatever JSON can hold."""
+    digest = hashlib.sha256()
+    for part in parts:
+        pieces = (
+            [part.shape, part.indptr, part.indices, part.data] if sparse.issparse(part) else [part]
+        )
+        for piece in pieces:
+            is_array = isinstance(piece, np.ndarray)
+            described = piece.shape if is_array else piece
+            digest.update(json.dumps(described, sort_keys=True, default=str).encode() + b"\n")
+            if is_array:
+                digest.update(np.ascontiguousarray(piece, "<f8").data)
+    return digest.hexdigest()[:32]
+
+
+def prepare_folder(folder: str | os.PathLike[str]) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, TypeError) as error:
+        raise ValueError(f"checkpoint must be a folder that can be written: {error}.") from None
+
+
+class Checkpoint:
+    def __init__(self, folder: str | os.PathLike[str], key: str) -> None:
+        self._path = Path(folder, f"v{VERSION}-{key}.jsonl")
+        self._jobs: dict[str, list[list[Trial]]] = {}
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
+            try:
+                entry = json.loads(line)
+                trials = [*map(Trial.from_json, entry["trials"])]
+                self._jobs.setdefault(entry["job"], []).append(trials)
+            except (ValueError, KeyError, TypeError):
+                continue  # Cut short by a kill. That job runs again.
+
+    def replay(self, job: Job) -> list[Trial]:
+        """The recorded trials, if the job would ask for just those in just that order; or none."""
+        return next((trials for trials in self._jobs.get(_name(job), []) if _fits(job, trials)), [])
+
+    def record(self, job: Job, trials: list[Trial]) -> None:
+        rows = [trial.to_json() for trial in trials]
+        try:
+            with self._path.open("a", encoding="ascii") as file:
+                # The line break comes first, to close a line that a kill left open.
+                file.write("\n" + json.dumps({"job": _name(job), "trials": rows}))
+        except OSError as error:
+            warnings.warn(f"The checkpoint cannot be written: {error}.", stacklevel=1)
+
+
+def _name(job: Job) -> str:
+    return json.dumps([job.formula, job.kernel_params], sort_keys=True)
+
+
+def _fits(job: Job, trials: list[Trial]) -> bool:
+    inner = deepcopy(job.inner)
+    while settings := inner.ask():
+        batch, trials = trials[: len(settings)], trials[len(settings) :]
+        if [trial.params for trial in batch] != [each | job.kernel_params for each in settings]:
+            return False
+        inner.tell(batch)
+    return not trials

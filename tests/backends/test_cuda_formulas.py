@@ -1,0 +1,135 @@
+"""Generated CUDA source: that it compiles, what it computes, and how it fails."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from gpus import emulated, gpu, real  # noqa: F401
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from oracles import blobs
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+from svmtune import SVC, TunedSVC
+from svmtune.backends.cuda import device, pairs
+from svmtune.backends.cuda.formula_source import COPY, program_of
+from svmtune.backends.cuda.program import SOLVER
+from svmtune.kernels.catalogue import make_kernel, measure_of
+from svmtune.kernels.formula.tree import ARITIES
+from svmtune.kernels.points import prepare_points
+from svmtune.runtime.threads import open_threads
+
+EVERYTHING = (
+    "sum(max(softplus(x*y), sigmoid(x+y))**a + cosh(x-y)*cos(x-y) + tanh(x*y)/sinh(x+y)"
+    " + log(1 + abs(x*y)) - sqrt(exp(x+y)) + sign(x*y)) + dot(unit(x), unit(y))"
+    " + norm1(min(sin(x*y), dot(centred(x), centred(y))/d)) + normalised(norm2(x+y))**3"
+)
+
+
+def everything(x, y, a=0.7):
+    def over(top, bottom):
+        return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)
+
+    norm = np.linalg.norm
+    terms = np.maximum(np.logaddexp(0, x * y), expit(x + y)) ** a + np.cosh(x - y) * np.cos(x - y)
+    terms += over(np.tanh(x * y), np.sinh(x + y)) + np.log(1 + abs(x * y)) - np.exp(x + y) ** 0.5
+    cosine, covariance = over(x @ y, norm(x) * norm(y)), np.cov(x, y, bias=True)[0, 1]
+    return (
+        (terms + np.sign(x * y)).sum()
+        + cosine
+        + abs(np.minimum(np.sin(x * y), covariance)).sum()
+        + over(norm(x + y), np.sqrt(norm(2 * x) * norm(2 * y))) ** 3
+    )
+
+
+def computed(kernel, X, rows=None):
+    n = X.shape[0]
+    out = device.empty((n if rows is None else len(rows), n))
+    with open_threads(1) as threads:
+        points = prepare_points(measure_of(kernel), X, np.arange(n))
+        pairs.Pairs(points, threads).fill(out, kernel, 0.0, rows)
+    return out.get()
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+def test_every_function_of_the_language(kind):
+    assert all(f"{name}(" in EVERYTHING for name in ARITIES)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(35, 5)) * (random.random((35, 5)) < 0.6)
+    X[0] = 0
+    values = computed(make_kernel(EVERYTHING, {"a": 0.7}), kind(X))
+    np.testing.assert_allclose(values, cdist(X, X, everything), rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.usefixtures("gpu")
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(1, 270), st.integers(1, 4), st.integers(1, 9), st.integers(1, 10**6))
+def test_distances_at_any_shape_in_launches_of_any_size(n_rows, n_features, stride, operations):
+    X = np.random.default_rng(n_rows).normal(1e6, 1, (n_rows, n_features))
+    kernel, rows = make_kernel("rbf", {"gamma": 1}), np.arange(0, n_rows, stride)
+    expected = cdist(X, X, "sqeuclidean")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pairs, "_LAUNCH_OPERATIONS", operations)
+        np.testing.assert_allclose(computed(kernel, X), expected, rtol=1e-14)
+        np.testing.assert_allclose(computed(kernel, X, rows), expected[rows], rtol=1e-14)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize(
+    ("params", "reason"),
+    [
+        ({"kernel": "sqrt(dot(x,y))"}, "undefined"),
+        ({"kernel": "exp(gamma*norm1(x-y))", "gamma": 1}, "overflows"),
+        ({"kernel": "exp(gamma*norm1(x-y))", "gamma": 1e-30}, "constant"),
+        ({"kernel": "poly", "gamma": 1, "degree": 100}, "overflows"),
+        ({"kernel": lambda X, Y: X @ (Y + 1).T}, "not symmetric"),
+    ],
+)
+def test_a_kernel_fails_for_the_same_reason_as_on_the_processor(params, reason):
+    X, y = blobs(100)
+    X[np.flatnonzero(y == y[0])[1]] = 1e3  # In a row that the host does not look at.
+    messages = []
+    for name in ("cpu", "cuda"):
+        with pytest.raises(ValueError, match=reason) as caught:
+            SVC(device=name, **params).fit(X, y)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_failure_spares_the_other_jobs():
+    space = {"C": [1], "gamma": [1e-30, 0.1, 0.2]}
+    search = TunedSVC(kernel="exp(-gamma*norm1(x-y))", search="grid", space=space, device="cuda")
+    with pytest.warns(UserWarning, match="1 of 3 candidates failed.*constant"):
+        search.fit(*blobs(50))
+    assert np.isnan(search.cv_results_["mean_test_score"]).tolist() == [True, False, False]
+
+
+def test_names_and_numbers_stay_out_of_the_source():
+    one, other = (
+        program_of(make_kernel(f"exp(-{name}*norm1(x-y))", {name: value}).form(3), 1, False)
+        for name, value in (("threadIdx", 0.25), ("asm", 7.5))
+    )
+    assert one.source == other.source
+    assert (one.numbers[0], other.numbers[0]) == (0.25, 7.5)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="Compiling CUDA source needs nvcc.")
+@pytest.mark.parametrize("name", ["solver", "copy", "dense", "sparse"])
+def test_the_source_compiles(name, tmp_path):
+    distance, formula = (make_kernel(text, {"a": 2.5}) for text in ("norm1(x-y)", EVERYTHING))
+    source = {
+        "solver": SOLVER,
+        "copy": COPY.source,
+        "dense": program_of(distance.form(5), 4, False).source,
+        "sparse": program_of(formula.form(5), 1, True).source,
+    }[name]
+    assert "#include" not in source  # NVRTC, which compiles it for the GPU, has no headers.
+    (tmp_path / "source.cu").write_text(source)
+    command = ["nvcc", *device.OPTIONS, "--ptx", "--Werror=all-warnings", "source.cu"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert ".entry" in (tmp_path / "source.ptx").read_text()

@@ -1,0 +1,132 @@
+"""What the host does for the GPU: batches, launches, stopping and errors."""
+
+import gc
+import sys
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from gpus import emulated  # noqa: F401
+from oracles import blobs, curve, optimality_gap
+
+from svmtune import SVC, SVR, TunedSVC, TunedSVR
+from svmtune.backends.cuda import device, fit, held_out, room, solver
+from svmtune.runtime.threads import Threads
+
+GRID = {"search": "grid", "cv": 3, "refit": False, "scale": None, "device": "cuda"}
+SPACE = {"C": [0.3, 30], "gamma": [0.01, 0.1, 1]}
+
+
+@pytest.fixture
+def cupy(request):
+    return request.getfixturevalue("emulated")
+
+
+def blocks(cupy):
+    return [count for name, count in cupy.launches if name == "advance_solves"]
+
+
+def exact_results():
+    """Numbers that the least change in any solution would move."""
+    search = TunedSVR(space={"gamma": [0.3]}, random_state=0, **GRID | {"search": "npso"})
+    margins = TunedSVC(space=SPACE, scoring=lambda m, X, y: m.decision_function(X).std(), **GRID)
+    model = SVC(C=20, tol=1e-8, device="cuda").fit(*blobs(60, 3))
+    return [
+        *search.fit(*curve(30)).cv_results_["mean_test_score"],
+        *margins.fit(*blobs(45, 3)).cv_results_["mean_test_score"],
+        *model.dual_coef_.ravel(),
+    ]
+
+
+def test_results_do_not_depend_on_the_order_of_threads_or_the_size_of_launches(cupy, monkeypatch):
+    expected, n_launches = exact_results(), len(blocks(cupy))
+    cupy.is_reversed, cupy.launches = True, []
+    monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
+    monkeypatch.setattr(solver, "_MAX_BLOCKS", 5)
+    monkeypatch.setattr(held_out, "_MARGINS_A_LAUNCH", 20)
+    monkeypatch.setattr(room, "_MAX_JOBS", 2)
+    assert exact_results() == expected
+    assert len(blocks(cupy)) > 10 * n_launches
+    assert max(blocks(cupy)) == 5
+
+
+def test_a_generation_is_one_launch_on_one_matrix(cupy):
+    TunedSVC(space=SPACE, **GRID).fit(*blobs(45, 3))
+    assert blocks(cupy) == [3 * 2 * 3 * 3]  # Jobs, settings, folds and duels.
+    assert [name for name, _ in cupy.launches].count("fill") == 1
+
+
+def test_a_full_block_and_many_strips(cupy, monkeypatch):
+    monkeypatch.setattr(device, "MAX_THREADS", 512)
+    monkeypatch.setattr(solver, "_WARP", 512)
+    monkeypatch.setattr(fit, "_STRIP_VALUES", 48)
+    X, y = blobs(16)
+    model = SVC(C=0.3, gamma=1, tol=1e-9, device="cuda").fit(X, y)
+    assert optimality_gap(model, X, y) < 1e-9
+    assert [name for name, _ in cupy.launches].count("subtract_strip") > 5
+
+
+def test_little_memory_makes_smaller_batches_with_the_same_scores(cupy, monkeypatch):
+    monkeypatch.setattr(room, "_MAX_SETTINGS", 1)
+    search, data = TunedSVC(space=SPACE, **GRID | {"scale": "standard", "tol": 1e-6}), blobs(120)
+    expected = search.fit(*data).cv_results_["mean_test_score"]
+    assert max(blocks(cupy)) == 9
+    cupy.memory, cupy.launches = 130_000, []  # Under three folds' matrices.
+    np.testing.assert_array_equal(search.fit(*data).cv_results_["mean_test_score"], expected)
+    assert max(blocks(cupy)) == 1
+
+
+@pytest.mark.parametrize("stop", ["time_limit", "interrupted"])
+def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch, stop):
+    check, n_launches = Threads.check, []
+
+    def stopping(threads):
+        if len(blocks(cupy)) == 12 and not n_launches:
+            n_launches.append(len(cupy.launches))
+            if stop == "interrupted":
+                raise KeyboardInterrupt
+            threads.stop[0] = 1
+        check(threads)
+
+    monkeypatch.setattr(Threads, "check", stopping)
+    monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
+    monkeypatch.setattr(room, "_MAX_JOBS", 1)
+    search = TunedSVC(space=SPACE, time_limit=1000, **GRID)
+    with pytest.raises(KeyboardInterrupt) if stop == "interrupted" else nullcontext():
+        search.fit(*blobs(60))
+    assert search.stop_reason_ == stop
+    assert 0 < len(search.cv_results_["params"]) < 6
+    assert n_launches == [len(cupy.launches)]
+
+
+def test_the_search_frees_its_memory_for_the_refit(cupy, monkeypatch):
+    solve, held = fit.solve_on_gpu, []
+    monkeypatch.setattr(fit, "solve_on_gpu", lambda *args: held.append(cupy.used) or solve(*args))
+    gc.disable()
+    try:
+        TunedSVC(space=SPACE, **GRID | {"refit": True}).fit(*blobs(60))
+        assert (held, cupy.used) == ([0], 0)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("model", [SVC, SVR, TunedSVC])
+def test_no_cupy(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ValueError, match=r"needs CuPy.*svmtune\[cuda\]"):
+        model(device="cuda").fit(*blobs(30))
+
+
+@pytest.mark.parametrize("model", [SVC, TunedSVC])
+def test_no_gpu(model, cupy):
+    cupy.n_devices = 0
+    with pytest.raises(ValueError, match=r"needs an NVIDIA GPU.*cudaErrorNoDevice"):
+        model(device="cuda").fit(*blobs(30))
+
+
+@pytest.mark.parametrize(("model", "needed"), [(SVC, "36 MB"), (TunedSVC, "60 MB")])
+def test_too_little_memory(model, needed, cupy):
+    cupy.memory = 20_500_000
+    with pytest.raises(MemoryError, match=f"3,000 rows needs {needed} of GPU memory, and 20 MB"):
+        model(device="cuda").fit(*blobs(3000))
+    assert not cupy.launches

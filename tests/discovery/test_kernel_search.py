@@ -1,0 +1,127 @@
+"""Formula searches, from end to end."""
+
+import numpy as np
+import pytest
+from oracles import blobs
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_friedman1
+
+from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
+from svmtune.kernels.formula.canonical import canonical
+from svmtune.kernels.formula.parser import parse
+from svmtune.tuning.cross_validation import ThreadRunner
+
+
+def directions(rows=slice(240)):
+    """The class lies in a row's direction, and the lengths vary wildly."""
+    X, y = blobs(1240, n_features=8, seed=3)
+    X = X * np.exp(np.random.default_rng(0).normal(0, 2.5, (len(X), 1)))
+    return X[rows], y[rows]
+
+
+@pytest.fixture(scope="module")
+def found():
+    return KernelSearchSVC(n_candidates=160, scale=None, random_state=0).fit(*directions())
+
+
+def test_a_formula_wins_where_the_classic_kernels_are_wrong(found):
+    tuned = TunedSVC(scale=None, random_state=0).fit(*directions())
+    assert not found.is_classic_
+    assert (
+        found.score(*directions(slice(240, None)))
+        > tuned.score(*directions(slice(240, None))) + 0.02
+    )
+
+
+def test_the_winners_text_is_the_model(found):
+    X, y = directions()
+    again = SVC(kernel=found.best_kernel_, C=found.best_params_["C"]).fit(X, y)
+    np.testing.assert_array_equal(again.decision_function(X), found.decision_function(X))
+    np.testing.assert_array_equal(
+        clone(found.best_estimator_).fit(X, y).predict(X), again.predict(X)
+    )
+
+
+def test_the_leaderboard_has_each_classic_kernel_once_and_knows_definiteness(found):
+    board, X = found.leaderboard_, directions()[0]
+    classics = sorted(each["classic"] for each in board if each["classic"])
+    assert classics == ["laplacian", "linear", "poly", "rbf", "sigmoid"]
+    assert [each["score"] for each in board] == found.cv_results_["mean_test_score"].tolist()
+    assert found.n_splits_ == 15
+    for each in board:
+        values = np.linalg.eigvalsh(kernel_matrix(each["formula"], X))
+        assert each["semidefinite"] == (values[0] > -1e-10 * values[-1])
+        assert each["cost"] > 0
+
+
+def test_a_classic_kernel_is_returned_when_nothing_beats_it():
+    X, y = blobs(80)
+    search = KernelSearchSVC(n_candidates=20, random_state=0).fit(X + 20 * y[:, None], y)
+    assert search.is_classic_
+    assert (search.best_params_["kernel"], search.best_score_) == ("rbf", 1)
+
+
+def test_paper_mode_rewards_what_scikit_learn_scores_at_c_of_1():
+    X, y = load_digits(return_X_y=True)
+    X, y, train, held_out = X[:300] / 16, y[:300], np.arange(200), np.arange(200, 300)
+    search = KernelSearchSVC(grammar="paper", space={"C": 1}, cv=[(train, held_out)], scale=None)
+    search.set_params(n_candidates=100, random_state=0).fit(X, y)
+    compared = 0
+    for each in search.history_:
+        assert (each["reward"] is None) == bool(each["failure"])
+        matrix = kernel_matrix(each["formula"], X) if each["reward"] else -np.eye(1)
+        if np.linalg.eigvalsh(matrix)[0] > -1e-9 and 0.1 < np.ptp(matrix) < 1e6:
+            peer = svm.SVC(kernel="precomputed", break_ties=True).fit(matrix[:200, :200], y[:200])
+            assert each["reward"] == pytest.approx(
+                peer.score(matrix[200:, :200], y[200:]), abs=0.011
+            )
+            compared += 1
+    assert compared >= 3
+    assert any("is constant" in each["failure"] for each in search.history_)
+
+
+def test_equal_formulas_are_scored_once(monkeypatch):
+    jobs, run = [], ThreadRunner.run
+
+    def counted_run(self, work):
+        jobs.extend(job for job, _ in work if job.formula)
+        return run(self, work)
+
+    monkeypatch.setattr(ThreadRunner, "run", counted_run)
+    search = KernelSearchSVC(grammar="paper", n_candidates=200, cv=2, random_state=0)
+    search.fit(*blobs(30))
+    forms = [canonical(parse(job.formula)) for job in jobs]
+    assert len(forms) == len({*forms}) < len(search.history_) == 200
+
+
+def test_a_seed_gives_one_result_at_any_number_of_threads():
+    one, two = (
+        KernelSearchSVC(n_candidates=40, random_state=1, n_jobs=n).fit(*blobs(80, 3))
+        for n in (1, 2)
+    )
+    assert [each["reward"] for each in one.history_] == [each["reward"] for each in two.history_]
+    assert (one.best_params_, one.best_score_) == (two.best_params_, two.best_score_)
+
+
+def test_large_data_is_searched_on_a_subsample_and_fitted_whole():
+    X, y = make_friedman1(400, 5, noise=0.3, random_state=0)
+    search = KernelSearchSVR(n_candidates=20, search_rows=50, random_state=0).fit(X[:300], y[:300])
+    assert (search.n_search_rows_, search.n_finals_rows_) == (50, 100)
+    assert len(search.best_estimator_["svm"].support_) > 100
+    assert search.score(X[300:], y[300:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"grammar": "mine"}, "grammar must be one of extended, paper"),
+        ({"controller": "lstm"}, "controller must be one of rnn, random"),
+        ({"n_candidates": 0}, "n_candidates must be a whole number"),
+        ({"search_rows": 2.5}, "search_rows must be a whole number"),
+        ({"space": {"gamma": 1}}, "no parameter 'gamma'"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        KernelSearchSVC(**settings).fit(*blobs(40))

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from data_files import CSV, HEADERLESS, MIXED, Files, assert_equal, assert_holds
+
+from svmtune.io.encoding import MAX_CATEGORIES
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path)
+
+
+def numbered(cell, n=30):
+    return "a,b,kind\n" + "".join(f"{cell(i)},{i % 7},{i % 2}\n" for i in range(n))
+
+
+def test_schema_and_description(files):
+    content = (
+        "note;site;size;colour;kind\nx;p;1,5;red;cat\ny;p;;blue;dog\nz;q;2;red;\nw;q;3;red;cat\n"
+    )
+    with pytest.warns(UserWarning, match="1 row without a target dropped: line 4"):
+        data = files.train(content, ignore=("note",), groups="site")
+    assert_holds(data, [[1.5, 1], [np.nan, 0], [3, 1]], ["cat", "dog", "cat"])
+    assert data.groups.tolist() == ["p", "p", "q"]
+    assert (data.schema.names, data.schema.categories) == (("size", "colour"), {1: ("blue", "red")})
+    assert data.description == (
+        'CSV, separator ";", decimal mark ",", target "kind", 1 text column ("colour"), 1 gap, '
+        'groups from column "site", 1 column ignored ("note"), 1 row without a target dropped'
+    )
+
+
+@pytest.mark.parametrize("target", ["kind", "2", "-2"])
+def test_target_by_name_or_position(files, target):
+    assert_holds(files.train("a,kind,b\n1,7,2\n3,8,4\n", target=target), [[1, 2], [3, 4]], [7, 8])
+
+
+def test_position_that_also_appears_in_the_first_row_of_data(files):
+    assert_holds(files.train("7,1,2\n8,3,4\n", target="1"), [[1, 2], [3, 4]], [7, 8])
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (CSV, {"target": "Kind"}, 'no column "Kind": the header holds "a", "b", "kind"'),
+        (CSV, {"target": "0"}, "from 1 to 3"),
+        (CSV, {"ignore": ("-4",)}, "Give --ignore"),
+        (CSV, {"ignore": ("kind",)}, "is the target"),
+        (CSV, {"ignore": ("a", "b")}, "no feature column"),
+        (HEADERLESS, {"target": "cat"}, 'no column "cat"'),
+        (MIXED, {"groups": "colour"}, 'line 4, column "colour": the group is missing'),
+        ("a,kind\n1,\n2,NA\n", {}, "has no values"),
+        (CSV + "1,1e999,cat\n", {}, '"1e999" is not a finite number'),
+        (CSV + "1,2,inf\n", {}, 'line 5, column "kind": "inf" is not a finite number'),
+        (CSV + "1,red,cat\n", {}, 'line 5, column "b": "red" is not a number'),
+        (CSV + "1,1_2,cat\n", {}, "--text"),
+        (CSV + "1,\x1b[2J\x9b,cat\n", {}, r'"\u001b[2J\x9b"'),
+    ],
+)
+def test_bad_columns(files, content, options, cause):
+    with files.refused(cause):
+        files.train(content, **options)
+
+
+def test_stray_word_is_settled_by_an_option(files):
+    content = "a,kind\n1,cat\n-999,dog\nnone,cat\n1.0,dog\n"
+    assert_equal(files.train(content, text=("a",)).X, [[1], [0], [2], [1]])
+    data = files.train(content, missing=("none", "-999"))
+    assert_equal(data.X, [[1], [np.nan], [np.nan], [1]])
+    assert_equal(files.rows("a\n-999.0\n2\n", data.schema), [[np.nan], [2]])
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        (numbered(lambda i: 100 + i * 7 % 30), '"a" looks like an id'),
+        (numbered(lambda i: f"case{i}"), '"a" looks like an id'),
+        (numbered(lambda i: i * i).replace("a,", "user_id,"), '"user_id" looks like an id'),
+        (numbered(lambda i: f"{i % 12} kg"), 'such as "0 kg"'),
+        (numbered(lambda i: ["red", "Red"][i % 2]), "nearly alike"),
+        (numbered(lambda i: ["red", "red."][i % 2]), "nearly alike"),
+        (numbered(lambda i: ""), 'without any value were ignored: "a"'),
+        (numbered(lambda i: 1) + "1,1,oops\n", 'line 32, column "kind": "oops" makes a target'),
+    ],
+    ids=range(8),
+)
+def test_suspect_columns(files, content, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        files.train(content)
+
+
+def test_distinct_measurements_are_no_id(files):
+    assert files.train(numbered(lambda i: i * i)).X.shape == (30, 2)
+
+
+def test_too_many_categories(files):
+    content = numbered(lambda i: f"w{i // 2}", 2 * MAX_CATEGORIES + 2)
+    with files.refused('Column "a" has 2,001: leave it out with --ignore'):
+        files.train(content)
+
+
+@pytest.mark.parametrize(
+    ("labels", "y"),
+    [
+        (["1", "1.0", "-2"], [1, 1, -2]),
+        (["0.5", "1"], [0.5, 1.0]),
+        (["0,5", "1"], [0.5, 1.0]),
+        (["1", "other", "1.0", "other"], ["1", "other", "1", "other"]),
+        (["1_2", "12"], ["1_2", "12"]),
+        (["caf\u00e9", "cafe\u0301"], ["caf\u00e9"] * 2),
+        ([str(2**53), str(2**53 + 1)], [str(2**53), str(2**53 + 1)]),
+        (["<script>", "=1+1"], ["<script>", "=1+1"]),
+    ],
+)
+def test_labels(files, labels, y):
+    data = files.train("a;kind\n" + "".join(f"7;{label}\n" for label in labels))
+    assert_holds(data, [[7]] * len(y), y)

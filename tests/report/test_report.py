@@ -1,0 +1,267 @@
+import base64
+import io
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+from itertools import product
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import confusion_matrix
+from typer.testing import CliRunner
+
+from svmtune import SVC, TunedSVC, load, report, save
+from svmtune.cli.app import app
+from svmtune.report import page
+from svmtune.search.job import Trial, best_trial
+from svmtune.tuning.result import SearchResult
+
+ODD_LABELS = ["<script>alert(1)</script>", "=1+1", r"$\nonsense{$", "猫", "a\x1b[0m", '"><b>' * 60]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text("utf-8"))
+        self.text = " ".join(" ".join(self.texts).split())
+        self.images = [attributes for tag, attributes in self.tags if tag == "img"]
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def svmtune(*args):
+    return CliRunner().invoke(app, [*map(str, args)])
+
+
+def grid(metric="accuracy", fails=lambda params: False, score=None, **axes):
+    """A made-up search whose score peaks where every parameter is 1."""
+    trials = []
+    for number, values in enumerate(product(*axes.values())):
+        params = dict(zip(axes, values, strict=True))
+        mean = score or 1 / (1 + sum((value - 1) ** 2 for value in values))
+        scored = Trial(params, np.full((1, 3), mean), elapsed=0.1 * (number + 1))
+        trials.append(Trial(params, failure="Overflow.") if fails(params) else scored)
+    return SearchResult(
+        [metric], 3, 90, trials, trials.index(best_trial(trials)), "done", None, False
+    )
+
+
+def search_with(history):
+    search = TunedSVC()
+    search._adopt(history)
+    return search
+
+
+def drawn(plot, *data):
+    ax = Figure(layout="constrained").subplots()
+    assert plot(*data, ax) is ax
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=40)
+    return ax
+
+
+def marked(ax, label):
+    (points,) = (each for each in ax.collections if each.get_label() == label)
+    return points.get_offsets().tolist()
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(history=None, truth=None, predictions=None, is_regression=False, summary=None):
+        history, path = history or grid(C=[1]), tmp_path / "page.html"
+        page.write_page(
+            path, history, summary or {}, truth, predictions, "test rows", is_regression
+        )
+        return Page(path)
+
+    return write
+
+
+def test_the_command_writes_a_page_that_needs_nothing_else(tmp_path):
+    run = svmtune("tune", "sample:wine", "--report", tmp_path / "page.html")
+    assert run.exit_code == 0, run.output
+    result = Page(tmp_path / "page.html")
+    for words in ("Score landscape", "Best score over time", "optimistic", "178 held-out rows"):
+        assert words in result.text
+    assert re.search(r"CV accuracy +(\S+)", run.stdout)[1] in result.text
+    assert not {tag for tag, _ in result.tags} & {"script", "link", "a", "iframe"}
+    assert len(result.images) == 2
+    for image in result.images:
+        kind, content = image["src"].split(",")
+        assert kind == "data:image/svg+xml;base64"
+        assert ElementTree.fromstring(base64.b64decode(content)).tag.endswith("svg")
+        assert image["alt"]
+
+
+def test_a_formula_search_shows_its_rewards_and_leaderboard(tmp_path):
+    outputs = "--report", tmp_path / "page.html", "-o", tmp_path / "model"
+    run = svmtune("discover", "sample:wine", "--n-candidates", 20, "--cv", 2, *outputs)
+    assert run.exit_code == 0, run.output
+    search, text = load(tmp_path / "model"), Page(tmp_path / "page.html").text
+    assert "Reward curve" in text
+    assert all(row["formula"] in text for row in search.leaderboard_)
+    highest = max(each["reward"] for each in search.history_ if not each["failure"])
+    assert max(drawn(report.plot_rewards, search).lines[0].get_ydata()) == highest
+    assert drawn(report.plot_progress, search).lines[0].get_ydata()[-1] == highest
+    with pytest.raises(ValueError, match="no landscape"):
+        report.plot_landscape(search)
+    search._adopt(replace(search._history, proposals=[]))  # As after an early Ctrl-C.
+    for plot in (report.plot_rewards, report.plot_progress):
+        assert drawn(plot, search).texts[0].get_text() == "No formula was scored."
+
+
+def test_a_fitted_or_loaded_search_plots_what_it_tried(tmp_path):
+    search = TunedSVC(cv=2, random_state=0).fit(*load_iris(return_X_y=True))
+    save(search, tmp_path / "model")
+    tried = [[params["C"], params["gamma"]] for params in search.cv_results_["params"]]
+    for each in (search, load(tmp_path / "model")):
+        ax = drawn(report.plot_landscape, each)
+        assert marked(ax, "tried") == tried
+        assert marked(ax, "chosen") == [tried[search.best_index_]]
+        curve = drawn(report.plot_progress, each).lines[0].get_ydata()
+        assert (np.diff(curve) >= 0).all()
+        assert curve[-1] == search.best_score_
+
+
+WIDE = [0.01, 1, 100]
+
+
+@pytest.mark.parametrize(
+    ("history", "up", "words"),
+    [
+        (grid(C=WIDE), "CV accuracy", "a value of C"),
+        (grid(C=[1], gamma=[1]), "CV accuracy", "Only one setting"),
+        (grid(C=[1], gamma=WIDE), "CV accuracy", "a value of gamma"),
+        (grid(C=[1, 2], gamma=[1, 2], score=1.0), "gamma", "100.00%"),
+        (grid(C=WIDE, epsilon=[0, 1], metric="neg_max_error"), "epsilon", "closer to zero"),
+        (grid(C=WIDE, epsilon=WIDE, gamma=WIDE), "gamma", "also varied epsilon"),
+        (grid(C=WIDE, coef0=[-1, 0, 1], degree=[2, 3], gamma=WIDE), "gamma", "coef0 and degree"),
+        (grid(C=WIDE, a=[-1, 1], fails=lambda params: params["C"] > 1), "a", "the 2 settings"),
+        (grid(C=WIDE, fails=lambda params: params["C"] != 1), "CV accuracy", "the 2 settings"),
+    ],
+)
+def test_every_shape_of_search_has_a_landscape(written, history, up, words):
+    ax = drawn(report.plot_landscape, search_with(history))
+    assert ax.get_ylabel().startswith(up)
+    assert len(marked(ax, "tried")) == sum(not trial.failure for trial in history.trials)
+    assert words in written(history).text
+
+
+def test_candidates_on_one_line_have_a_landscape():
+    history = grid(C=WIDE, gamma=WIDE)
+    drawn(
+        report.plot_landscape,
+        search_with(replace(history, trials=history.trials[::4], best_index=1)),
+    )
+
+
+def test_confusion_agrees_with_scikit_learn():
+    truth, predictions = np.random.default_rng(0).choice([-1, 2, 10], (2, 200))
+    ax = drawn(report.plot_confusion, truth, predictions.astype(float))
+    expected = confusion_matrix(truth, predictions, normalize="true")
+    np.testing.assert_allclose(ax.images[0].get_array(), expected)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["-1", "2", "10"]
+
+
+def test_odd_labels_stay_text(written):
+    truth, predictions = np.array(ODD_LABELS), np.array(ODD_LABELS[:2] * 3)
+    result = written(None, truth, predictions, summary={"Data": "target <script>=1+1"})
+    assert not {tag for tag, _ in result.tags} & {"script", "b"}
+    for words in ("target <script>=1+1", r"$\nonsense{$", "猫", r"a\x1b[0m", "wrong on 4 of the 6"):
+        assert words in result.text
+    assert ODD_LABELS[0] in [attributes.get("title") for _, attributes in result.tags]
+    drawn(report.plot_confusion, truth, predictions)  # A missing glyph would warn.
+    drawn(report.plot_confusion, ["\U00013000", 1], [1, 1])
+
+
+def test_hundreds_of_classes_become_a_list_of_mistakes(written):
+    truth = np.repeat([f"class {number}" for number in range(500)], 3)
+    predictions = np.where(truth == "class 7", "class 400", truth)
+    assert "class 7 class 400 3" in written(None, truth, predictions).text
+    assert len(drawn(report.plot_confusion, truth, predictions).get_xticks()) <= 25
+
+
+def test_residuals_are_truth_minus_prediction():
+    ax = drawn(report.plot_residuals, [3, 5], [[2], [7]])
+    assert ax.collections[0].get_offsets().tolist() == [[2, 1], [7, -2]]
+
+
+def test_many_residuals_keep_the_page_small(written, tmp_path):
+    truth, noise = np.random.default_rng(0).normal(size=(2, 50_000))
+    assert "Residuals" in written(None, truth, truth + noise, is_regression=True).text
+    assert (tmp_path / "page.html").stat().st_size < 400_000
+
+
+def test_a_plot_makes_its_own_figure_if_given_none():
+    pyplot.switch_backend("agg")
+    ax = report.plot_residuals([1, 2], [1, 3])
+    assert ax.figure is pyplot.gcf()
+    pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize(
+    ("plot", "data", "kind", "words"),
+    [
+        (report.plot_landscape, [TunedSVC()], NotFittedError, "Call fit"),
+        (report.plot_progress, [SVC()], TypeError, "type SVC"),
+        (report.plot_rewards, [search_with(grid(C=[1]))], ValueError, "Only a formula search"),
+        (report.plot_confusion, [[1, 2], [1]], ValueError, "2 rows, but y_pred has 1"),
+        (report.plot_confusion, [[], []], ValueError, "one value for each row"),
+        (report.plot_confusion, [range(4000), range(4000)], ValueError, "use plot_residuals"),
+        (report.plot_residuals, [["a"], ["b"]], ValueError, "use plot_confusion"),
+        (report.plot_residuals, [[1], [np.nan]], ValueError, "y_pred holds NaN"),
+    ],
+)
+def test_bad_input_is_explained(plot, data, kind, words):
+    with pytest.raises(kind, match=words):
+        plot(*data)
+
+
+@pytest.mark.parametrize("module", ["jinja2", "matplotlib"])
+def test_a_missing_extra_is_named_before_the_search(monkeypatch, tmp_path, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    run = svmtune("tune", "sample:wine", "--report", tmp_path / "page.html")
+    assert (run.exit_code, run.stdout) == (2, "")
+    assert 'pip install "svmtune[report]"' in run.stderr
+
+
+def test_importing_needs_no_extra():
+    code = "import sys, svmtune.report.page; assert not {'matplotlib', 'jinja2'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_page_ignores_the_users_backend_and_style(written, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    monkeypatch.delattr(matplotlib, "pyplot")
+    plain = written().images
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        assert written().images == plain
+
+
+def test_a_page_that_cannot_be_written_loses_nothing(monkeypatch, tmp_path):
+    folder, write_page = tmp_path / "pages", page.write_page
+    arguments = "tune", "sample:wine", "--report", folder / "page.html"
+    arguments += "-o", tmp_path / "model", "--results", tmp_path / "results.csv"
+    early = svmtune(*arguments)
+    assert (early.exit_code, early.stdout) == (2, "")
+
+    folder.mkdir()  # It is there when the search starts, and gone when it ends.
+    monkeypatch.setattr(page, "write_page", lambda *args: (folder.rmdir(), write_page(*args)))
+    late = svmtune(*arguments)
+    assert late.exit_code == 2
+    assert "page.html cannot be written" in late.stderr
+    assert "CV accuracy" in late.stdout
+    assert load(tmp_path / "model").best_score_ > 0.9
+    assert (tmp_path / "results.csv").stat().st_size
