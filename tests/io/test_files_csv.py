@@ -22,6 +22,8 @@ from data_files import (
 from hypothesis import given
 from hypothesis import strategies as st
 
+from svmtune.io.later import code_table
+
 
 @pytest.fixture
 def files(tmp_path):
@@ -205,7 +207,7 @@ def test_round_trip(tmp_path_factory, rows, dialect):
     assert data.schema.categories == {1: tuple(words)}
     assert_holds(data, expected, [y for *_, y in rows])
     assert_equal(files.rows(text.getvalue(), data.schema, "rows.csv"), expected)
-    assert_equal(data.schema.code([row[:2] for row in rows]), expected)
+    assert_equal(code_table([row[:2] for row in rows], data.schema), expected)
 
 
 @given(st.lists(st.sampled_from([*',,,;\n\n\n"?012.ab ', "1:1", "inf"]), max_size=25).map("".join))

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 from svmtune.io.encoding import OneHot, TableEncoding, needs_encoding
-from svmtune.io.reading import Schema
+from svmtune.io.later import code_table
+from svmtune.io.schema import Schema
 
 
 @pytest.fixture
@@ -91,10 +92,10 @@ def test_python_values_are_coded_as_the_file_was(files):
         frame[["size", "colour"]].to_numpy(),
         [[1.5, "red"], [None, "blue"], ["1234.5", np.nan], [-4, " red"]],
     ):
-        assert_equal(schema.code(raw), MIXED_X)
-    assert_equal(Schema.plain(2).code([[True, 2]]), [[1, 2]])
+        assert_equal(code_table(raw, schema), MIXED_X)
+    assert_equal(code_table([[True, 2]], Schema.plain(2)), [[1, 2]])
     with pytest.warns(UserWarning, match='"pink"'):
-        assert_equal(schema.code([[1, "pink"]]), [[1, -1]])
+        assert_equal(code_table([[1, "pink"]], schema), [[1, -1]])
 
 
 @pytest.mark.parametrize(
@@ -110,4 +111,4 @@ def test_python_values_are_coded_as_the_file_was(files):
 )
 def test_bad_python_values(files, raw, cause):
     with pytest.raises(ValueError, match=cause):
-        files.train(MIXED).schema.code(raw)
+        code_table(raw, files.train(MIXED).schema)

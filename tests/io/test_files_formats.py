@@ -22,7 +22,8 @@ from data_files import (
     assert_holds,
 )
 
-from svmtune.io.reading import Schema, read_test, read_training
+from svmtune.io.reading import read_test, read_training
+from svmtune.io.schema import Schema
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ from data_files import (
 )
 
 from svmtune.io import table
-from svmtune.io.reading import Schema, read_rows, read_test
+from svmtune.io.reading import read_rows, read_test
+from svmtune.io.schema import Schema
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from typing import Any
 from svmtune.cli.options import Columns, FeatureName, Imaging, Notation, Searching
 from svmtune.cli.terminal import progress_bar
 from svmtune.io import image_sets
-from svmtune.io.reading import Dataset, read_training
+from svmtune.io.reading import read_training
+from svmtune.io.schema import Dataset
 from svmtune.io.table import ReadOptions
 from svmtune.io.writing import check_writable
 from svmtune.runtime.memory import require_memory, spare_memory
@@ -23,7 +24,7 @@ def read_options(*groups: Notation | Columns) -> ReadOptions:
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
-    """Before any work: each can be written, and would overwrite no input and no other output."""
+    """Raise unless each output can be written, and is no input and no other output."""
     taken = {Path(path).resolve() for path in inputs if path}
     for path in (path for path in outputs if path is not None):
         check_writable(path)
@@ -33,7 +34,7 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -
 
 
 def read_data(source: str, reading: ReadOptions, imaging: Imaging) -> Dataset:
-    """An array is taken for images only if an option says so."""
+    """Read the training data. An array is taken for images only if an option says so."""
     if imaging.no_mirror and imaging.augment is None:
         raise ValueError("--no-mirror needs --augment.")
     if imaging.augment is not None and not 0 <= imaging.augment < 1e9:
@@ -44,7 +45,7 @@ def read_data(source: str, reading: ReadOptions, imaging: Imaging) -> Dataset:
 
 
 def with_features(data: Dataset, imaging: Imaging, options: Searching) -> Dataset:
-    """Once for all folds, since an image's features depend on no other image."""
+    """Compute the images' features, once for all folds, since each depends on no other image."""
     encoding, copies = data.schema.images, imaging.augment or 0
     assert encoding
     n_new = round(copies * len(data.y))

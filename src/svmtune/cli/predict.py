@@ -12,7 +12,8 @@ from svmtune.cli.files import check_outputs
 from svmtune.cli.terminal import printable
 from svmtune.io import image_sets
 from svmtune.io.models.model_file import Record, read_record
-from svmtune.io.reading import ReadOptions, read_rows
+from svmtune.io.reading import read_rows
+from svmtune.io.table import ReadOptions
 from svmtune.io.writing import atomic_write, spreadsheet_safe
 from svmtune.kernels.points import Matrix, dense
 from svmtune.tuning.recipe import Model

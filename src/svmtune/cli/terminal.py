@@ -16,13 +16,13 @@ BAD_INPUT = 2
 
 
 def printable(text: object) -> str:
-    """Control characters spelled out, so that a file's text cannot steer the terminal."""
+    """Spell out control characters, so that a file's text cannot steer the terminal."""
     return values.printable(str(text))
 
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """One line for each warning, and one line and exit status 2 for bad input."""
+    """Print one line for each warning, and one line with exit status 2 for bad input."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
         try:
@@ -39,7 +39,7 @@ def plain_messages() -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a function of (text, done, total). Off a terminal, nothing is drawn."""
+    """Yield a function of (text, done, total). Off a terminal, nothing is drawn."""
     console = Console(stderr=True)
     text = TextColumn(
         "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)

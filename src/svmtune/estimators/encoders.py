@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.image_encoding import ImageEncoding
+from svmtune.io.later import code_table
 from svmtune.io.schema import Schema
 
 
@@ -17,11 +18,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.schema = schema
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.encoding_ = TableEncoding.fit(self.schema, self.schema.code(X))
+        self.encoding_ = TableEncoding.fit(self.schema, code_table(X, self.schema))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        return self.encoding_(self.schema.code(X))
+        return self.encoding_(code_table(X, self.schema))
 
 
 class ImageEncoder(TransformerMixin, BaseEstimator):

@@ -27,7 +27,7 @@ def augment(
     random_state: Any = None,
     n_jobs: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The images, followed by copies that are shifted, scaled, rotated and mirrored at random.
+    """Return the images, then copies that are shifted, scaled, rotated and mirrored at random.
 
     Parameters
     ----------
@@ -103,7 +103,7 @@ def _check_amounts(**amounts: tuple[Any, float]) -> None:
 
 
 def _warped(image: np.ndarray, move: np.ndarray, factor: float, angle: float) -> np.ndarray:
-    """About the centre. Linear interpolation would blur the copies, and so tell them apart."""
+    """Warp about the centre. Linear interpolation would blur the copies, and so mark them."""
     cos, sin = math.cos(angle) / factor, math.sin(angle) / factor
     backward, centre = np.array([[cos, -sin], [sin, cos]]), (np.array(image.shape[:2]) - 1) / 2
     offset = centre - backward @ (centre + move)

@@ -26,9 +26,10 @@ _FAINTEST = 1e-4  # Of an image's contrast. Weaker responses are rounding, and a
 
 
 class Scale:
-    """A filter passes only frequencies near its own, so only that window of the spectrum is
-    multiplied and transformed back. This gives the same response on a coarser grid, of two points
-    a wavelength, in a fraction of the time.
+    """The filters of one wavelength.
+
+    A filter passes only frequencies near its own, so only that window of the spectrum is multiplied
+    and transformed back: the same response at two points a wavelength, in a fraction of the time.
     """
 
     def __init__(self, shape: Shape, frequency: float, n_orientations: int, cells: Shape) -> None:
@@ -39,7 +40,7 @@ class Scale:
         self._gains = self.down.gains[:, :, None] * self.across.gains[:, None, :]
 
     def magnitudes(self, images: np.ndarray) -> np.ndarray:
-        """Of the shape (images, orientations, *grid), at `down.places` and `across.places`."""
+        """Return (images, orientations, *grid) responses, at `down.places` by `across.places`."""
         from scipy import fft  # Slow to import.
 
         padded = np.pad(images, [(0, 0), self.down.padding, self.across.padding], "symmetric")
@@ -48,17 +49,17 @@ class Scale:
         return np.abs(fft.ifft2(windows, overwrite_x=True))
 
     def pooled(self, images: np.ndarray) -> np.ndarray:
-        """Of the shape (images, orientations, *cells)."""
+        """Return the mean response in each cell, as (images, orientations, *cells)."""
         return self.down.pool @ self.magnitudes(images) @ self.across.pool.T
 
 
 class _Axis:
-    """A filter with a round envelope is the product of one along each axis."""
+    """One axis of a scale's filters. A round envelope is the product of two such."""
 
     def __init__(self, side: int, frequency: float, directions: np.ndarray, n_cells: int) -> None:
-        deviation = _DEVIATION / frequency
         from scipy import fft  # Slow to import.
 
+        deviation = _DEVIATION / frequency
         margin = math.ceil(_REACH * deviation)
         self.length = length = fft.next_fast_len(side + 2 * margin, real=True)
         self.padding = margin, length - side - margin
@@ -97,7 +98,7 @@ class GaborBank:
 
     @property
     def frequencies(self) -> np.ndarray:
-        """In cycles a pixel, half an octave apart."""
+        """The filters' frequencies in cycles a pixel, half an octave apart."""
         top = _TOP_FREQUENCY * min(1, USUAL_SIDE / self._side)
         return top / 2 ** (np.arange(self.n_scales) / 2)
 
@@ -116,11 +117,10 @@ class GaborBank:
 
     @cached_property
     def scales(self) -> list[Scale]:
-
         return [Scale(self.shape, f, self.n_orientations, self.cells) for f in self.frequencies]
 
     def __call__(self, X: Any, n_jobs: int | None = None, dtype: type = np.float32) -> np.ndarray:
-        """A row for each image: by scale, then orientation, then the cell's row and column."""
+        """Return a row an image: by scale, then orientation, then the cell's row and column."""
         from svmtune.runtime.threads import open_threads  # Reading a table needs no Numba.
 
         images, scales = as_images(X, self.shape), self.scales
@@ -142,7 +142,7 @@ class GaborBank:
 
 
 def _standardised(images: np.ndarray) -> np.ndarray:
-    """So that neither brightness, contrast nor the pixels' unit matters."""
+    """Centre and rescale, so that neither brightness, contrast nor the pixels' unit matters."""
     values = images.astype(float, order="C")
     values -= values.min(axis=(1, 2), keepdims=True)
     spans = values.max(axis=(1, 2), keepdims=True)
@@ -151,9 +151,8 @@ def _standardised(images: np.ndarray) -> np.ndarray:
 
 
 def _normalised(responses: np.ndarray) -> np.ndarray:
-    """Against the cell's strength over all orientations, plus the image's, which keeps blank
-    cells quiet. The root then stops a few strong edges from ruling every distance.
-    """
+    """Divide by the cell's strength plus the image's, which keeps blank cells quiet."""
     strengths = np.sqrt(np.square(responses).mean(axis=1, keepdims=True))
     usual = strengths.mean(axis=(2, 3), keepdims=True)
+    # The root stops a few strong edges from ruling every distance.
     return np.sqrt(responses / (strengths + usual + _FAINTEST))

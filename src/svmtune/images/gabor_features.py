@@ -68,7 +68,7 @@ class GaborFeatures(TransformerMixin, BaseEstimator):
         return self._bank(X, self.n_jobs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Such as "scale0_orientation3_row2_column5"."""
+        """Return names such as "scale0_orientation3_row2_column5"."""
         check_is_fitted(self)
         bank, name = self._bank, "scale{}_orientation{}_row{}_column{}".format
         places = np.ndindex(bank.n_scales, bank.n_orientations, *bank.cells)

@@ -14,7 +14,7 @@ _CHANNELS = (1, 3, 4)
 
 
 def as_images(X: Any, image_shape: Any = None) -> np.ndarray:
-    """A view of the shape (n, height, width), or (n, height, width, channels)."""
+    """Return a view of the shape (n, height, width), or (n, height, width, channels)."""
     if sparse.issparse(X):
         raise ValueError("Images must be a dense array; call toarray() on a sparse one.")
     try:
@@ -61,7 +61,7 @@ def _shape_of_rows(n_pixels: int, shape: Shape | None) -> Shape:
 
 
 def grey(images: np.ndarray) -> np.ndarray:
-    """Colour becomes brightness. A fourth channel is left out."""
+    """Turn colour into brightness. A fourth channel is left out."""
     if images.ndim == 3:
         return images
     if images.shape[3] == 1:

@@ -25,12 +25,13 @@ from svmtune.io.values import (
 )
 
 SAMPLED_CELLS = 200
-
-UNSEEN = -1
+UNSEEN = -1  # the code of a category that training did not have
 
 
 @dataclass(frozen=True)
 class Notation:
+    """How a file writes numbers and gaps."""
+
     decimal: str = "."
     missing: tuple[str, ...] = ()
 
@@ -45,7 +46,7 @@ class Notation:
         """Return the numbers, with NaN for gaps and words, and which cells are words."""
         numbers, is_word = self._plain_numbers(values), np.zeros(len(values), bool)
         if numbers is None:
-            texts, codes = distinct(values)
+            texts, codes = _distinct(values)
             read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in texts]
             numbers = np.array(read, float)[codes]
             is_word = np.array([number is None for number in read])[codes]
@@ -55,7 +56,7 @@ class Notation:
 
     def _plain_numbers(self, values: np.ndarray) -> np.ndarray | None:
         """Convert a whole column at once, which is several times faster, where that is right."""
-        if is_text(values) and (
+        if _is_text(values) and (
             _holds(values, "_").any() or (self.decimal == "," and _holds(values, ".").any())
         ):
             return None
@@ -67,45 +68,12 @@ class Notation:
         return None if self.missing and np.isinf(numbers).any() else numbers
 
 
-def is_text(values: np.ndarray) -> bool:
-    return values.dtype.kind == "T"
-
-
-def distinct(values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Return a column's different cells as text, and the place of each cell among them."""
-    if not is_text(values):
-        numbers, codes = np.unique(values, return_inverse=True)
-        return list(map(cell_text, numbers.tolist())), codes
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(text, len(places)) for text in values.tolist()], np.intp)
-    return list(places), codes
-
-
-def refuse_infinite(cells: Cells, numbers: np.ndarray) -> None:
-    if np.isinf(numbers).any():
-        row = int(np.isinf(numbers).argmax())
-        raise ValueError(
-            f"{cells.place(row)}: {quoted(str(cells.values[row]))} is not a finite number. "
-            "Mend it, or give it to --missing if it marks a gap."
-        )
-
-
-def not_a_number(cells: Cells, is_word: np.ndarray, notation: Notation, advice: str) -> ValueError:
-    row = int(is_word.argmax())
-    text = str(cells.values[row])
-    if is_number(text):
-        advice = f"The decimal mark is {quoted(notation.decimal)}: mend the cell or give --decimal."
-    elif cells.unit == "line" and cells.lines[row] == 1:
-        advice += " If this line is a header, give --header 1."
-    return ValueError(f"{cells.place(row)}: {quoted(text)} is not a number. {advice}")
-
-
 def decimal_mark(columns: Sequence[Cells], doubt_points: bool = False) -> str | None:
     """Return the mark that the numbers use, or None if none has one.
 
     "1.234" alone is taken as it stands, unless `doubt_points`; "1,234" alone is ambiguous.
     """
-    columns = [cells for cells in columns if is_text(cells.values)]
+    columns = [cells for cells in columns if _is_text(cells.values)]
     if not doubt_points and not _any_number_holds(columns, ","):
         return "." if _any_number_holds(columns, ".") else None
     votes: Counter[str] = Counter()
@@ -141,13 +109,28 @@ def _is_mostly_numbers(cells: Cells) -> bool:
     return sum(map(is_number, sample)) >= sum(map(is_word, sample))
 
 
-def _holds(values: np.ndarray, mark: str) -> np.ndarray:
-    return np.strings.find(values, mark) >= 0
+def refuse_infinite(cells: Cells, numbers: np.ndarray) -> None:
+    if np.isinf(numbers).any():
+        row = int(np.isinf(numbers).argmax())
+        raise ValueError(
+            f"{cells.place(row)}: {quoted(str(cells.values[row]))} is not a finite number. "
+            "Mend it, or give it to --missing if it marks a gap."
+        )
+
+
+def not_a_number(cells: Cells, is_word: np.ndarray, notation: Notation, advice: str) -> ValueError:
+    row = int(is_word.argmax())
+    text = str(cells.values[row])
+    if is_number(text):
+        advice = f"The decimal mark is {quoted(notation.decimal)}: mend the cell or give --decimal."
+    elif cells.unit == "line" and cells.lines[row] == 1:
+        advice += " If this line is a header, give --header 1."
+    return ValueError(f"{cells.place(row)}: {quoted(text)} is not a number. {advice}")
 
 
 def find_categories(values: np.ndarray, notation: Notation) -> tuple[str, ...]:
     """Return one spelling of each category, sorted so that the rows' order does not matter."""
-    texts = [text for text in distinct(values)[0] if not notation.is_gap(text)]
+    texts = [text for text in _distinct(values)[0] if not notation.is_gap(text)]
     return tuple(sorted({_key(text): text for text in sorted(texts)}.values()))
 
 
@@ -156,24 +139,19 @@ def category_codes(
 ) -> tuple[np.ndarray, list[str]]:
     """Return the codes, with NaN for gaps, and the texts that are no category."""
     known = {_key(text): code for code, text in enumerate(categories)}
-    texts, places = distinct(values)
+    texts, places = _distinct(values)
     codes = [np.nan if notation.is_gap(text) else known.get(_key(text), UNSEEN) for text in texts]
     unseen = [text for text, code in zip(texts, codes, strict=True) if code == UNSEEN]
     return np.array(codes, float)[places], unseen
 
 
 def _key(text: str) -> float | str:
-    """Each program writes truth values in its own case."""
+    """Return a category's key. Programs differ in the case of "true" and "false"."""
     return text.lower() if text.lower() in ("true", "false") else meaning(text)
 
 
-def ints_if_whole(labels: np.ndarray) -> np.ndarray:
-    whole = (labels == np.rint(labels)) & (np.abs(labels) < EXACT_INTEGER_LIMIT)
-    return labels.astype(np.int64) if whole.all() else labels
-
-
 def is_filled(cells: Cells, notation: Notation) -> np.ndarray:
-    texts, codes = distinct(cells.values)
+    texts, codes = _distinct(cells.values)
     return np.array([not notation.is_gap(text) for text in texts])[codes]
 
 
@@ -194,7 +172,7 @@ def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.n
         is_long_id = np.abs(numbers) >= EXACT_INTEGER_LIMIT
         if not is_word.any() and not (is_long_id.any() and _are_digits(cells)):
             return ints_if_whole(numbers)
-    texts, codes = distinct(cells.values)
+    texts, codes = _distinct(cells.values)
     if broken := [code for code, text in enumerate(texts) if "\n" in text]:
         place = cells.place(int((codes == broken[0]).argmax()))
         raise ValueError(
@@ -204,8 +182,13 @@ def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.n
     return np.array([spelling[meaning(text)] for text in texts])[codes]
 
 
+def ints_if_whole(labels: np.ndarray) -> np.ndarray:
+    whole = (labels == np.rint(labels)) & (np.abs(labels) < EXACT_INTEGER_LIMIT)
+    return labels.astype(np.int64) if whole.all() else labels
+
+
 def _are_digits(cells: Cells) -> bool:
-    return all(text.lstrip("+-").isdecimal() for text in distinct(cells.values)[0])
+    return all(text.lstrip("+-").isdecimal() for text in _distinct(cells.values)[0])
 
 
 def are_text(classes: np.ndarray | None) -> bool:
@@ -239,3 +222,21 @@ def _respelled(y: np.ndarray, classes: list[str], source: str) -> np.ndarray:
     if matches:
         warn(source, f"labels were matched despite case or a full stop: {joined(matches)}.")
     return np.array(spelled)[codes]
+
+
+def _is_text(values: np.ndarray) -> bool:
+    return values.dtype.kind == "T"
+
+
+def _distinct(values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Return a column's different cells as text, and the place of each cell among them."""
+    if not _is_text(values):
+        numbers, codes = np.unique(values, return_inverse=True)
+        return list(map(cell_text, numbers.tolist())), codes
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(text, len(places)) for text in values.tolist()], np.intp)
+    return list(places), codes
+
+
+def _holds(values: np.ndarray, mark: str) -> np.ndarray:
+    return np.strings.find(values, mark) >= 0

@@ -16,7 +16,7 @@ WHAT = "encoding"
 
 @dataclass(frozen=True)
 class OneHot:
-    """Gives a column for each of `codes`, and then one for gaps if `has_gap`."""
+    """One text feature's indicators: one for each of `codes`, then one for gaps if `has_gap`."""
 
     feature: int
     codes: tuple[int, ...]  # increasing
@@ -29,7 +29,7 @@ class OneHot:
 
 @dataclass(frozen=True)
 class TableEncoding:
-    """The output is the `numeric` features, in order, and then the columns of each `one_hot`."""
+    """A fitted encoding. It gives the `numeric` features, then each `one_hot`'s indicators."""
 
     numeric: tuple[int, ...]
     medians: tuple[float, ...]  # what fills a gap in each of `numeric`

@@ -42,7 +42,7 @@ class ImageEncoding:
         return pixels.reshape(len(pixels), -1).astype(float)
 
     def pixels(self, X: Any) -> np.ndarray:
-        """Grey images of this shape, from an array, a path, or a list of paths or of images."""
+        """Return grey images of this shape, from an array, a path, or a list of either."""
         if isinstance(X, str | os.PathLike):
             X = image_files(os.fspath(X)) if Path(X).is_dir() else [X]
         is_listed = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) != 1

@@ -10,7 +10,6 @@ from svmtune.images.gabor import GaborBank
 from svmtune.images.pixels import as_images
 from svmtune.io.columns import Notation, are_text, is_filled, read_labels
 from svmtune.io.formats import arrays
-from svmtune.io.formats.arrays import SAMPLE_PREFIX, load_sample
 from svmtune.io.formats.pictures import WHITE, image_files, labelled_files, usual_shape
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.schema import Dataset, Schema
@@ -21,10 +20,9 @@ _BLOCK_IMAGES = 1000
 
 
 def read_training(source: str, options: ReadOptions, *, gabor: bool) -> Dataset:
-    """X holds grey images of one shape, which `schema.images` turns into features."""
-    for flag in ("target", "ignore", "groups", "text", "missing"):
-        if getattr(options, flag):
-            raise ValueError(f"{source}: --{flag} is for tables of columns, not for images.")
+    """Read images as grey pixels of one shape, which `schema.images` turns into features."""
+    with errors_naming(source):
+        options.refuse_column_options("not for images")
     X, y, kind = _labelled(source, options.labels, "--labels", as_text=Path(source).is_dir())
     if isinstance(X, list):
         shape, levels = usual_shape(X), (0.0, WHITE)
@@ -50,7 +48,7 @@ def read_test(
 
 
 def read_blocks(source: str, encoding: ImageEncoding) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Names and pixels. An image in an array is named by its position, from 1."""
+    """Yield names and pixels. An image in an array is named by its position, from 1."""
     if _is_array(source):
         images = _pixels(source, _array(source, None, None)[1], encoding)
         for start in range(0, len(images), _BLOCK_IMAGES):
@@ -66,7 +64,7 @@ def read_blocks(source: str, encoding: ImageEncoding) -> Iterator[tuple[list[str
 def _labelled(
     source: str, labels_file: str | None, flag: str, as_text: bool
 ) -> tuple[list[Path] | np.ndarray, np.ndarray, str]:
-    """Image files or an array, the labels, and a word for the source."""
+    """Return image files or an array, the labels, and a word for the source."""
     X: list[Path] | np.ndarray
     if Path(source).is_dir():
         if labels_file:
@@ -94,17 +92,17 @@ def _labelled(
 
 
 def _is_array(source: str) -> bool:
-    is_named_so = source.startswith(SAMPLE_PREFIX) or arrays.NAME.fullmatch(source)
+    is_named_so = source.startswith(arrays.SAMPLE_PREFIX) or arrays.NAME.fullmatch(source)
     return bool(is_named_so) and not Path(source).is_dir()
 
 
 def _array(
     source: str, labels_file: str | None, flag: str | None
 ) -> tuple[str, np.ndarray, np.ndarray]:
-    """A word for the source, its images and, if there is a `flag` for them, their labels."""
+    """Return a word for the source, its images and, if there is a `flag`, their labels."""
     with errors_naming(source):
-        if source.startswith(SAMPLE_PREFIX):
-            kind, sample = load_sample(source)
+        if source.startswith(arrays.SAMPLE_PREFIX):
+            kind, sample = arrays.load_sample(source)
             return kind, sample.data, sample.target
         kind, X, y = arrays.load_labelled(source, labels_file, flag, may_hold_target=False)
         return kind, X, np.empty(0) if y is None else arrays.as_cells(y).ravel()

@@ -42,5 +42,5 @@ def list_of(check: Check) -> Check:
 
 
 def set_of(check: Check) -> Check:
-    """A list without repeats."""
+    """Return a check for a list without repeats."""
     return lambda value: list_of(check)(value) and len(set(value)) == len(value)

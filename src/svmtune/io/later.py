@@ -1,4 +1,4 @@
-"""A table to test on or to predict, from a file or from Python, coded as the training table was."""
+"""Tables that come after training, to test on or to predict, coded as the training table was."""
 
 import unicodedata
 from collections import Counter
@@ -23,96 +23,78 @@ from svmtune.io.columns import (
 )
 from svmtune.io.schema import Dataset, Schema, describe
 from svmtune.io.table import INDEX_NAMES, TEXT, Block, Cells, ReadOptions, Table, shown_column
-from svmtune.io.training import refuse_repeated_names
 from svmtune.io.values import cell_text, counted, joined, listed, quoted, warn
 
 ADVICE = " Mend the cell, or give it to --missing if it marks a gap."
 SHOWN_CATEGORIES = 5
 
 
-@dataclass(frozen=True)
-class Match:
-    features: tuple[int, ...]
-    target: int | None
+def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[np.ndarray]:
+    coder, is_empty = _Coder(table, schema, options, needs_target=False), True
+    for block in table.blocks:
+        coder.settle_decimal(block, [])
+        is_empty = False
+        yield _as_trained(coder.code(block), schema)
+    if is_empty:
+        raise ValueError("there is a header but no data.")
+    coder.report()
 
 
-def match_columns(table: Table, schema: Schema, target: str | None, needs_target: bool) -> Match:
-    """`target` is the user's word, which counts only where the schema has no target column."""
-    refuse_repeated_names(table)
-    given = table.find(target, "--target") if target and schema.target is None else None
-    if table.names and schema.names:
-        return _by_name(table, table.names, schema, given, needs_target)
-    if (
-        given is None
-        and table.ends_in_labels
-        and (schema.target is None or _ends_in_target(schema))
-    ):
-        given = table.width - 1
-    return _by_position(table, schema, given, needs_target)
+def read_test_table(
+    table: Table, schema: Schema, options: ReadOptions, text_labels: bool
+) -> Dataset:
+    coder = _Coder(table, schema, options, needs_target=True)
+    target = coder.match.target
+    assert target is not None
+    coded, targets, unlabelled = [], [], []
+    for block in table.blocks:
+        keep = is_filled(table.cells(block, target), coder.notation)
+        unlabelled.append(block.lines[~keep])
+        if keep.any():
+            block = Block(block.lines[keep], [column[keep] for column in block.columns])
+            targets.append(table.cells(block, target))
+            coder.settle_decimal(block, [] if text_labels else targets[-1:])
+            coded.append(coder.code(block))
+    if not coded:
+        raise ValueError(f"no row has a target in column {shown_column(table.name(target))}.")
+    cells = replace(
+        targets[0],
+        values=np.concatenate([part.values for part in targets]),
+        lines=np.concatenate([part.lines for part in targets]),
+    )
+    y = _labels(cells, coder.notation, text_labels)
+    X = np.vstack(coded)
+    coder.report()
+    notes = report_unlabelled(table.source, np.concatenate(unlabelled), table.unit)
+    description = describe(table, coder.notation, target, schema, X, notes)
+    return Dataset(_as_trained(X, schema), y, schema, description)
 
 
-def _ends_in_target(schema: Schema) -> bool:
-    last = schema.n_features + len(schema.set_aside) - 1
-    return schema.target is not None and schema.target.position == last
+def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
+    """Code raw values: a data frame by name, a 2-D array or a list of rows by position."""
+    if issparse(data):
+        if schema.categories or data.shape[1:] != (schema.n_features,):
+            raise ValueError(f"a sparse X needs a model of {data.shape[-1]} numeric features.")
+        return csr_matrix(data, dtype=np.float64)
+    names, columns = _frame_columns(data) if hasattr(data, "iloc") else (None, _columns(data))
+    if not columns or not len(columns[0]):
+        raise ValueError("X is empty.")
+    table = Table("X", "table", names, len(columns), iter(()))
+    if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
+        found = counted(len(columns), "column")
+        raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
+    coder = _Coder(table, schema, ReadOptions(), needs_target=False, advice="")
+    for feature, column in enumerate(coder.match.features):
+        columns[column] = _cells(columns[column], feature in schema.categories)
+    block = Block(np.arange(len(columns[0])) + 1, columns)
+    coder.settle_decimal(block, [])
+    X = coder.code(block)
+    coder.report()
+    return X
 
 
-def _by_name(
-    table: Table, names: list[str], schema: Schema, target: int | None, needs_target: bool
-) -> Match:
-    places = {_composed(name): column for column, name in enumerate(names)}
-    wanted = list(schema.names or ())
-    if needs_target and target is None:
-        if schema.target is None or schema.target.name is None:
-            raise ValueError("the model does not know the target's column. Give --target.")
-        wanted.append(schema.target.name)
-    if missing := [name for name in wanted if _composed(name) not in places]:
-        raise ValueError(
-            f"these columns of the training file are missing: {listed(missing)}. "
-            f"The header holds {listed(names)}."
-        )
-    columns = [places[_composed(name)] for name in wanted]
-    used, aside = {*columns, target}, {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
-    if extra := [name for i, name in enumerate(names) if i not in used and name not in aside]:
-        warn(table.source, f"columns not in the training file were dropped: {listed(extra)}.")
-    features, found = columns[: schema.n_features], columns[schema.n_features :]
-    return Match(tuple(features), found[0] if found else target)
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
-
-
-def _by_position(table: Table, schema: Schema, target: int | None, needs_target: bool) -> Match:
-    """Accept the training file's columns with or without its target and those it set aside."""
-    columns = [column for column in range(table.has_index, table.width) if column != target]
-    aside = {column.position for column in schema.set_aside}
-    label = {schema.target.position} if schema.target else set()
-    full = schema.n_features + len(aside)
-    omissions = [set(), aside - label] if target is None else []
-    if target is not None or not needs_target:
-        omissions += [label, aside]
-    matches = set()
-    for omitted in omissions:
-        if full - len(omitted) == len(columns):
-            at = dict(zip((p for p in range(full) if p not in omitted), columns, strict=True))
-            features = tuple(column for p, column in at.items() if p not in aside)
-            matches.add(Match(features, next((at[p] for p in label - omitted), target)))
-    if len({match.features for match in matches}) > 1:
-        raise ValueError(
-            "without names in both files, it is unclear which of the training file's columns are "
-            f"left out. Give all {full} columns, or only the {schema.n_features} features."
-        )
-    if not matches or (needs_target and target is None and not label):
-        advice = "" if label else " If one is the target, give --target."
-        raise ValueError(
-            f"it has {counted(table.width - table.has_index, 'column')}, but the training file "
-            f"has {counted(schema.n_features, 'feature')} and a target.{advice}"
-        )
-    return matches.pop()
-
-
-class Coder:
-    """Codes a table a block at a time, and keeps a bounded tally of what to report."""
+class _Coder:
+    """A table's coder, a block at a time, with a bounded tally of what to warn of."""
 
     def __init__(
         self,
@@ -124,7 +106,7 @@ class Coder:
     ) -> None:
         self.table, self.schema = table, schema
         self._advice = "The model takes numbers here." + advice
-        self.match = match_columns(table, schema, options.target, needs_target)
+        self.match = _match_columns(table, schema, options.target, needs_target)
         self.notation = Notation(options.decimal or ".", (*schema.missing, *options.missing))
         self._knows_decimal = options.decimal is not None
         self._unseen: dict[int, list[str]] = {}
@@ -191,45 +173,77 @@ class Coder:
         return shown_column(self.table.name(self.match.features[feature]))
 
 
-def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[np.ndarray]:
-    coder, is_empty = Coder(table, schema, options, needs_target=False), True
-    for block in table.blocks:
-        coder.settle_decimal(block, [])
-        is_empty = False
-        yield _stored(coder.code(block), schema)
-    if is_empty:
-        raise ValueError("there is a header but no data.")
-    coder.report()
+@dataclass(frozen=True)
+class _Match:
+    features: tuple[int, ...]
+    target: int | None
 
 
-def read_test_table(
-    table: Table, schema: Schema, options: ReadOptions, text_labels: bool
-) -> Dataset:
-    coder = Coder(table, schema, options, needs_target=True)
-    target = coder.match.target
-    assert target is not None
-    coded, targets, unlabelled = [], [], []
-    for block in table.blocks:
-        keep = is_filled(table.cells(block, target), coder.notation)
-        unlabelled.append(block.lines[~keep])
-        if keep.any():
-            block = Block(block.lines[keep], [column[keep] for column in block.columns])
-            targets.append(table.cells(block, target))
-            coder.settle_decimal(block, [] if text_labels else targets[-1:])
-            coded.append(coder.code(block))
-    if not coded:
-        raise ValueError(f"no row has a target in column {shown_column(table.name(target))}.")
-    cells = replace(
-        targets[0],
-        values=np.concatenate([part.values for part in targets]),
-        lines=np.concatenate([part.lines for part in targets]),
-    )
-    y = _labels(cells, coder.notation, text_labels)
-    X = np.vstack(coded)
-    coder.report()
-    notes = report_unlabelled(table.source, np.concatenate(unlabelled), table.unit)
-    description = describe(table, coder.notation, target, schema, X, notes)
-    return Dataset(_stored(X, schema), y, schema, description)
+def _match_columns(table: Table, schema: Schema, target: str | None, needs_target: bool) -> _Match:
+    """Find the training columns. The user's `target` counts only if the schema has none."""
+    given = table.find(target, "--target") if target and schema.target is None else None
+    if table.names and schema.names:
+        return _by_name(table, table.names, schema, given, needs_target)
+    last = schema.n_features + len(schema.set_aside) - 1
+    target_is_last = schema.target is None or schema.target.position == last
+    if given is None and table.ends_in_labels and target_is_last:
+        given = table.width - 1
+    return _by_position(table, schema, given, needs_target)
+
+
+def _by_name(
+    table: Table, names: list[str], schema: Schema, target: int | None, needs_target: bool
+) -> _Match:
+    places = {_composed(name): column for column, name in enumerate(names)}
+    wanted = list(schema.names or ())
+    if needs_target and target is None:
+        if schema.target is None or schema.target.name is None:
+            raise ValueError("the model does not know the target's column. Give --target.")
+        wanted.append(schema.target.name)
+    if missing := [name for name in wanted if _composed(name) not in places]:
+        raise ValueError(
+            f"these columns of the training file are missing: {listed(missing)}. "
+            f"The header holds {listed(names)}."
+        )
+    columns = [places[_composed(name)] for name in wanted]
+    used, aside = {*columns, target}, {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
+    if extra := [name for i, name in enumerate(names) if i not in used and name not in aside]:
+        warn(table.source, f"columns not in the training file were dropped: {listed(extra)}.")
+    features, found = columns[: schema.n_features], columns[schema.n_features :]
+    return _Match(tuple(features), found[0] if found else target)
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _by_position(table: Table, schema: Schema, target: int | None, needs_target: bool) -> _Match:
+    """Accept the training file's columns with or without its target and those it set aside."""
+    columns = [column for column in range(table.has_index, table.width) if column != target]
+    aside = {column.position for column in schema.set_aside}
+    label = {schema.target.position} if schema.target else set()
+    full = schema.n_features + len(aside)
+    omissions = [set(), aside - label] if target is None else []
+    if target is not None or not needs_target:
+        omissions += [label, aside]
+    matches = set()
+    for omitted in omissions:
+        if full - len(omitted) == len(columns):
+            at = dict(zip((p for p in range(full) if p not in omitted), columns, strict=True))
+            features = tuple(column for p, column in at.items() if p not in aside)
+            matches.add(_Match(features, next((at[p] for p in label - omitted), target)))
+    if len({match.features for match in matches}) > 1:
+        raise ValueError(
+            "without names in both files, it is unclear which of the training file's columns are "
+            f"left out. Give all {full} columns, or only the {schema.n_features} features."
+        )
+    if not matches or (needs_target and target is None and not label):
+        advice = "" if label else " If one is the target, give --target."
+        raise ValueError(
+            f"it has {counted(table.width - table.has_index, 'column')}, but the training file "
+            f"has {counted(schema.n_features, 'feature')} and a target.{advice}"
+        )
+    return matches.pop()
 
 
 def _labels(cells: Cells, notation: Notation, as_text: bool) -> np.ndarray:
@@ -242,30 +256,8 @@ def _labels(cells: Cells, notation: Notation, as_text: bool) -> np.ndarray:
     return ints_if_whole(numbers)
 
 
-def _stored(X: np.ndarray, schema: Schema) -> np.ndarray | csr_matrix:
+def _as_trained(X: np.ndarray, schema: Schema) -> np.ndarray | csr_matrix:
     return csr_matrix(X) if schema.sparse else X
-
-
-def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
-    if issparse(data):
-        if schema.categories or data.shape[1:] != (schema.n_features,):
-            raise ValueError(f"a sparse X needs a model of {data.shape[-1]} numeric features.")
-        return csr_matrix(data, dtype=np.float64)
-    names, columns = _frame_columns(data) if hasattr(data, "iloc") else (None, _columns(data))
-    if not columns or not len(columns[0]):
-        raise ValueError("X is empty.")
-    table = Table("X", "table", names, len(columns), iter(()))
-    if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
-        found = counted(len(columns), "column")
-        raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
-    coder = Coder(table, schema, ReadOptions(), needs_target=False, advice="")
-    for feature, column in enumerate(coder.match.features):
-        columns[column] = _cells(columns[column], feature in schema.categories)
-    block = Block(np.arange(len(columns[0])) + 1, columns)
-    coder.settle_decimal(block, [])
-    X = coder.code(block)
-    coder.report()
-    return X
 
 
 def _frame_columns(frame: Any) -> tuple[list[str] | None, list[np.ndarray]]:

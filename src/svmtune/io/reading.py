@@ -11,7 +11,6 @@ from scipy.sparse import csr_matrix
 from svmtune.io import image_sets
 from svmtune.io.columns import are_text, match_classes
 from svmtune.io.formats import arff, arrays, libsvm, parquet, xlsx
-from svmtune.io.formats.arrays import SAMPLE_PREFIX, read_sample
 from svmtune.io.formats.libsvm import LibsvmText
 from svmtune.io.formats.pictures import is_named_as_image
 from svmtune.io.formats.text import read_csv, read_lines
@@ -22,14 +21,51 @@ from svmtune.io.training import read_training_table
 from svmtune.io.values import errors_naming
 
 SNIFFED_LINES = 1000
-
-__all__ = ["Dataset", "ReadOptions", "Schema", "read_rows", "read_test", "read_training"]
-
 DEFAULTS = ReadOptions()
 
 
+def read_training(source: str, options: ReadOptions = DEFAULTS) -> Dataset:
+    """Read a file or a `sample:` name, and work out its schema."""
+    with _opened(source, options, schema=None, needs_labels=True) as content:
+        if isinstance(content, Table):
+            return read_training_table(content, options)
+        options.refuse_column_options("and this is LIBSVM text")
+        return libsvm.read_training(content)
+
+
+def read_test(
+    source: str, schema: Schema, classes: np.ndarray | None, options: ReadOptions = DEFAULTS
+) -> Dataset:
+    """Line a file up with the training file, whose labels are `classes` (None for regression)."""
+    if source.startswith(arrays.SAMPLE_PREFIX):
+        raise ValueError(f"{source}: a sample cannot be a test set. Give --test a file.")
+    read = image_sets.read_test if schema.images else _read_test_rows
+    test = read(source, schema, classes, options)
+    return replace(test, y=match_classes(test.y, classes, source))
+
+
+def _read_test_rows(
+    source: str, schema: Schema, classes: np.ndarray | None, options: ReadOptions
+) -> Dataset:
+    with _opened(source, options, schema, needs_labels=True) as content:
+        if isinstance(content, Table):
+            return read_test_table(content, schema, options, are_text(classes))
+        return libsvm.read_test(content, schema)
+
+
+def read_rows(
+    source: str, schema: Schema, options: ReadOptions = DEFAULTS
+) -> Iterator[np.ndarray | csr_matrix]:
+    """Yield a file's rows in blocks. Warnings about its values come after the last block."""
+    with _opened(source, options, schema, needs_labels=False) as content:
+        if isinstance(content, Table):
+            yield from read_table_blocks(content, schema, options)
+        else:
+            yield from (X for X, _ in libsvm.read_blocks(content, schema, needs_labels=False))
+
+
 @contextmanager
-def opened(
+def _opened(
     source: str, options: ReadOptions, schema: Schema | None, needs_labels: bool
 ) -> Iterator[Table | LibsvmText]:
     """Open a training file, or with `schema` a later one. Errors inside get the file's name."""
@@ -49,8 +85,8 @@ def _open_self_contained(
     source: str, options: ReadOptions, schema: Schema | None, files: ExitStack
 ) -> Table | LibsvmText:
     name = source.lower()
-    if source.startswith(SAMPLE_PREFIX):
-        return read_sample(source)
+    if source.startswith(arrays.SAMPLE_PREFIX):
+        return arrays.read_sample(source)
     if name.endswith((".xlsx", ".xlsm")):
         return xlsx.read(source, options, schema, files)
     if name.endswith((".parquet", ".pq")):
@@ -72,45 +108,3 @@ def _open_self_contained(
     if libsvm.looks_like_libsvm(head, schema):
         return LibsvmText(source, chain(head, lines))
     return read_csv(source, chain(head, lines), options, schema)
-
-
-def read_training(source: str, options: ReadOptions = DEFAULTS) -> Dataset:
-    """Read a file or a `sample:` name."""
-    with opened(source, options, schema=None, needs_labels=True) as content:
-        if isinstance(content, Table):
-            return read_training_table(content, options)
-        for flag in ("target", "ignore", "groups", "text", "missing"):
-            if getattr(options, flag):
-                raise ValueError(f"--{flag} is for tables of columns, and this is LIBSVM text.")
-        return libsvm.read_training(content)
-
-
-def read_test(
-    source: str, schema: Schema, classes: np.ndarray | None, options: ReadOptions = DEFAULTS
-) -> Dataset:
-    """Line a file up with the training file, whose labels are `classes` (None for regression)."""
-    if source.startswith(SAMPLE_PREFIX):
-        raise ValueError(f"{source}: a sample cannot be a test set. Give --test a file.")
-    read = image_sets.read_test if schema.images else _read_test_rows
-    test = read(source, schema, classes, options)
-    return replace(test, y=match_classes(test.y, classes, source))
-
-
-def _read_test_rows(
-    source: str, schema: Schema, classes: np.ndarray | None, options: ReadOptions
-) -> Dataset:
-    with opened(source, options, schema, needs_labels=True) as content:
-        if isinstance(content, Table):
-            return read_test_table(content, schema, options, are_text(classes))
-        return libsvm.read_test(content, schema)
-
-
-def read_rows(
-    source: str, schema: Schema, options: ReadOptions = DEFAULTS
-) -> Iterator[np.ndarray | csr_matrix]:
-    """Yield a file's rows in blocks. Warnings about its values come after the last block."""
-    with opened(source, options, schema, needs_labels=False) as content:
-        if isinstance(content, Table):
-            yield from read_table_blocks(content, schema, options)
-        else:
-            yield from (X for X, _ in libsvm.read_blocks(content, schema, needs_labels=False))

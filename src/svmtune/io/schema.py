@@ -27,6 +27,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
+    """The training data's columns: their names, roles, categories and notation."""
+
     n_features: int
     names: tuple[str, ...] | None = None  # of the features
     categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by text feature
@@ -43,7 +45,7 @@ class Schema:
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
-        """For a model that was fitted in Python on numbers."""
+        """Return the schema of a model that was fitted in Python on numbers."""
         given = None if names is None else tuple(str(name).strip() for name in names)
         return cls.from_json(cls(int(n_features), given).to_json())
 
@@ -52,21 +54,15 @@ class Schema:
         return [column for column in (self.target, self.groups, *self.ignored) if column]
 
     def feature_name(self, feature: int) -> str | int:
-        """Without a header, return the feature's position in the training file, from 1."""
+        """Return the name, or without a header the position in the training file, from 1."""
         if self.names:
             return self.names[feature]
         for taken in sorted(column.position for column in self.set_aside):
             feature += taken <= feature
         return feature + 1
 
-    def code(self, table: Any) -> np.ndarray:
-        """Code raw values: a DataFrame by name, a 2-D array or a list of rows by position."""
-        from svmtune.io.later import code_table  # it builds on this module
-
-        return code_table(table, self)
-
     def to_json(self) -> dict[str, Any]:
-        """Without `images`, which a model file keeps beside it."""
+        """Return every field but `images`, which a model file keeps apart."""
         return {
             "n_features": self.n_features,
             "names": None if self.names is None else list(self.names),
@@ -146,6 +142,7 @@ class Dataset:
 def describe(
     table: Table, notation: Notation, target: int, schema: Schema, X: np.ndarray, notes: list[str]
 ) -> str:
+    """Say how a table was understood, for the user to check."""
     parts = [table.format]
     if table.format.startswith("CSV") or notation.decimal != ".":
         parts.append(f"decimal mark {quoted(notation.decimal)}")

@@ -1,13 +1,14 @@
-"""The one shape that every format but LIBSVM text is brought to, and the options for reading it."""
+"""The table that every format but LIBSVM text is read into, and the options for reading it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from svmtune.io.values import listed, quoted
+from svmtune.io.values import is_word, listed, quoted
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -20,7 +21,7 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is a flag of the command. A column is a name, or a position from 1 or -1."""
+    """The command's options for data files. A column is a name, or a position from 1 or -1."""
 
     target: str | None = None
     ignore: tuple[str, ...] = ()
@@ -47,6 +48,11 @@ class ReadOptions:
     def delimiter(self) -> str | None:
         return SEPARATOR_NAMES.get(self.separator or "", self.separator)
 
+    def refuse_column_options(self, reason: str) -> None:
+        for flag in ("target", "ignore", "groups", "text", "missing"):
+            if getattr(self, flag):
+                raise ValueError(f"--{flag} is for tables of columns, {reason}.")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -56,7 +62,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Cells:
-    """Some rows of one column, which know their place in the file."""
+    """Some rows of one column, with their place in the file."""
 
     values: np.ndarray
     lines: np.ndarray
@@ -81,6 +87,12 @@ class Table:
     unit: str = "row"  # what a message calls a row
     declared_text: frozenset[int] = frozenset()
     ends_in_labels: bool = False  # the last column came from an array of labels
+
+    def __post_init__(self) -> None:
+        names = self.names or []
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+            fix = "Rename them" if any(map(is_word, names)) else "If that is data, give --header 0"
+            raise ValueError(f"the header has duplicate column names: {listed(repeated)}. {fix}.")
 
     @property
     def has_index(self) -> bool:

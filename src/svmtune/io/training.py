@@ -1,7 +1,6 @@
 """From a training table to a data set and its schema."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -21,7 +20,7 @@ from svmtune.io.columns import (
 from svmtune.io.encoding import check_width
 from svmtune.io.schema import Column, Dataset, Schema, describe
 from svmtune.io.table import Cells, ReadOptions, Table, shown_column
-from svmtune.io.values import is_number, is_word, joined, likeness, listed, quoted, warn
+from svmtune.io.values import is_number, joined, likeness, listed, quoted, warn
 
 ID_FROM_ROWS = 20  # in fewer, values often differ by chance
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index|no|nr)\.?)|.*[a-z](Id|ID)")
@@ -35,7 +34,9 @@ STRAY_WORD = (
 
 
 @dataclass(frozen=True)
-class Roles:
+class _Roles:
+    """What each column of a training table is for."""
+
     target: int
     groups: int | None
     ignored: set[int]
@@ -44,86 +45,8 @@ class Roles:
     drops_index: bool
 
 
-def assign_roles(table: Table, options: ReadOptions) -> Roles:
-    refuse_repeated_names(table)
-    if table.width < 2:
-        raise ValueError(
-            "there is only one column, but a table needs features and a target. "
-            "If they are not separated by commas, semicolons, tabs or bars, give --separator."
-        )
-    target = table.find(options.target, "--target") if options.target else table.width - 1
-    groups = None if options.groups is None else table.find(options.groups, "--groups")
-    ignored = {table.find(name, "--ignore") for name in options.ignore} - {groups}
-    if target in (groups, *ignored):
-        raise ValueError(
-            f"column {shown_column(table.name(target))} is the target, so it cannot go to "
-            "--ignore or --groups. Choose the target with --target."
-        )
-    drops_index = table.has_index and 0 not in (target, groups)
-    taken = {target, groups, *ignored}
-    features = [column for column in range(drops_index, table.width) if column not in taken]
-    text = {table.find(name, "--text") for name in options.text}
-    return Roles(
-        target, groups, ignored - {0} if drops_index else ignored, text, features, drops_index
-    )
-
-
-def refuse_repeated_names(table: Table) -> None:
-    names = table.names or []
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        advice = "Rename them" if any(map(is_word, names)) else "If that is data, give --header 0"
-        raise ValueError(f"the header has duplicate column names: {listed(repeated)}. {advice}.")
-
-
-def about_numbers(cells: Cells, numbers: np.ndarray) -> str | None:
-    if len(numbers) < ID_FROM_ROWS or (numbers != np.rint(numbers)).any():
-        return None
-    is_named = ID_NAME.fullmatch(str(cells.name)) is not None
-    is_packed = numbers.max() - 1.1 * len(numbers) < numbers.min()  # a count, with few left out
-    # Most columns fail on their first rows, which spares sorting them whole.
-    if (is_named or is_packed) and _all_differ(numbers[:100]) and _all_differ(numbers):
-        return f"column {cells.shown} {ID_ADVICE}"
-    return None
-
-
-def about_text(cells: Cells, categories: Sequence[str]) -> str | None:
-    if len(categories) > 10 and all(map(STARTS_AS_NUMBER.match, categories)):
-        return (
-            f"column {cells.shown} holds values such as {quoted(categories[0])}, which were read "
-            f"as {len(categories):,} categories. Write them as plain numbers, or give the column "
-            "to --ignore or --text."
-        )
-    if len(cells.values) >= ID_FROM_ROWS and len(categories) >= 0.9 * len(cells.values):
-        return f"column {cells.shown} {ID_ADVICE}"
-    return _about_spelling(cells, categories)
-
-
-def about_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str | None:
-    if 0 < is_word.mean() < 0.5:
-        row = int(is_word.argmax())
-        return (
-            f"{cells.place(row)}: {quoted(str(cells.values[row]))} makes a target of mostly "
-            "numbers into classes of text. Give it to --missing if it marks a gap, or give the "
-            "column to --text."
-        )
-    return _about_spelling(cells, np.unique(y).tolist())
-
-
-def _about_spelling(cells: Cells, texts: Sequence[str]) -> str | None:
-    first: dict[float | str, str] = {}
-    for text in texts:
-        if (other := first.setdefault(likeness(text), text)) != text:
-            pair = listed([other, text])
-            return f"column {cells.shown} keeps apart values that are spelled nearly alike: {pair}."
-    return None
-
-
-def _all_differ(numbers: np.ndarray) -> bool:
-    return len(np.unique(numbers)) == len(numbers)
-
-
 def read_training_table(table: Table, options: ReadOptions) -> Dataset:
-    roles = assign_roles(table, options)
+    roles = _assign_roles(table, options)
     notation = Notation(missing=options.missing)
     columns, unlabelled = _labelled_columns(table, roles, notation)
     text = roles.text | table.declared_text
@@ -162,8 +85,31 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     return Dataset(X, y, schema, description, groups)
 
 
+def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
+    if table.width < 2:
+        raise ValueError(
+            "there is only one column, but a table needs features and a target. "
+            "If they are not separated by commas, semicolons, tabs or bars, give --separator."
+        )
+    target = table.find(options.target, "--target") if options.target else table.width - 1
+    groups = None if options.groups is None else table.find(options.groups, "--groups")
+    ignored = {table.find(name, "--ignore") for name in options.ignore} - {groups}
+    if target in (groups, *ignored):
+        raise ValueError(
+            f"column {shown_column(table.name(target))} is the target, so it cannot go to "
+            "--ignore or --groups. Choose the target with --target."
+        )
+    drops_index = table.has_index and 0 not in (target, groups)
+    taken = {target, groups, *ignored}
+    features = [column for column in range(drops_index, table.width) if column not in taken]
+    text = {table.find(name, "--text") for name in options.text}
+    return _Roles(
+        target, groups, ignored - {0} if drops_index else ignored, text, features, drops_index
+    )
+
+
 def _labelled_columns(
-    table: Table, roles: Roles, notation: Notation
+    table: Table, roles: _Roles, notation: Notation
 ) -> tuple[dict[int, Cells], np.ndarray]:
     """Return the columns in use, without the rows that lack a target, and those rows' lines."""
     used = [*roles.features, roles.target, *([] if roles.groups is None else [roles.groups])]
@@ -187,12 +133,12 @@ def _labelled_columns(
     return columns, np.concatenate(unlabelled)
 
 
-def _read_target(table: Table, cells: Cells, roles: Roles, notation: Notation) -> np.ndarray:
+def _read_target(table: Table, cells: Cells, roles: _Roles, notation: Notation) -> np.ndarray:
     if table.names and not table.names[roles.target] and roles.target > 0:
         raise ValueError(f"column {cells.shown} has no name. Name it, or choose with --target.")
     y = read_labels(cells, notation, as_text=roles.target in roles.text)
     if y.dtype.kind == "U" and roles.target not in roles.text | table.declared_text:
-        _report(table, about_text_labels(cells, notation.numbers(cells.values)[1], y))
+        _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values)[1], y))
     return y
 
 
@@ -204,7 +150,7 @@ def _read_groups(cells: Cells, notation: Notation) -> np.ndarray:
 
 
 def _read_features(
-    table: Table, columns: dict[int, Cells], roles: Roles, notation: Notation
+    table: Table, columns: dict[int, Cells], roles: _Roles, notation: Notation
 ) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, ...]]]:
     """Return the coded features that have any value, and the categories of those with text."""
     coded, categories, empty = {}, {}, []
@@ -220,10 +166,10 @@ def _read_features(
             raise ValueError(f"column {cells.shown} has no name. Name it, or give it to --ignore.")
         coded[column] = values
         if found is None:
-            _report(table, about_numbers(cells, values))
+            _warn_of(table, _doubt_numbers(cells, values))
         else:
             categories[column] = found
-            _report(table, None if is_declared else about_text(cells, found))
+            _warn_of(table, None if is_declared else _doubt_text(cells, found))
     if not coded:
         raise ValueError("there is no feature column with values beside the target.")
     if empty:
@@ -248,6 +194,53 @@ def _read_feature(
     return category_codes(cells.values, categories, notation)[0], categories
 
 
-def _report(table: Table, doubt: str | None) -> None:
+def _warn_of(table: Table, doubt: str | None) -> None:
     if doubt:
         warn(table.source, doubt)
+
+
+def _doubt_numbers(cells: Cells, numbers: np.ndarray) -> str | None:
+    if len(numbers) < ID_FROM_ROWS or (numbers != np.rint(numbers)).any():
+        return None
+    is_named = ID_NAME.fullmatch(str(cells.name)) is not None
+    is_packed = numbers.max() - 1.1 * len(numbers) < numbers.min()  # a count, with few left out
+    # Most columns fail on their first rows, which spares sorting them whole.
+    if (is_named or is_packed) and _all_differ(numbers[:100]) and _all_differ(numbers):
+        return f"column {cells.shown} {ID_ADVICE}"
+    return None
+
+
+def _doubt_text(cells: Cells, categories: Sequence[str]) -> str | None:
+    if len(categories) > 10 and all(map(STARTS_AS_NUMBER.match, categories)):
+        return (
+            f"column {cells.shown} holds values such as {quoted(categories[0])}, which were read "
+            f"as {len(categories):,} categories. Write them as plain numbers, or give the column "
+            "to --ignore or --text."
+        )
+    if len(cells.values) >= ID_FROM_ROWS and len(categories) >= 0.9 * len(cells.values):
+        return f"column {cells.shown} {ID_ADVICE}"
+    return _doubt_spelling(cells, categories)
+
+
+def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str | None:
+    if 0 < is_word.mean() < 0.5:
+        row = int(is_word.argmax())
+        return (
+            f"{cells.place(row)}: {quoted(str(cells.values[row]))} makes a target of mostly "
+            "numbers into classes of text. Give it to --missing if it marks a gap, or give the "
+            "column to --text."
+        )
+    return _doubt_spelling(cells, np.unique(y).tolist())
+
+
+def _doubt_spelling(cells: Cells, texts: Sequence[str]) -> str | None:
+    first: dict[float | str, str] = {}
+    for text in texts:
+        if (other := first.setdefault(likeness(text), text)) != text:
+            pair = listed([other, text])
+            return f"column {cells.shown} keeps apart values that are spelled nearly alike: {pair}."
+    return None
+
+
+def _all_differ(numbers: np.ndarray) -> bool:
+    return len(np.unique(numbers)) == len(numbers)

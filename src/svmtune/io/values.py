@@ -114,7 +114,7 @@ def errors_naming(source: str) -> Iterator[None]:
 
 @contextmanager
 def library_errors(kind: str) -> Iterator[None]:
-    """A damaged file can make a format's library raise almost anything."""
+    """Turn whatever a format's library raises on a damaged file into a ValueError."""
     try:
         yield
     except Exception as error:

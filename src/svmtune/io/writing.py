@@ -38,7 +38,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def check_writable(path: PathLike) -> None:
-    """Find out now what would otherwise be found after the work."""
+    """Raise before the work if its result could not be written."""
     target = Path(path).resolve()
     if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises for a name that is too long.)
         raise _unwritable(path, "it is a folder")
@@ -51,21 +51,18 @@ def check_writable(path: PathLike) -> None:
 
 
 def is_stream(path: PathLike) -> bool:
-    """Such as a pipe or /dev/stdout, which must be written to and never replaced."""
+    """Tell a pipe or a device, which must be written to and never replaced."""
     return Path(path).is_char_device() or Path(path).is_fifo() or _own_output(path) is not None
 
 
 def spreadsheet_safe(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-        else cell
-    )
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
 
 
 def _own_output(path: PathLike) -> int | None:
-    """The descriptor of standard output or error, if the path leads to where that goes."""
+    """Return the descriptor of standard output or error, if the path leads to where that goes."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):

@@ -15,7 +15,6 @@ NAME = re.compile(r".*(\.np[yz]|(\.idx\d?|[-.]idx\d-\w+|-ubyte)(\.gz)?)", re.IGN
 IDX_TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 FEATURE_KEYS = ("X", "x", "data", "features", "images")
 LABEL_KEYS = ("y", "Y", "labels", "target")
-
 SAMPLE_PREFIX = "sample:"
 LOADERS = {
     "digits": "load_digits",
@@ -26,15 +25,32 @@ LOADERS = {
 
 
 def read(source: str, labels_file: str | None, labels_flag: str | None) -> Table:
-    """`labels_flag` is the option that names the labels, or None if none are needed."""
+    """Read an array. `labels_flag` is the option for its labels, or None if none are needed."""
     format, X, y = load_labelled(source, labels_file, labels_flag, may_hold_target=True)
-    return array_table(source, format, X.reshape(len(X), -1), y)
+    return _table(source, format, X.reshape(len(X), -1), y)
+
+
+def read_sample(source: str) -> Table:
+    format, sample = load_sample(source)
+    names = [*map(str, sample.feature_names), "target"]
+    return _table(source, format, sample.data, sample.target, names)
+
+
+def load_sample(source: str) -> tuple[str, Any]:
+    name = source.removeprefix(SAMPLE_PREFIX)
+    if name not in LOADERS:
+        choices = ", ".join(SAMPLE_PREFIX + known for known in LOADERS)
+        raise ValueError(f"there is no such sample. Choose one of {choices}.")
+
+    from sklearn import datasets  # slow to import
+
+    return f"scikit-learn's {name} sample", getattr(datasets, LOADERS[name])()
 
 
 def load_labelled(
     source: str, labels_file: str | None, labels_flag: str | None, *, may_hold_target: bool
 ) -> tuple[str, np.ndarray, np.ndarray | None]:
-    """The format's name, the array in its own shape, and any labels."""
+    """Return the format's name, the array in its own shape, and any labels."""
     format, arrays = _load(source)
     X, y = _features_and_labels(arrays)
     if X.ndim == 0 or X.size == 0:
@@ -51,7 +67,15 @@ def load_labelled(
     return format, X, y
 
 
-def array_table(
+def as_cells(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "biuf":
+        return np.asarray(values, np.uint8 if values.dtype.kind == "b" else None)
+    if values.dtype.kind not in "SU":
+        raise ValueError(f"an array of {quoted(str(values.dtype))} holds neither numbers nor text.")
+    return np.array(list(map(cell_text, values.ravel().tolist())), TEXT).reshape(values.shape)
+
+
+def _table(
     source: str, format: str, X: np.ndarray, y: np.ndarray | None, names: list[str] | None = None
 ) -> Table:
     def blocks() -> Iterator[Block]:
@@ -64,14 +88,6 @@ def array_table(
 
     width = X.shape[1] + (y is not None)
     return Table(source, format, names, width, blocks(), ends_in_labels=y is not None)
-
-
-def as_cells(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "biuf":
-        return np.asarray(values, np.uint8 if values.dtype.kind == "b" else None)
-    if values.dtype.kind not in "SU":
-        raise ValueError(f"an array of {quoted(str(values.dtype))} holds neither numbers nor text.")
-    return np.array(list(map(cell_text, values.ravel().tolist())), TEXT).reshape(values.shape)
 
 
 def _load(source: str) -> tuple[str, dict[str, np.ndarray]]:
@@ -121,20 +137,3 @@ def _mnist_labels(source: str) -> str | None:
     path = Path(source)
     beside = path.with_name(re.sub(r"images([-.])idx3", r"labels\1idx1", path.name))
     return str(beside) if beside != path and beside.exists() else None
-
-
-def read_sample(source: str) -> Table:
-    format, sample = load_sample(source)
-    names = [*map(str, sample.feature_names), "target"]
-    return array_table(source, format, sample.data, sample.target, names)
-
-
-def load_sample(source: str) -> tuple[str, Any]:
-    name = source.removeprefix(SAMPLE_PREFIX)
-    if name not in LOADERS:
-        choices = ", ".join(SAMPLE_PREFIX + known for known in LOADERS)
-        raise ValueError(f"there is no such sample. Choose one of {choices}.")
-
-    from sklearn import datasets  # slow to import
-
-    return f"scikit-learn's {name} sample", getattr(datasets, LOADERS[name])()

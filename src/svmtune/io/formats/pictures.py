@@ -30,7 +30,6 @@ _ENDINGS = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
-
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")  # What file managers leave, beside dot files.
 _MEASURED_FILES = 100
 
@@ -40,7 +39,7 @@ def is_named_as_image(name: str) -> bool:
 
 
 def read_picture(path: str | os.PathLike[str], least_side: int) -> np.ndarray:
-    """A large JPEG is decoded at a fraction of its size, but no less than twice `least_side`."""
+    """Read an image. A large JPEG is shrunk as it is decoded, to twice `least_side` or more."""
     with errors_naming(os.fspath(path)):
         pillow = _pillow()
         with library_errors("image"), open(path, "rb") as file:  # noqa: PTH123
@@ -56,7 +55,7 @@ def read_picture(path: str | os.PathLike[str], least_side: int) -> np.ndarray:
 
 
 def pixels_of(picture: Any) -> np.ndarray:
-    """Of a Pillow image. What is transparent becomes white, as on a page."""
+    """Return a Pillow image's grey pixels. What is transparent becomes white, as on a page."""
     picture = import_extra("PIL.ImageOps", "images").exif_transpose(picture)
     if picture.mode.startswith("I"):  # 16 bits, which Pillow's conversion would clip to 8.
         return np.asarray(picture, np.float32) / 257
@@ -70,7 +69,7 @@ def pixels_of(picture: Any) -> np.ndarray:
 
 
 def resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
-    """Stretched if need be, so that nothing is cut off."""
+    """Resize, stretching if need be, so that nothing is cut off."""
     if pixels.shape == shape:
         return pixels
     pillow = _pillow()
@@ -83,14 +82,14 @@ def _pillow() -> ModuleType:
 
 
 def image_files(folder: str) -> list[Path]:
-    """At any depth, sorted by name."""
+    """List a folder's images at any depth, sorted by name."""
     if not (files := _images_among(folder, [*_files(Path(folder))])):
         raise ValueError(f"{folder}: it is a folder with no images.")
     return files
 
 
 def labelled_files(folder: str) -> tuple[list[Path], list[str]]:
-    """The images under each subfolder, and for each image that subfolder's name."""
+    """List the images under each subfolder, and for each image that subfolder's name."""
     root = Path(folder)
     images = _images_among(folder, [*_files(root)])
     files = [file for file in images if file.parent != root]
@@ -115,7 +114,7 @@ def labelled_files(folder: str) -> tuple[list[Path], list[str]]:
 
 
 def usual_shape(files: list[Path]) -> Shape:
-    """The median height and width, shrunk in proportion if the area is above the usual."""
+    """Return the median height and width, shrunk in proportion if the area is above the usual."""
     some = files[:: len(files) // _MEASURED_FILES + 1]
     shapes = [read_picture(file, USUAL_SIDE).shape for file in some]
     height, width = map(median_low, zip(*shapes, strict=True))
@@ -130,7 +129,7 @@ def _images_among(folder: str, files: list[Path]) -> list[Path]:
 
 
 def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, unless they lead back up."""
+    """Yield the files at any depth. Links are followed, unless they lead back up."""
     if (real := folder.resolve()) not in above:
         for entry in _entries(folder):
             yield from _files(entry, (*above, real)) if entry.is_dir() else [entry]

@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
-from svmtune.io.header import grid_table
+from svmtune.io.header import table_from_rows
 from svmtune.io.schema import Schema
 from svmtune.io.table import ReadOptions, Row, Table
 from svmtune.io.values import quoted, unreadable
@@ -63,7 +63,7 @@ def read_csv(
         head[0] = "\n"
     separator = options.delimiter or (declared[1] if declared else _steadiest_separator(head))
     rows = _rows(chain(head, lines), separator)
-    return grid_table(source, f"CSV, separator {quoted(separator)}", rows, options, schema)
+    return table_from_rows(source, f"CSV, separator {quoted(separator)}", rows, options, schema)
 
 
 def _steadiest_separator(head: list[str]) -> str:

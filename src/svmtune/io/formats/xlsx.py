@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from svmtune.io.header import HEAD_ROWS, grid_table
+from svmtune.io.header import HEAD_ROWS, table_from_rows
 from svmtune.io.schema import Schema
 from svmtune.io.table import ReadOptions, Row, Table
 from svmtune.io.values import cell_text, import_extra, library_errors, listed, quoted
@@ -22,7 +22,7 @@ def read(source: str, options: ReadOptions, schema: Schema | None, files: ExitSt
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     sheet = _choose(book.worksheets, options.sheet)
     format = f"xlsx, sheet {quoted(sheet.title)}"
-    return grid_table(source, format, _rows(sheet), options, schema, is_sheet=True)
+    return table_from_rows(source, format, _rows(sheet), options, schema, is_sheet=True)
 
 
 def _choose(sheets: list[Any], wanted: str | None) -> Any:
