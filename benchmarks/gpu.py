@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks import suite
 from benchmarks.harness import Row, each_row, median_time, parse_options, print_table, timed
 from svmtune import KernelSearchSVC, TunedSVC
-from svmtune.backends.cuda import device
-from svmtune.backends.cuda.solver import DeviceSolver, Models
+from svmtune.backends.cuda import device, engine
+from svmtune.backends.cuda.solver import Request, advance
 from svmtune.runtime.threads import thread_count
 
 Folders = Sequence[Path]
@@ -29,14 +29,19 @@ def odd_against_even(folders: Folders, n_rows: int) -> tuple[np.ndarray, np.ndar
 def generation(folders: Folders) -> dict[str, Row]:
     """The whole time counts the upload, the distances and the scoring too."""
     X, y = odd_against_even(folders, ALL_ROWS)
-    solve, spent = DeviceSolver.solve, []
+    spent = []
 
-    def counted(solver: DeviceSolver, batch: Sequence[Models]) -> None:
-        seconds, _ = timed(lambda: solve(solver, batch))
-        read = (each.solves["reads"].sum() * each.gram.values.dtype.itemsize for each in batch)
-        spent.append((seconds, sum(read)))
+    def bytes_read(requests: list[Request]) -> int:
+        solves = np.concatenate([request.solves for request in requests])
+        return int(solves["reads"] @ (4 + 4 * solves["matrix"]["is_float64"]))
 
-    with patch.object(DeviceSolver, "solve", counted):
+    def counted(requests: list[Request]) -> list[Request]:
+        before = bytes_read(requests)
+        seconds, finished = timed(lambda: advance(requests))
+        spent.append((seconds, bytes_read(requests) - before))
+        return finished
+
+    with patch.object(engine, "advance", counted):
         whole, _ = timed(lambda: _generation("cuda").fit(X, y))
     solving, n_bytes = np.sum(spent, axis=0)
     row = {"whole s": whole, "solving s": solving, "rows read, GB/s": n_bytes / solving / 1e9}
@@ -56,13 +61,13 @@ def default_search(folders: Folders) -> dict[str, Row]:
     return {f"{len(y):,} x {WIDE_FEATURES:,}": row}
 
 
-def against_processor(folders: Folders) -> dict[str, Row]:
+def against_cpu(folders: Folders) -> dict[str, Row]:
     X, y = odd_against_even(folders, RATIO_ROWS)
     gpu_seconds, on_gpu = median_time(lambda: _generation("cuda").fit(X, y))
     cpu_seconds, on_cpu = median_time(lambda: _generation("cpu").fit(X, y))
-    gaps = on_gpu.cv_results_["mean_test_score"] - on_cpu.cv_results_["mean_test_score"]
+    differences = on_gpu.cv_results_["mean_test_score"] - on_cpu.cv_results_["mean_test_score"]
     row = {"GPU s": gpu_seconds, "CPU s": cpu_seconds, "speed-up x": cpu_seconds / gpu_seconds}
-    return {f"{len(y):,} rows": row | {"largest score gap": np.abs(gaps).max()}}
+    return {f"{len(y):,} rows": row | {"largest score difference": np.abs(differences).max()}}
 
 
 def formulas(folders: Folders) -> dict[str, Row]:
@@ -109,7 +114,7 @@ def _generation(name: str) -> Any:
 RACES: dict[str, tuple[str, Callable[[Folders], dict[str, Row]]]] = {
     "generation": ("10 gammas, 6 values of C and 10 folds", generation),
     "default": ("The default search", default_search),
-    "processor": ("That generation against the processor", against_processor),
+    "cpu": ("That generation against the CPU", against_cpu),
     "formulas": ("Scoring random formulas of the paper's grammar", formulas),
 }
 
@@ -120,7 +125,7 @@ def main() -> None:
         device.require_gpu()
     except ValueError as error:
         raise SystemExit(str(error)) from None
-    print(f"{card()}, {thread_count(None)} processor threads")
+    print(f"{card()}, {thread_count(None)} CPU threads")
     rows, labels = [[row] for row in range(30)], [0, 1] * 15
     for name in ("cuda", "cpu"):  # Compile before any clock starts.
         for kernel in ("rbf", "sum(cos(x-y)) - norm1(x-y)"):

@@ -1,4 +1,4 @@
-"""The GPU must give the processor's scores, and optimal fits. Each test runs emulated and real."""
+"""The GPU must give the CPU's scores, and optimal fits. Each test runs emulated and real."""
 
 import pickle
 import sys
@@ -31,9 +31,9 @@ def scores(search):
 
 def assert_same_scores(search, X, y, **extra):
     on_gpu = clone(search).set_params(device="cuda").fit(X, y, **extra)
-    on_processor = search.fit(X, y, **extra)
-    np.testing.assert_allclose(scores(on_gpu), scores(on_processor), rtol=0, atol=0.003)
-    assert np.ptp(scores(on_processor)) > 0.01
+    on_cpu = search.fit(X, y, **extra)
+    np.testing.assert_allclose(scores(on_gpu), scores(on_cpu), rtol=0, atol=0.003)
+    assert np.ptp(scores(on_cpu)) > 0.01
 
 
 def wide_and_sparse():
@@ -55,7 +55,7 @@ def wide_and_sparse():
     ],
 )
 @pytest.mark.filterwarnings("ignore:The best kernel is indefinite")
-def test_every_kernel_scores_as_on_the_processor(kernel, space, n_classes):
+def test_every_kernel_scores_as_on_the_cpu(kernel, space, n_classes):
     assert_same_scores(TunedSVC(kernel=kernel, space=space, **TIGHT), *blobs(75, n_classes))
 
 
@@ -172,7 +172,7 @@ def test_a_limit_on_steps_is_kept_and_reported():
 
 
 @pytest.mark.usefixtures("short_finals")
-def test_discovery_rewards_formulas_as_the_processor_does():
+def test_discovery_rewards_formulas_as_the_cpu_does():
     search = KernelSearchSVC(n_candidates=2, controller="random", cv=2, tol=1e-5, random_state=0)
     X, y = blobs(40)
     ours = clone(search).set_params(device="cuda").fit(X, y).history_

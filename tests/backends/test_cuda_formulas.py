@@ -14,9 +14,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from svmtune import SVC, TunedSVC
-from svmtune.backends.cuda import device, pairs
-from svmtune.backends.cuda.formula_source import COPY, program_of
-from svmtune.backends.cuda.program import SOLVER
+from svmtune.backends.cuda import device, sources
+from svmtune.backends.cuda.program import COPY, SOLVER, program_of
 from svmtune.kernels.catalogue import make_kernel, measure_of
 from svmtune.kernels.formula.tree import ARITIES
 from svmtune.kernels.points import prepare_points
@@ -50,7 +49,7 @@ def computed(kernel, X, rows=None):
     out = device.empty((n if rows is None else len(rows), n))
     with open_threads(1) as threads:
         points = prepare_points(measure_of(kernel), X, np.arange(n))
-        pairs.Pairs(points, threads).fill(out, kernel, 0.0, rows)
+        sources.CudaSource(points, threads).fill(out, kernel, 0.0, rows)
     return out.get()
 
 
@@ -73,7 +72,7 @@ def test_distances_at_any_shape_in_launches_of_any_size(n_rows, n_features, stri
     kernel, rows = make_kernel("rbf", {"gamma": 1}), np.arange(0, n_rows, stride)
     expected = cdist(X, X, "sqeuclidean")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pairs, "_LAUNCH_OPERATIONS", operations)
+        patch.setattr(sources, "_LAUNCH_OPERATIONS", operations)
         np.testing.assert_allclose(computed(kernel, X), expected, rtol=1e-14)
         np.testing.assert_allclose(computed(kernel, X, rows), expected[rows], rtol=1e-14)
 
@@ -89,7 +88,7 @@ def test_distances_at_any_shape_in_launches_of_any_size(n_rows, n_features, stri
         ({"kernel": lambda X, Y: X @ (Y + 1).T}, "not symmetric"),
     ],
 )
-def test_a_kernel_fails_for_the_same_reason_as_on_the_processor(params, reason):
+def test_a_kernel_fails_for_the_same_reason_as_on_the_cpu(params, reason):
     X, y = blobs(100)
     X[np.flatnonzero(y == y[0])[1]] = 1e3  # In a row that the host does not look at.
     messages = []

@@ -10,15 +10,17 @@ from gpus import emulated  # noqa: F401
 from oracles import blobs, curve, optimality_gap
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR
-from svmtune.backends.cuda import device, fit, held_out, room, solver
+from svmtune.backends.cuda import batching, device, engine, solver, sources
 from svmtune.runtime.threads import Threads
+from svmtune.svm import fitting, path
 
 GRID = {"search": "grid", "cv": 3, "refit": False, "scale": None, "device": "cuda"}
 SPACE = {"C": [0.3, 30], "gamma": [0.01, 0.1, 1]}
 
 
 @pytest.fixture
-def cupy(request):
+def cupy(request, monkeypatch):
+    monkeypatch.setattr(batching, "_PATIENCE", 60)  # Every launch waits for all the jobs.
     return request.getfixturevalue("emulated")
 
 
@@ -43,8 +45,8 @@ def test_results_do_not_depend_on_the_order_of_threads_or_the_size_of_launches(c
     cupy.is_reversed, cupy.launches = True, []
     monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
     monkeypatch.setattr(solver, "_MAX_BLOCKS", 5)
-    monkeypatch.setattr(held_out, "_MARGINS_A_LAUNCH", 20)
-    monkeypatch.setattr(room, "_MAX_JOBS", 2)
+    monkeypatch.setattr(sources, "_STRIP_VALUES", 200)
+    monkeypatch.setattr(engine, "_MAX_JOBS", 2)
     assert exact_results() == expected
     assert len(blocks(cupy)) > 10 * n_launches
     assert max(blocks(cupy)) == 5
@@ -52,22 +54,22 @@ def test_results_do_not_depend_on_the_order_of_threads_or_the_size_of_launches(c
 
 def test_a_generation_is_one_launch_on_one_matrix(cupy):
     TunedSVC(space=SPACE, **GRID).fit(*blobs(45, 3))
-    assert blocks(cupy) == [3 * 2 * 3 * 3]  # Jobs, settings, folds and duels.
+    assert blocks(cupy) == [3 * 2 * 3 * 3]  # Jobs, settings, folds and class pairs.
     assert [name for name, _ in cupy.launches].count("fill") == 1
 
 
 def test_a_full_block_and_many_strips(cupy, monkeypatch):
     monkeypatch.setattr(device, "MAX_THREADS", 512)
-    monkeypatch.setattr(solver, "_WARP", 512)
-    monkeypatch.setattr(fit, "_STRIP_VALUES", 48)
+    monkeypatch.setattr(device, "_LEAST_THREADS", 512)
+    monkeypatch.setattr(sources, "_STRIP_VALUES", 48)
     X, y = blobs(16)
-    model = SVC(C=0.3, gamma=1, tol=1e-9, device="cuda").fit(X, y)
+    model = SVC(C=3, gamma=1, tol=1e-9, device="cuda").fit(X, y)
     assert optimality_gap(model, X, y) < 1e-9
-    assert [name for name, _ in cupy.launches].count("subtract_strip") > 5
+    assert [name for name, _ in cupy.launches].count("products") > 5
 
 
 def test_little_memory_makes_smaller_batches_with_the_same_scores(cupy, monkeypatch):
-    monkeypatch.setattr(room, "_MAX_SETTINGS", 1)
+    monkeypatch.setattr(path, "_MAX_WARM_STARTS", 1)
     search, data = TunedSVC(space=SPACE, **GRID | {"scale": "standard", "tol": 1e-6}), blobs(120)
     expected = search.fit(*data).cv_results_["mean_test_score"]
     assert max(blocks(cupy)) == 9
@@ -90,7 +92,7 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
 
     monkeypatch.setattr(Threads, "check", stopping)
     monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
-    monkeypatch.setattr(room, "_MAX_JOBS", 1)
+    monkeypatch.setattr(engine, "_MAX_JOBS", 1)
     search = TunedSVC(space=SPACE, time_limit=1000, **GRID)
     with pytest.raises(KeyboardInterrupt) if stop == "interrupted" else nullcontext():
         search.fit(*blobs(60))
@@ -100,8 +102,8 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
 
 
 def test_the_search_frees_its_memory_for_the_refit(cupy, monkeypatch):
-    solve, held = fit.solve_on_gpu, []
-    monkeypatch.setattr(fit, "solve_on_gpu", lambda *args: held.append(cupy.used) or solve(*args))
+    fit, held = fitting._Fit, []
+    monkeypatch.setattr(fitting, "_Fit", lambda *args: held.append(cupy.used) or fit(*args))
     gc.disable()
     try:
         TunedSVC(space=SPACE, **GRID | {"refit": True}).fit(*blobs(60))
@@ -124,7 +126,7 @@ def test_no_gpu(model, cupy):
         model(device="cuda").fit(*blobs(30))
 
 
-@pytest.mark.parametrize(("model", "needed"), [(SVC, "36 MB"), (TunedSVC, "60 MB")])
+@pytest.mark.parametrize(("model", "needed"), [(SVC, "37 MB"), (TunedSVC, "58 MB")])
 def test_too_little_memory(model, needed, cupy):
     cupy.memory = 20_500_000
     with pytest.raises(MemoryError, match=f"3,000 rows needs {needed} of GPU memory, and 20 MB"):

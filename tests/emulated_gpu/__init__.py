@@ -1,4 +1,4 @@
-"""A stand-in for the few calls made to CuPy, which runs the real CUDA source on the processor.
+"""A stand-in for the few calls made to CuPy, which runs the real CUDA source on the CPU.
 
 The source is compiled as C++ against threads.h. CXXFLAGS may add sanitizers.
 """

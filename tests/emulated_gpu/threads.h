@@ -1,4 +1,4 @@
-// Enough of CUDA to run its kernels on the processor. Blocks run one after another. A block's
+// Enough of CUDA to run its kernels on the CPU. Blocks run one after another. A block's
 // threads are fibres, and each runs alone until its next barrier, so a missing barrier shows as a
 // result that depends on the order of the threads.
 

@@ -1,4 +1,4 @@
-"""Vector code, the exponential and the thread pool."""
+"""SIMD code, the exponential and the thread pool."""
 
 import platform
 import re
@@ -15,14 +15,13 @@ from svmtune.kernels.builtin import exponential
 from svmtune.runtime.compiler import _pointer_type, pointers
 from svmtune.runtime.simd import aligned_empty, load, rough_reciprocal, store
 from svmtune.runtime.threads import open_threads, thread_count
-from svmtune.solver import problem
-from svmtune.solver import smo as smo_steps
+from svmtune.solver import problem, smo
 
 PACKED_ARITHMETIC = {
     "x86_64": r"\bv?(?:add|sub|mul|max|fn?m(?:add|sub)\d+)p[sd]\b",
     "aarch64": r"\bf(?:add|sub|mul|mla|mls)(?:\s+v\d+)?\.[24][sd]\b",
 }
-MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(name := platform.svm().lower(), name)
+MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(name := platform.machine().lower(), name)
 
 
 def loops_of(function, *args):
@@ -38,9 +37,9 @@ def test_the_inner_loops_are_vector_instructions():
     row = np.zeros(16, np.float32)
     active, state = problem.new_workspace(16, row.dtype).active, problem.new_problem(row, 16)
     for function, *args in (
-        (smo_steps._update_and_pick_first, active, 16, row, row, 1.0),
-        (smo_steps._pick_second, active, 16, row, 0, 1.0, 1.0),
-        (problem.commit, state, 16, active.rows, active.b, 1),
+        (smo._update_and_pick_first, active, 16, row, row, 1.0),
+        (smo._pick_second, active, 16, row, 0, 1.0, 1.0),
+        (problem.commit, state, 16, active.rows, active.alpha, 1),
     ):
         counts = [len(re.findall(PACKED_ARITHMETIC[MACHINE], x)) for x in loops_of(function, *args)]
         assert max(counts) >= 4, function

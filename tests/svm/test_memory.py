@@ -16,32 +16,29 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR
-from svmtune.kernels.builtin import Kernel, Measure
-from svmtune.kernels.operators import entry_error
-from svmtune.kernels.points import prepare_points
+from svmtune.kernels.builtin import Kernel
+from svmtune.kernels.points import Measure, prepare_points
 from svmtune.kernels.sources import MeasuredSource
-from svmtune.kernels.storage import Room, RowCache, Triangle, gram_bytes
+from svmtune.kernels.storage import MemoryBudget, RowCache, Triangle, gram_bytes
 from svmtune.runtime import memory
 from svmtune.runtime.threads import open_threads
-from svmtune.svm import fitting as processor_fit
 from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
+from svmtune.svm.engine import Engine
 from svmtune.svm.formulation import Classification
 from svmtune.tuning import cross_validation
 
-ROOMS = {"distances": Room(0, 1 << 30, 96), "cache": Room(0, 0, 96)}
+BUDGETS = {"distances": MemoryBudget(0, 1 << 30, 96), "cache": MemoryBudget(0, 0, 96)}
 GRID = {"C": [0.1, 3, 100], "gamma": [0.02, 0.3]}
 
 
-@pytest.fixture(params=ROOMS)
+@pytest.fixture(params=BUDGETS)
 def squeeze(request, monkeypatch):
     """Once called, small data is stored as large data would be."""
 
-    def plan(needs, *_):
-        return MemoryPlan(ROOMS[request.param], 1, needs.n_views == 1)
+    def plan(_, needs, *args, **keywords):
+        return MemoryPlan(BUDGETS[request.param], 1, needs.n_views == 1)
 
-    return lambda: [
-        monkeypatch.setattr(m, "plan_memory", plan) for m in (cross_validation, processor_fit)
-    ]
+    return lambda: monkeypatch.setattr(Engine, "plan", plan)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -122,7 +119,7 @@ def test_a_class_that_a_fold_lacks_changes_nothing(squeeze):
 def test_the_cache_always_gives_the_right_rows(requests):
     matrix = np.add.outer(np.arange(40.0) ** 2, np.arange(40.0))
     with open_threads(1) as threads:
-        cache = RowCache(40, float, lambda r, c: matrix[r][:, c], Room(0, 0, 8), threads)
+        cache = RowCache(40, float, lambda r, c: matrix[r][:, c], MemoryBudget(0, 0, 8), threads)
         for rows in (np.array([*each]) for each in requests):
             assert (cache.peek(rows, np.arange(9)) == matrix[rows, :9]).all()
             assert (cache.take(cache.fetch(rows), slice(40)) == matrix[rows]).all()
@@ -135,7 +132,7 @@ def test_a_triangle_gives_both_halves(n, dtype):
     matrix = random.random((n, n)).astype(dtype)
     matrix += matrix.T
     with open_threads(2) as threads:
-        store = Triangle(n, dtype, lambda r, c: matrix[r, c], Room(0, 0, 8), threads)
+        store = Triangle(n, dtype, lambda r, c: matrix[r, c], MemoryBudget(0, 0, 8), threads)
     rows, columns = (np.sort(random.integers(n, size=size)) for size in (30, 48))
     assert (store.take(store.fetch(rows), columns) == matrix[rows][:, columns]).all()
     assert (store.take(np.arange(n), slice(None))[:, :n] == matrix).all()
@@ -172,19 +169,19 @@ def needs(n_rows, n_threads):
 
 def test_many_threads_share_one_budget():
     plan = plan_memory(needs(20_000, 64), 12 * 10**9, "")
-    assert plan.room.holds_whole(np.float32)
+    assert plan.budget.holds_whole(np.float32)
     assert 2 <= plan.jobs_at_once <= 12e9 // gram_bytes(20_000) - 1
 
 
 def test_sizes_and_offsets_pass_32_bits():
     assert gram_bytes(60_000) == 14_400_000_000
-    assert not plan_memory(needs(60_000, 2), 20 * 10**9, "").room.holds_whole(np.float32)
+    assert not plan_memory(needs(60_000, 2), 20 * 10**9, "").budget.holds_whole(np.float32)
     # Only the pages that are written take memory.
     n, last = 48_000, np.array([47_999])
     with open_threads(1) as threads:
-        room = Room(0, gram_bytes(n) - 4 * n, 1)
+        budget = MemoryBudget(0, gram_bytes(n) - 4 * n, 1)
         cache = RowCache(
-            n, np.float32, lambda r, c: np.add.outer(r, np.arange(n)[c]), room, threads
+            n, np.float32, lambda r, c: np.add.outer(r, np.arange(n)[c]), budget, threads
         )
         cache._last_use[:-1] = 1
         (slot,) = cache.fetch(last)
@@ -266,10 +263,12 @@ def test_wide_rows_lose_little_in_float32_products(squeeze):
     y, gamma = np.r_[y, y[:50]], 1e-3
     points = prepare_points(Measure.SQUARED_DISTANCE, X, np.arange(len(X)))
     with open_threads(1) as threads:
-        gram = MeasuredSource(points, Room(4, 0, 0), threads, True).gram(Kernel("rbf", gamma))
+        gram = MeasuredSource(points, MemoryBudget(4, 0, 0), threads, True).gram(
+            Kernel("rbf", gamma)
+        )
     errors = gram.values[:, : len(X)] - rbf_kernel(X - 1000, gamma=gamma)
     assert gram.peak > 2
-    assert np.sqrt((errors**2).mean(axis=1)).max() < entry_error(gram)
+    assert np.sqrt((errors**2).mean(axis=1)).max() < gram.entry_error
     squeeze()
     model = SVC(gamma=gamma, C=100, tol=1e-7).fit(X, y)
     assert optimality_gap(model, X - 1000, y) < 1e-7

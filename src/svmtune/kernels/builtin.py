@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from svmtune.kernels.points import Matrix, Points, Rows
 from svmtune.runtime.compiler import compiled, pointers
-from svmtune.runtime.simd import LANES, load, low_bits_as_exponent, store
+from svmtune.runtime.simd import SIMD_WIDTH, load, low_bits_as_exponent, store
 
 # Adding this rounds a float32 to a whole number and leaves it, with the exponent's bias of 127, in
 # the low bits.
@@ -20,9 +20,6 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 # Nothing this small can move a margin, and denormal numbers would slow the solver a hundredfold.
 _LOWEST_EXPONENT = -50.0
 
-if TYPE_CHECKING:
-    from svmtune.kernels.points import Matrix, Points, Rows
-
 # Larger kernel values would overflow in the solver.
 FLOAT64_CEILING = 1e290
 
@@ -31,7 +28,7 @@ FLOAT64_CEILING = 1e290
 def exponential(distances: np.ndarray, out: np.ndarray, gamma: float, less: float) -> None:
     """`exp(-gamma * distances) - less`, to full relative precision for `less` of 0 or 1."""
     source, target = pointers(distances), pointers(out)
-    for k in range(0, len(distances), LANES):
+    for k in range(0, len(distances), SIMD_WIDTH):
         x = max(load(source, k) * -gamma, _LOWEST_EXPONENT)
         shifted = x * _LOG2_E + _ROUNDER
         whole = shifted - _ROUNDER
@@ -39,14 +36,6 @@ def exponential(distances: np.ndarray, out: np.ndarray, gamma: float, less: floa
         series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
         power_of_two = low_bits_as_exponent(shifted)
         store(target, k, power_of_two * (r + r * r * series) + (power_of_two - less))
-
-
-class Measure(Enum):
-    SQUARED_DISTANCE = auto()
-    MANHATTAN_DISTANCE = auto()
-    DOT = auto()
-    CENTRED_DOT = auto()
-    GIVEN = auto()
 
 
 def checked_parameter(name: str, value: Any) -> float:
@@ -114,19 +103,19 @@ class Kernel:
                 return np.tanh(base, out=out)
             return raise_to(base, int(self.degree), out)
 
-    def block(self, points: "Points", rows: "Rows", columns: "Rows") -> np.ndarray:
+    def block(self, points: Points, rows: Rows, columns: Rows) -> np.ndarray:
         """The kernel between some of the points and some others."""
         measures = points.block(rows, columns)
         return self.apply(measures, measures)
 
-    def against(self, points: "Points", X: "Matrix") -> np.ndarray:
+    def against(self, points: Points, X: Matrix) -> np.ndarray:
         """The kernel between new rows and every point."""
         measures = points.against(X)
         return self.apply(measures, measures)
 
 
 def raise_to(base: np.ndarray, exponent: int, out: np.ndarray) -> np.ndarray:
-    """By repeated squaring: `np.power` is not vectorised for negative bases."""
+    """A whole power by repeated squaring, as `np.power` is not vectorised for negative bases."""
     out[...] = base if exponent else 1
     for bit in f"{exponent:b}"[1:]:
         out *= out

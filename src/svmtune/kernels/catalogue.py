@@ -1,21 +1,50 @@
 """What a `kernel=` stands for: one of the built-in kernels, a formula or a function."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from svmtune.kernels.builtin import Kernel, Measure
+import numpy as np
+
+from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
-from svmtune.kernels.points import FeaturePoints, Points
-from svmtune.kernels.sources import CallableKernel, DirectSource, MeasuredSource
-from svmtune.kernels.storage import Room
-from svmtune.runtime.threads import Threads
+from svmtune.kernels.points import FeaturePoints, Matrix, Measure, Rows, dense
 
 KernelSpec = str | Callable[[Any, Any], Any]
-# A Kernel comes with a MeasuredSource; a FormulaKernel or CallableKernel with a DirectSource.
-AnyKernel = Any
-Source = Any
+AnyKernel = Any  # A Kernel, a FormulaKernel or a CallableKernel.
+
+
+@dataclass(frozen=True)
+class CallableKernel:
+    """A user's function of two matrices as a kernel."""
+
+    function: Callable[[Any, Any], Any]
+
+    is_convex = False  # As far as anyone knows.
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def block(self, points: FeaturePoints, rows: Rows, columns: Rows) -> np.ndarray:
+        return self._between(points.vectors[rows], points.vectors[columns])
+
+    def against(self, points: FeaturePoints, X: Matrix) -> np.ndarray:
+        return self._between(X, points.vectors)
+
+    def _between(self, left: Matrix, right: Matrix) -> np.ndarray:
+        shape = left.shape[0], right.shape[0]
+        if 0 in shape:
+            return np.empty(shape)
+        values = np.asarray(dense(self.function(left, right)), float)
+        if values.shape != shape:
+            raise ValueError(
+                f"The kernel {self.name} must return a matrix of shape {shape} for {shape[0]} and "
+                f"{shape[1]} rows; it returned shape {values.shape}."
+            )
+        return values
 
 
 class Family(NamedTuple):
@@ -44,6 +73,7 @@ WRITTEN_OUT = {
 
 
 def family(text: object) -> Family:
+    """The family that a `kernel=` names, or a ValueError that says what it could be."""
     if callable(text):
         return Family(None, ())
     if isinstance(text, str) and text in _BUILT_IN:
@@ -59,7 +89,7 @@ def family(text: object) -> Family:
 
 
 def make_kernel(text: KernelSpec, params: Mapping[str, float]) -> AnyKernel:
-    """`params` may hold others beside the kernel's own."""
+    """The kernel with values for its parameters. `params` may hold others too."""
     if callable(text):
         return CallableKernel(text)
     measure, names = family(text)
@@ -75,10 +105,3 @@ def values_of(kernel: Kernel | FormulaKernel) -> dict[str, float]:
 
 def measure_of(kernel: AnyKernel) -> Measure | None:
     return family(kernel.name).measure if isinstance(kernel, Kernel) else None
-
-
-def open_source(points: Points, room: Room, threads: Threads, *, is_rough: bool) -> Source:
-    """What makes kernel matrices on the points, sharing the work among them."""
-    if isinstance(points, FeaturePoints) and points.measure is None:
-        return DirectSource(points, room, threads)
-    return MeasuredSource(points, room, threads, is_rough)

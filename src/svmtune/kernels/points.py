@@ -1,6 +1,7 @@
 """Rows prepared for one measure, which is computed between them in float64, a block at a time."""
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,9 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from svmtune.kernels.builtin import Measure
 from svmtune.runtime.compiler import compiled, offset, pointers, subroutine
-from svmtune.runtime.simd import LANES, absolute, aligned_empty, like, load, padded, total
+from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, padded, total
 
 _ROWS_AT_ONCE = 4
 
@@ -19,12 +19,23 @@ Rows = slice | np.ndarray
 _NARROW, _LEAST_DENSE_SHARE, _MOSTLY_EMPTY = 1024, 1 / 32, 1 / 16
 
 
+class Measure(Enum):
+    """What a built-in kernel is a function of."""
+
+    SQUARED_DISTANCE = auto()
+    MANHATTAN_DISTANCE = auto()
+    DOT = auto()
+    CENTRED_DOT = auto()
+    GIVEN = auto()
+
+
 def manhattan(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The Manhattan distance between each row of `left` and each of `right`."""
     return _pairwise(left, right, of_minima=False)
 
 
 def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The sums of minima."""
+    """The sum of minima between each row of `left` and each of `right`."""
     sums = _pairwise(left, right, of_minima=True)
     sums[np.isnan(left).any(axis=1)] = np.nan  # A vector minimum passes on NaN from the right only.
     return sums
@@ -58,7 +69,7 @@ def _sum_over_features(
         for j in range(len(right)):
             other = offset(pointers(right), j * width)
             s0 = s1 = s2 = s3 = like(rows, 0)
-            for k in range(0, width, LANES):
+            for k in range(0, width, SIMD_WIDTH):
                 b = load(other, k)
                 s0 += _term(load(rows, k), b, of_minima)
                 s1 += _term(load(rows, width + k), b, of_minima)
@@ -113,7 +124,7 @@ class FeaturePoints:
         return values
 
     def bounds(self) -> np.ndarray:
-        """Between which every measure lies."""
+        """A lower and an upper bound on the measure."""
         with np.errstate(over="ignore"):
             longest = self.squared_norms.max()
             if self.measure is Measure.MANHATTAN_DISTANCE:
@@ -143,7 +154,7 @@ class GivenPoints:
         return len(self.index)
 
     def subset(self, rows: Rows) -> Self:
-        """Good for `against` alone: a model must not keep the whole matrix alive."""
+        """Some of the points, for `against` alone: a model must not keep the matrix alive."""
         return replace(self, matrix=np.empty((0, 0)), index=self.index[rows])
 
     def block(self, rows: Rows, columns: Rows) -> np.ndarray:
@@ -160,7 +171,7 @@ Points = FeaturePoints | GivenPoints
 
 
 def prepare_points(measure: Measure | None, X: Matrix, order: np.ndarray) -> Points:
-    """The rows of X that `order` lists."""
+    """Prepare the rows of X that `order` lists."""
     if measure is Measure.GIVEN:
         matrix = dense(X)
         return GivenPoints(matrix, order, max(float(matrix.min()), 0.0))
@@ -174,14 +185,14 @@ def prepare_points(measure: Measure | None, X: Matrix, order: np.ndarray) -> Poi
 
 
 def points_bytes(measure: Measure | None, X: Matrix) -> int:
-    """What `prepare_points` takes for all the rows."""
+    """The bytes that `prepare_points` takes for all the rows."""
     if measure is Measure.GIVEN:
         return 8 * X.shape[0] * X.shape[1] if sparse.issparse(X) else 0
     return 8 * X.shape[0] * X.shape[1] if _is_held_dense(measure, X, X.shape[0]) else 16 * X.nnz
 
 
 def _is_held_dense(measure: Measure | None, X: Matrix, n_rows: int) -> bool:
-    """Dense products are far faster, unless the rows are both wide and nearly empty.
+    """Whether to make the rows dense, which is far faster unless they are wide and nearly empty.
 
     A user's function, which has no measure, gets the kind of matrix that it was written for.
     """

@@ -1,13 +1,13 @@
 """Sources of kernel operators: from shared distances, or straight from the rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
-from svmtune.kernels.builtin import Kernel, Measure
+from svmtune.kernels.builtin import Kernel
+from svmtune.kernels.catalogue import AnyKernel, CallableKernel
 from svmtune.kernels.formula.blocks import Block, Strip, rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.sums import levels_of
@@ -17,11 +17,21 @@ from svmtune.kernels.operators import (
     MatrixOperator,
     RowOperator,
     UnusableKernelError,
+    block_products,
     fits_float32,
     require_finite,
 )
-from svmtune.kernels.points import FeaturePoints, Matrix, Points, Rows, dense
-from svmtune.kernels.storage import TILE, BlockFunction, Room, Store, open_store, runs, tiled
+from svmtune.kernels.points import FeaturePoints, Measure, Points, Rows, dense
+from svmtune.kernels.storage import (
+    ROW_TILE_WIDTH,
+    TILE,
+    BlockFunction,
+    MemoryBudget,
+    Store,
+    open_store,
+    runs,
+    tiled,
+)
 from svmtune.runtime.simd import aligned_empty
 from svmtune.runtime.threads import Threads
 
@@ -37,40 +47,69 @@ _PROBE_ROWS = 48
 _KEPT_MATRICES, _KEPT_BYTES = 8, 256 << 20
 
 
-class MeasuredSource:
-    """Measures the points once, and keeps the result in float32 for every kernel.
+class Source(ABC):
+    """Makes kernel operators on some points, sharing among them what work it can."""
+
+    points: Points
+
+    @abstractmethod
+    def gram(self, kernel: AnyKernel, *, last: bool = False) -> KernelOperator:
+        """The kernel's operator, in float32 if that can hold it.
+
+        The `last` one that is asked for may use up what the source keeps.
+        """
+
+    @abstractmethod
+    def float64_gram(self, kernel: AnyKernel) -> KernelOperator:
+        """The kernel's operator in float64, for the problems that float32 cannot resolve."""
+
+    def exact_products(
+        self, kernel: AnyKernel, rows: np.ndarray, starts: np.ndarray, coefs: np.ndarray
+    ) -> np.ndarray:
+        """The `block_products` of a few ascending rows, computed afresh in float64."""
+        used, total = np.flatnonzero(coefs.any(axis=0)), np.zeros(1)
+        for columns in (used[some] for some in runs(0, len(used), ROW_TILE_WIDTH)):
+            values = kernel.block(self.points, rows, columns)
+            total = total + block_products(
+                values, np.searchsorted(columns, starts), coefs[:, columns]
+            )
+        return np.broadcast_to(total, (len(starts) - 1, len(coefs), len(rows)))
+
+
+class MeasuredSource(Source):
+    """The source of built-in kernels, which measures the points once and keeps that in float32.
 
     If it `is_rough`, wide rows are multiplied in float32 where that loses little.
     """
 
-    def __init__(self, points: Points, room: Room, threads: Threads, is_rough: bool) -> None:
-        self.points, self._room, self._threads = points, room, threads
-        some = slice(None, None, max(len(points) // 32, 1))
-        sample = np.sort(points.block(some, some), axis=None)
-        self._typical = float(sample[sample.size // 2])
+    def __init__(
+        self, points: Points, budget: MemoryBudget, threads: Threads, is_rough: bool
+    ) -> None:
+        self.points, self._budget, self._threads = points, budget, threads
+        self._sample = sample = sample_measures(points)
         self._block: BlockFunction = points.block
         self._product_error = 0.0  # In roundings of a float32 of size 1.
-        if is_rough and _suits_float32_products(points, sample[sample.size // 10]):
+        if is_rough and _suits_float32_products(points, _quantile(sample, 10)):
             assert isinstance(points, FeaturePoints)
             self._block = partial(points.block, dtype=np.float32)
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
         self._store: Store | None = None
-        if room.holds_whole(np.float32):
+        if budget.holds_whole(np.float32):
             self._measures, self._extremes = tiled(len(points), np.float32, self._block, threads)
         else:
             self._extremes = points.bounds()
 
     def gram(self, kernel: Kernel, *, last: bool = False) -> KernelOperator:
-        """In float32 if that can hold it. The `last` matrix uses up the measures."""
-        peak, less_one = self._peak(kernel), self._is_near_one(kernel)
+        less_one = is_near_one(kernel, self._sample)
+        peak = peak_of(kernel, self._extremes, less_one)
         if not fits_float32(peak, kernel.gamma, np.abs(self._extremes).max()):
             if last:
                 self._measures = np.empty((0, 0))
             return self.float64_gram(kernel)
         peak += kernel.gamma * self._product_error
-        if not self._room.holds_whole(np.float32):
+        if not self._budget.holds_whole(np.float32):
             self._store = self._store or open_store(
-                len(self.points), np.float32, self._block, self._room, self._threads
+                len(self.points), np.float32, self._block, self._budget, self._threads
             )
             return RowOperator(
                 self._store,
@@ -89,33 +128,20 @@ class MeasuredSource:
         return MatrixOperator(values, peak, kernel.is_convex)
 
     def float64_gram(self, kernel: Kernel) -> KernelOperator:
-        """Computed afresh from the points, for the problems that float32 cannot resolve."""
-        points, room, threads = self.points, self._room, self._threads
-        peak, less_one = self._peak(kernel), self._is_near_one(kernel)
+        points, budget, threads = self.points, self._budget, self._threads
+        less_one = is_near_one(kernel, self._sample)
+        peak = peak_of(kernel, self._extremes, less_one)
 
         def block(rows: Rows, columns: Rows) -> np.ndarray:
             measures = points.block(rows, columns)
             return kernel.apply(measures, measures, less_one=less_one)
 
-        if room.holds_whole(np.float64):
-            return MatrixOperator(
-                tiled(len(points), np.float64, block, threads)[0], peak, kernel.is_convex
-            )
-        self._store = None  # There is room for one only.
-        store = open_store(len(points), np.float64, block, room, threads)
+        if budget.holds_whole(np.float64):
+            matrix, _ = tiled(len(points), np.float64, block, threads)
+            return MatrixOperator(matrix, peak, kernel.is_convex)
+        self._store = None  # Only one fits.
+        store = open_store(len(points), np.float64, block, budget, threads)
         return RowOperator(store, np.asarray, peak, kernel.is_convex, threads)
-
-    def _is_near_one(self, kernel: Kernel) -> bool:
-        """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.
-
-        The SVM is the same, because its signed coefficients sum to zero.
-        """
-        return kernel.is_exponential and kernel.gamma * self._typical < 1
-
-    def _peak(self, kernel: Kernel) -> float:
-        ends = kernel.apply(self._extremes, np.empty(2), less_one=self._is_near_one(kernel))
-        require_finite(kernel.name, self._extremes)
-        return float(np.abs(require_finite(kernel.name, ends)).max())
 
 
 def _suits_float32_products(points: Points, short_distance: float) -> bool:
@@ -127,41 +153,14 @@ def _suits_float32_products(points: Points, short_distance: float) -> bool:
     return fits_float32(longest) and longest < _MOST_SPREAD * short_distance
 
 
-@dataclass(frozen=True)
-class CallableKernel:
-    function: Callable[[Any, Any], Any]
+class DirectSource(Source):
+    """The source of formulas and functions. Formulas share their sums over features."""
 
-    is_convex = False  # As far as anyone knows.
+    points: FeaturePoints
 
-    @property
-    def name(self) -> str:
-        return getattr(self.function, "__name__", type(self.function).__name__)
-
-    def block(self, points: FeaturePoints, rows: Rows, columns: Rows) -> np.ndarray:
-        return self._between(points.vectors[rows], points.vectors[columns])
-
-    def against(self, points: FeaturePoints, X: Matrix) -> np.ndarray:
-        return self._between(X, points.vectors)
-
-    def _between(self, left: Matrix, right: Matrix) -> np.ndarray:
-        shape = left.shape[0], right.shape[0]
-        if 0 in shape:
-            return np.empty(shape)
-        values = np.asarray(dense(self.function(left, right)), float)
-        if values.shape != shape:
-            raise ValueError(
-                f"The kernel {self.name} must return a matrix of shape {shape} for {shape[0]} and "
-                f"{shape[1]} rows; it returned shape {values.shape}."
-            )
-        return values
-
-
-class DirectSource:
-    """Makes matrices on some points. Formulas share their sums over features."""
-
-    def __init__(self, points: FeaturePoints, room: Room, threads: Threads) -> None:
-        self.points, self._room, self._threads = points, room, threads
-        self._kept_bytes = min(_KEPT_BYTES, max(room.cache_bytes, 0) // 4)
+    def __init__(self, points: FeaturePoints, budget: MemoryBudget, threads: Threads) -> None:
+        self.points, self._budget, self._threads = points, budget, threads
+        self._kept_bytes = min(_KEPT_BYTES, max(budget.cache_bytes, 0) // 4)
         side = -(-len(points) // TILE)
         kept = min(_KEPT_MATRICES * side * (side + 1) // 2, self._kept_bytes // (8 * TILE**2))
         # Each is a place for the sum of one vector on one tile, empty until it is worked out.
@@ -171,8 +170,8 @@ class DirectSource:
         )
 
     def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> KernelOperator:
-        """In float32 if that can hold it, which only the whole matrix can show."""
-        if self._room.holds_whole(np.float32):
+        # Only the whole matrix can show whether float32 holds it.
+        if self._budget.holds_whole(np.float32):
             if fits_float32((gram := self._gram(kernel, np.dtype(np.float32))).peak):
                 return gram
             del gram
@@ -182,40 +181,18 @@ class DirectSource:
         return self._gram(kernel, np.dtype(np.float64))
 
     def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> KernelOperator:
-        # A few rows show most faults at once, and a constant to take off, which saves digits.
-        some = slice(None, None, len(self.points) // _PROBE_ROWS + 1)
-        probe = require_finite(kernel.name, kernel.block(self.points, some, some))
-        if isinstance(kernel, CallableKernel) and np.ptp(probe - probe.T) > 1e-5 * abs(probe).max():
-            raise ValueError(f"The kernel {kernel.name} is not symmetric.")
-        if isinstance(kernel, FormulaKernel) and self._is_plainly_constant(kernel, probe, some):
-            raise _constant(kernel)
-        offset, room, is_whole = max(probe.min(), 0), self._room, self._room.holds_whole(dtype)
+        probe, is_whole = Probe(kernel, self.points), self._budget.holds_whole(dtype)
         tile = self._tile_function(kernel) if is_whole else partial(kernel.block, self.points)
 
         def block(rows: Rows, columns: Rows) -> np.ndarray:
-            return require_finite(kernel.name, tile(rows, columns)) - offset
+            return require_finite(kernel.name, tile(rows, columns)) - probe.offset
 
         if not is_whole:
-            store = open_store(len(self.points), dtype, block, room, self._threads)
-            peak, is_convex = float(np.abs(probe - offset).max()), looks_convex(probe)
-            return RowOperator(store, np.asarray, peak, is_convex, self._threads)
+            store = open_store(len(self.points), dtype, block, self._budget, self._threads)
+            peak = float(np.abs(probe.values - probe.offset).max())
+            return RowOperator(store, np.asarray, peak, probe.is_convex, self._threads)
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
-        if np.ptp(extremes) <= 1e-14 * np.abs(extremes + offset).max():
-            raise _constant(kernel)
-        return MatrixOperator(matrix, float(np.abs(extremes).max()), looks_convex(probe))
-
-    def _is_plainly_constant(self, kernel: FormulaKernel, probe: np.ndarray, some: slice) -> bool:
-        """Among the probe's rows, between them and all others, and from each row to itself."""
-        if np.ptp(probe):
-            return False
-        for start in range(0, len(self.points), TILE):
-            rows = dense(self.points.vectors[start : start + TILE])
-            with np.errstate(all="ignore"):
-                own = rowwise(kernel.form(rows.shape[1]), rows, rows)
-            across = kernel.between(self.points.vectors[some], rows)
-            if not (np.allclose(own, probe[0, 0], 1e-12, 0) and (across == probe[0, 0]).all()):
-                return False
-        return True
+        return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
 
     def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
         if isinstance(kernel, CallableKernel):
@@ -241,12 +218,84 @@ class DirectSource:
         return tile
 
 
-def _constant(kernel: FormulaKernel | CallableKernel) -> UnusableKernelError:
-    return UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
+def open_source(
+    points: Points, budget: MemoryBudget, threads: Threads, *, is_rough: bool
+) -> Source:
+    """The source that suits the points, in this machine's memory."""
+    if isinstance(points, FeaturePoints) and points.measure is None:
+        return DirectSource(points, budget, threads)
+    return MeasuredSource(points, budget, threads, is_rough)
+
+
+def sample_measures(points: Points) -> np.ndarray:
+    """The measures among a few evenly spaced points."""
+    some = slice(None, None, max(len(points) // 32, 1))
+    return points.block(some, some)
+
+
+def _quantile(sample: np.ndarray, one_in: int) -> float:
+    return float(np.sort(sample, axis=None)[sample.size // one_in])
+
+
+def is_near_one(kernel: Kernel, sample: np.ndarray) -> bool:
+    """Whether to store exp(x) - 1, which keeps the digits that exp(x) loses at a small gamma.
+
+    The SVM is the same, because its signed coefficients sum to zero.
+    """
+    return kernel.is_exponential and kernel.gamma * _quantile(sample, 2) < 1
+
+
+def peak_of(kernel: Kernel, extremes: np.ndarray, less_one: bool) -> float:
+    """The kernel's largest magnitude, given the least and the greatest measure."""
+    ends = kernel.apply(extremes, np.empty(2), less_one=less_one)
+    require_finite(kernel.name, extremes)
+    return float(np.abs(require_finite(kernel.name, ends)).max())
+
+
+class Probe:
+    """A formula or a function among a few rows, which show most faults before any real work."""
+
+    def __init__(self, kernel: FormulaKernel | CallableKernel, points: FeaturePoints) -> None:
+        self._kernel, self._points = kernel, points
+        self._some = some = slice(None, None, len(points) // _PROBE_ROWS + 1)
+        self.values = values = require_finite(kernel.name, kernel.block(points, some, some))
+        self.offset = max(float(values.min()), 0.0)  # Taking it off every entry saves digits.
+        if isinstance(kernel, CallableKernel):
+            if np.ptp(values - values.T) > 1e-5 * abs(values).max():
+                raise ValueError(f"The kernel {kernel.name} is not symmetric.")
+        elif self._is_plainly_constant(kernel):
+            raise self._constant()
+
+    @property
+    def is_convex(self) -> bool:
+        return looks_convex(self.values)
+
+    def peak(self, extremes: np.ndarray) -> float:
+        """The largest magnitude, given the extremes of the whole matrix less the offset."""
+        if np.ptp(extremes) <= 1e-14 * np.abs(extremes + self.offset).max():
+            raise self._constant()
+        return float(np.abs(extremes).max())
+
+    def _is_plainly_constant(self, kernel: FormulaKernel) -> bool:
+        """Whether it is constant among its rows, from them to the rest, and on the diagonal."""
+        if np.ptp(self.values):
+            return False
+        vectors, value = self._points.vectors, self.values[0, 0]
+        for start in range(0, len(self._points), TILE):
+            rows = dense(vectors[start : start + TILE])
+            with np.errstate(all="ignore"):
+                own = rowwise(kernel.form(rows.shape[1]), rows, rows)
+            across = kernel.between(vectors[self._some], rows)
+            if not (np.allclose(own, value, 1e-12, 0) and (across == value).all()):
+                return False
+        return True
+
+    def _constant(self) -> UnusableKernelError:
+        return UnusableKernelError(f"The kernel {self._kernel.name} is constant on this data.")
 
 
 def looks_convex(sample: np.ndarray) -> bool:
-    """Whether it is positive semidefinite for coefficients that sum to zero."""
+    """Whether a matrix is positive semidefinite for coefficients that sum to zero."""
     centred = sample - sample.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
     return bool(np.linalg.eigvalsh(centred)[0] >= -1e-10 * np.abs(sample).max())

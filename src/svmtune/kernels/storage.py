@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from svmtune.kernels.points import Rows
 from svmtune.runtime.compiler import compiled, offset, pointers
-from svmtune.runtime.simd import LANES, aligned_empty, padded
+from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, padded
 from svmtune.runtime.threads import Threads
 
 TILE = 384
@@ -18,13 +18,13 @@ ROW_TILE_WIDTH = 4 * TILE
 BlockFunction = Callable[[Rows, Rows], np.ndarray]
 
 
-class Room(NamedTuple):
-    """What one kernel matrix may take."""
+class MemoryBudget(NamedTuple):
+    """The memory that one kernel matrix may take."""
 
     widest: int  # It is held whole if its entries have at most this many bytes.
     cache_bytes: int  # For its lower half or some of its rows, if it is not.
     working_rows: int  # How many rows the solver then works on at a time.
-    triangle_rows: int = 0  # How many there is room for beside a lower half in float32.
+    triangle_rows: int = 0  # How many fit beside a lower half in float32.
 
     def holds_whole(self, dtype: DTypeLike) -> bool:
         return np.dtype(dtype).itemsize <= self.widest
@@ -39,6 +39,7 @@ def triangle_bytes(n_rows: int, dtype: DTypeLike = np.float32) -> int:
 
 
 def runs(start: int, end: int, length: int) -> list[slice]:
+    """Cut a range into slices of that length, and a shorter last one."""
     return [slice(first, min(first + length, end)) for first in range(start, end, length)]
 
 
@@ -64,13 +65,15 @@ def tiled(
 
 
 class Triangle:
-    """Each pair once, which halves both the memory and the products."""
+    """The lower half of a matrix, which halves both the memory and the products."""
 
     def __init__(
-        self, n: int, dtype: DTypeLike, block: BlockFunction, room: Room, threads: Threads
+        self, n: int, dtype: DTypeLike, block: BlockFunction, budget: MemoryBudget, threads: Threads
     ):
-        self.dtype, self.width = np.dtype(dtype), padded(n)
-        self.working_rows = max(room.working_rows, room.triangle_rows * (self.dtype == np.float32))
+        self.dtype, self.n_rows, self.width = np.dtype(dtype), n, padded(n)
+        self.working_rows = max(
+            budget.working_rows, budget.triangle_rows * (self.dtype == np.float32)
+        )
         self._values = np.empty(n * (n + 1) // 2, dtype)
         self._columns = np.arange(self.width).clip(max=n - 1)
 
@@ -90,7 +93,7 @@ class Triangle:
         return rows.astype(np.int64)
 
     def take(self, slots: np.ndarray, columns: Rows) -> np.ndarray:
-        """The columns must be whole vectors."""
+        """A block of the matrix. The columns must be whole SIMD vectors."""
         columns = self._columns[columns]
         out = np.empty((len(slots), len(columns)), self.dtype)
         _gather(self._values, slots, columns, out)
@@ -101,7 +104,7 @@ class Triangle:
 
 @compiled
 def _gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Both must be ascending. Each side of the diagonal is read along its own lines."""
+    """Copy out ascending rows and columns, reading each side of the diagonal along its lines."""
     source, target, wanted, width = pointers(values), pointers(out), pointers(columns), len(columns)
     for a in range(len(rows)):
         row = rows[a]
@@ -110,26 +113,28 @@ def _gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.n
             if wanted[c] > row:
                 break
             target[a * width + c] = line[wanted[c]]
-    for first in range(0, width, LANES):
+    for first in range(0, width, SIMD_WIDTH):
         for a in range(len(rows)):
             row = rows[a]
-            if row >= wanted[first + LANES - 1]:
+            if row >= wanted[first + SIMD_WIDTH - 1]:
                 break
-            for c in range(first, first + LANES):
+            for c in range(first, first + SIMD_WIDTH):
                 column = wanted[c]
                 if column > row:
                     target[a * width + c] = source[column * (column + 1) // 2 + row]
 
 
 class RowCache:
-    """Rows are computed in blocks when they are asked for. It serves one job at a time."""
+    """The rows that were needed last, computed on demand. It serves one job at a time."""
 
     def __init__(
-        self, n: int, dtype: DTypeLike, block: BlockFunction, room: Room, threads: Threads
+        self, n: int, dtype: DTypeLike, block: BlockFunction, budget: MemoryBudget, threads: Threads
     ):
-        self.dtype, self.width, self.working_rows = np.dtype(dtype), padded(n), room.working_rows
-        self._block, self._threads = block, threads
-        capacity = max(room.cache_bytes // (self.width * self.dtype.itemsize), room.working_rows)
+        self.dtype, self.n_rows, self.width = np.dtype(dtype), n, padded(n)
+        self.working_rows, self._block, self._threads = budget.working_rows, block, threads
+        capacity = max(
+            budget.cache_bytes // (self.width * self.dtype.itemsize), budget.working_rows
+        )
         self._values = aligned_empty((capacity, self.width), dtype)
         self._slots = np.full(n, -1)
         self._last_use, self._clock = np.zeros(capacity, int), 0
@@ -163,7 +168,7 @@ class RowCache:
             some, columns = tile
             self._values[slots[some], columns] = self._block(rows[some], columns)
 
-        n = len(self._slots)
+        n = self.n_rows
         self._values[slots, n:] = 0
         spans = runs(0, n, ROW_TILE_WIDTH)
         self._threads.map(
@@ -175,7 +180,7 @@ Store = Triangle | RowCache
 
 
 def open_store(
-    n: int, dtype: DTypeLike, block: BlockFunction, room: Room, threads: Threads
+    n: int, dtype: DTypeLike, block: BlockFunction, budget: MemoryBudget, threads: Threads
 ) -> Store:
-    kind = Triangle if triangle_bytes(n, dtype) <= room.cache_bytes else RowCache
-    return kind(n, dtype, block, room, threads)
+    kind = Triangle if triangle_bytes(n, dtype) <= budget.cache_bytes else RowCache
+    return kind(n, dtype, block, budget, threads)

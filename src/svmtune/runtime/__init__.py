@@ -1,1 +1,1 @@
-"""What the engine runs on: the compiler, vector registers, threads and memory."""
+"""What the engine runs on: the compiler, SIMD, threads and memory."""

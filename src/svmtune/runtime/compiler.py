@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without Numba's runtime there is no reference counting, which would cost more than a pair step on
+# Without Numba's runtime there is no reference counting, which would cost more than an SMO step on
 # a small problem. In exchange, compiled code cannot allocate: callers pass in every buffer.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -69,7 +69,7 @@ class _Announcer(event.Listener):
         if module.startswith("svmtune.") and not self._has_announced:
             self._has_announced = True
             logging.getLogger("svmtune").warning(
-                "svmtune is compiling its solver for this processor. Later runs use a cache."
+                "svmtune is compiling its solver for this CPU. Later runs use a cache."
             )
 
     def on_end(self, ended: event.Event) -> None:

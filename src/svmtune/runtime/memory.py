@@ -20,7 +20,7 @@ _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *(?:([kmgt])(i)?)?b?")
 
 
 def bytes_named(size: Any) -> int:
-    """Of a number, or of text such as "8GB" or "512 MiB"."""
+    """The bytes in a number, or in text such as "8GB" or "512 MiB"."""
     count = size
     if isinstance(size, str) and (match := _SIZE.fullmatch(size.strip().lower())):
         number, prefix, is_binary = match.groups()
@@ -34,7 +34,7 @@ def bytes_named(size: Any) -> int:
 
 def spare_memory() -> int:
     """Bytes that can be taken now, without swapping and without passing a container's limit."""
-    return int(_SAFE_SHARE * min([psutil.virtual_memory().available, *_room_in_groups()]))
+    return int(_SAFE_SHARE * min([psutil.virtual_memory().available, *_left_in_groups()]))
 
 
 def require_memory(needed: int, budget: int, purpose: str) -> None:
@@ -52,9 +52,9 @@ def shown_size(count: int, rounding: Any = round) -> str:
     return f"{rounding(count / 1e8) / 10:,.1f} GB"
 
 
-def _room_in_groups() -> list[int]:
+def _left_in_groups() -> list[int]:
     """What is left under each limit that a container or a batch system has set."""
-    rooms = []
+    amounts = []
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
         _, controller, name = line.split(":", 2)
         if controller not in _GROUP_FILES:
@@ -67,5 +67,5 @@ def _room_in_groups() -> list[int]:
                 stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
             except (OSError, ValueError):  # The group is out of sight, or its limit is "max".
                 continue
-            rooms.append(max(limit - use + int(stats.get(idle_name, 0)), 0))
-    return rooms
+            amounts.append(max(limit - use + int(stats.get(idle_name, 0)), 0))
+    return amounts

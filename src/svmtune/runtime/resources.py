@@ -11,6 +11,8 @@ _DEVICES = ("cpu", "cuda")
 
 @dataclass(frozen=True)
 class Resources:
+    """The threads, memory and device that a user allows, checked."""
+
     n_jobs: int | None = None
     memory_limit: float | str | None = None
     device: str = "cpu"

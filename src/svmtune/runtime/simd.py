@@ -1,7 +1,7 @@
-"""Explicit vector registers for Numba code.
+"""Explicit SIMD vectors for Numba code.
 
-A `Vector` is 16 numbers that LLVM maps onto whatever the processor has: one AVX-512 register, two
-AVX2 ones, four NEON ones. Arithmetic and comparisons work lane by lane, and scalars broadcast.
+A `Vector` is 16 numbers that LLVM maps onto whatever the CPU has: one AVX-512 register, two
+AVX2 ones, four NEON ones. Arithmetic and comparisons are elementwise, and scalars broadcast.
 Numba's own vectoriser gives up on an argmax and adds scalar tails to short loops, which is where an
 SVM solver spends its time. Arrays are padded to whole vectors instead; nothing here checks bounds.
 """
@@ -17,13 +17,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-LANES = 16
+SIMD_WIDTH = 16
 CACHE_LINE = 64
 
 
 def padded(length: int) -> int:
-    """The next multiple of the vector length."""
-    return -(-length // LANES) * LANES
+    """The next multiple of the SIMD width."""
+    return -(-length // SIMD_WIDTH) * SIMD_WIDTH
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -35,6 +35,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 
 class Vector(types.Type):
+    """Numba's type for a SIMD vector."""
+
     def __init__(self, element: types.Type) -> None:
         self.element = element
         super().__init__(f"Vector({element})")
@@ -44,11 +46,11 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.element).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, SIMD_WIDTH))
 
 
 def _constant(element: ir.Type, value: float) -> ir.Constant:
-    return ir.Constant(ir.VectorType(element, LANES), [value] * LANES)
+    return ir.Constant(ir.VectorType(element, SIMD_WIDTH), [value] * SIMD_WIDTH)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, source: types.Type, target: Vector) -> Any:
@@ -123,7 +125,7 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
-    """Write a vector, or a scalar to every lane, from `pointer[index]` on."""
+    """Write a vector, or a scalar to every element, from `pointer[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = _as_vector(context, builder, args[2], value, Vector(pointer.dtype))
@@ -145,7 +147,7 @@ def like(_: Any, pointer: Any, value: Any) -> Any:
 
 @intrinsic
 def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen` in the lanes where the mask holds, `otherwise` in the rest."""
+    """`chosen` in the elements where the mask holds, `otherwise` in the rest."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], *_unified(context, builder, signature.args[1:], args[1:]))
@@ -154,7 +156,7 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    """Fold the upper half onto the lower until one lane is left."""
+    """Fold the upper half onto the lower until one element is left."""
     while (half := vector.type.count // 2) > 0:
         indices = ir.VectorType(cgutils.int32_t, half)
         low, high = (
@@ -167,7 +169,7 @@ def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> An
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+    """The sum of the elements."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _reduce(builder, args[0], builder.fadd)
@@ -177,7 +179,7 @@ def total(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, vector: Any) -> Any:
-    """The largest lane."""
+    """The largest element."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _reduce(
@@ -188,19 +190,19 @@ def largest(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def lane_numbers(_: Any, pointer: Any) -> Any:
+def iota(_: Any, pointer: Any) -> Any:
     """0, 1, ... 15 in the pointer's element type. Float32 counts exactly up to 16 million."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return ir.Constant(vector, [float(lane) for lane in range(LANES)])
+        return ir.Constant(vector, [float(k) for k in range(SIMD_WIDTH)])
 
     return Vector(pointer.dtype)(pointer), emit
 
 
 def _on_bits(vector: Vector, change: Callable[[Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = ir.VectorType(ir.IntType(vector.element.bitwidth), LANES)
+        words = ir.VectorType(ir.IntType(vector.element.bitwidth), SIMD_WIDTH)
         return builder.bitcast(change(builder, builder.bitcast(args[0], words)), args[0].type)
 
     return vector(vector), emit
@@ -216,22 +218,22 @@ def rough_reciprocal(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def low_bits_as_exponent(_: Any, vector: Any) -> Any:
-    """The number whose exponent field is the low bits of each lane."""
+    """The number whose exponent field is the low bits of each element."""
     shift = np.finfo(str(vector.element)).nmant
     return _on_bits(vector, lambda ir_, x: ir_.shl(x, _constant(x.type.element, shift)))
 
 
 @intrinsic
 def exponent_bits(_: Any, vector: Any) -> Any:
-    """The exponent field of each positive float64 lane, as a number."""
+    """The exponent field of each positive float64 element, as a number."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word = ir.IntType(64)
         field = builder.lshr(
-            builder.bitcast(args[0], ir.VectorType(word, LANES)), _constant(word, 52)
+            builder.bitcast(args[0], ir.VectorType(word, SIMD_WIDTH)), _constant(word, 52)
         )
         return builder.sitofp(
-            builder.trunc(field, ir.VectorType(cgutils.int32_t, LANES)), args[0].type
+            builder.trunc(field, ir.VectorType(cgutils.int32_t, SIMD_WIDTH)), args[0].type
         )
 
     return vector(vector), emit
@@ -242,7 +244,7 @@ def _llvm_function(name: str) -> Any:
     def function(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             kind = ir.FunctionType(args[0].type, [args[0].type])
-            full_name = f"llvm.{name}.v{LANES}f{vector.element.bitwidth}"
+            full_name = f"llvm.{name}.v{SIMD_WIDTH}f{vector.element.bitwidth}"
             return builder.call(
                 cgutils.get_or_insert_function(builder.module, kind, full_name), args
             )

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property
@@ -58,6 +58,11 @@ def thread_count(n_jobs: int | None) -> int:
     return max(cores + 1 + (n_jobs or -1), 1)
 
 
+def first_done(futures: Collection[Future[Result]]) -> set[Future[Result]]:
+    """Wait until some of the futures are done, and give those."""
+    return wait(futures, return_when=FIRST_COMPLETED).done
+
+
 class Threads:
     """Runs work on a fixed number of threads. The thread that opened it only waits, for Ctrl-C."""
 
@@ -67,8 +72,13 @@ class Threads:
         self._executor = executor
         self._owner = threading.get_ident()
 
+    @property
+    def pool(self) -> "Threads":
+        """The threads for work that never waits for a device. On the CPU they are these."""
+        return self
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Results in order. Calls may nest: a pool thread does what no idle thread has taken."""
+        """The results, in order. In a nested call, a pool thread does what none has taken."""
         items = list(items)
         nested = threading.get_ident() != self._owner
         if nested and (self.count == 1 or len(items) == 1):
@@ -96,7 +106,7 @@ class Threads:
                 running[self._executor.submit(self._checked, function, item)] = position
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in first_done(running):
                 yield running.pop(future), future.result()
 
     def check(self) -> None:

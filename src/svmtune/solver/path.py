@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.runtime.compiler import ZERO, inlined, subroutine
-from svmtune.runtime.simd import LANES, like, load, select, store, total
+from svmtune.runtime.simd import SIMD_WIDTH, like, load, select, store, total
 from svmtune.solver.problem import Problem, Workspace
 from svmtune.solver.smo import Limits, solve
 
@@ -16,55 +16,57 @@ WAYPOINT_TOL = 0.05
 
 
 class PathSettings(NamedTuple):
+    """How to solve on one kernel matrix, on any device."""
+
     tol: float
-    easy_penalty: float  # A C that is cheap to solve from nothing.
+    easy_C: float  # A C that is cheap to solve from nothing.
     entry_error: float  # The largest rounding error in an entry of the matrix.
     max_noise: float
     limits: Limits
 
 
 @subroutine
-def _describe(problem: Problem, n: int, penalty: float, error: float) -> tuple[float, float, float]:
-    """Of a solution at `penalty`: its support vectors, those at the bound, and its noise.
+def _describe(problem: Problem, n: int, C: float, error: float) -> tuple[float, float, float]:
+    """Count a solution's support vectors and those at the bound, and estimate its noise.
 
     The noise is about the most that the matrix's rounding errors add to a margin.
     """
-    b = problem.b
-    supports, inside, squares = like(b, 0), like(b, 0), like(b, 0)
-    for k in range(0, n, LANES):
-        value = load(b, k)
-        is_support = select(value != 0, like(b, 1), 0)
-        above_lo = select(value > penalty * load(problem.unit_lo, k), is_support, 0)
-        inside += select(value < penalty * load(problem.unit_hi, k), above_lo, 0)
+    alpha = problem.alpha
+    supports, inside, squares = like(alpha, 0), like(alpha, 0), like(alpha, 0)
+    for k in range(0, n, SIMD_WIDTH):
+        value = load(alpha, k)
+        is_support = select(value != 0, like(alpha, 1), 0)
+        above_lo = select(value > C * load(problem.unit_lo, k), is_support, 0)
+        inside += select(value < C * load(problem.unit_hi, k), above_lo, 0)
         supports += is_support
         squares += (value * error) * (value * error)
     return total(supports), total(supports - inside), np.sqrt(total(squares))
 
 
 @subroutine
-def _least_penalty(problem: Problem, n: int) -> float:
-    """The smallest C whose box holds b."""
+def _least_C(problem: Problem, n: int) -> float:
+    """The smallest C whose box holds alpha."""
     least = 0.0
     for k in range(n):
-        if problem.b[k] != 0:
-            unit = problem.unit_hi[k] if problem.b[k] > 0 else problem.unit_lo[k]
-            least = max(least, problem.b[k] / unit)
+        if problem.alpha[k] != 0:
+            unit = problem.unit_hi[k] if problem.alpha[k] > 0 else problem.unit_lo[k]
+            least = max(least, problem.alpha[k] / unit)
     return least
 
 
 @subroutine
 def _resize(problem: Problem, n: int, old: float, new: float, scale: bool) -> None:
-    """Set the box for `new`. With `scale`, b grows or shrinks by `new / old`, bounds exactly."""
+    """Set the box for `new`. With `scale`, multiply alpha by `new / old`, exactly at the bounds."""
     ratio = new / old
-    for k in range(0, n, LANES):
+    for k in range(0, n, SIMD_WIDTH):
         unit_lo, unit_hi = load(problem.unit_lo, k), load(problem.unit_hi, k)
         lo, hi = new * unit_lo, new * unit_hi
         store(problem.lo, k, lo)
         store(problem.hi, k, hi)
         if scale:
-            value, target = load(problem.b, k), load(problem.target, k)
+            value, target = load(problem.alpha, k), load(problem.target, k)
             scaled = select(value > old * unit_lo, min(max(value * ratio, lo), hi), lo)
-            store(problem.b, k, select(value < old * unit_hi, scaled, hi))
+            store(problem.alpha, k, select(value < old * unit_hi, scaled, hi))
             store(problem.residual, k, target - (target - load(problem.residual, k)) * ratio)
 
 
@@ -74,30 +76,30 @@ def solve_at(
 ) -> tuple[int, float, float, float]:
     """Turn the solution at C = `old` (0 for none) into that at `new`.
 
-    Returns the steps taken, the gap, the intercept and the noise. The gap is infinite if `new`
-    was not reached because the noise passed its limit.
+    Returns the SMO steps taken, the KKT violation, the intercept and the noise. The violation is
+    infinite if `new` was not reached because the noise passed its limit.
     """
     steps = ZERO
     if old == 0:
-        for k in range(0, n, LANES):
-            store(problem.b, k, 0)
+        for k in range(0, n, SIMD_WIDTH):
+            store(problem.alpha, k, 0)
             store(problem.residual, k, load(problem.target, k))
     supports, bounded, noise = _describe(problem, n, old, settings.entry_error)
     while True:
         goal, scale = new, bool(ZERO)
         if old == 0:
-            while goal > settings.easy_penalty:
+            while goal > settings.easy_C:
                 goal /= MAX_GROWTH
         elif new < old:
-            old = old if bounded > 0 else _least_penalty(problem, n)
+            old = old if bounded > 0 else _least_C(problem, n)
             scale = new < old
         elif bounded > 0 and steps < settings.limits.max_steps:
             goal = new if new <= 1.5 * MAX_GROWTH * old else MAX_GROWTH * old
             scale = bounded > BOUNDED_SHARE * supports
         _resize(problem, n, old, goal, scale)
         tol = settings.tol if goal == new else max(settings.tol, WAYPOINT_TOL)
-        steps, gap, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
+        steps, violation, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
         supports, bounded, noise = _describe(problem, n, goal, settings.entry_error)
         if goal == new or not noise <= settings.max_noise:
-            return steps, gap if goal == new else np.inf, intercept, noise
+            return steps, violation if goal == new else np.inf, intercept, noise
         old = goal

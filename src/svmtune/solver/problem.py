@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.runtime.compiler import Pointer, subroutine
-from svmtune.runtime.simd import LANES, aligned_empty, like, load, padded, store
+from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, like, load, padded, store
 
 MAX_NEWTON_VARIABLES = 1024
 _MAX_BLOCK_VALUES = 1 << 23
 
 
 class Problem(NamedTuple):
-    """One programme. With `n` a multiple of the vector length, row i of `gram` starts at i * n.
+    """One dual problem. With `n` a multiple of the SIMD width, row i of `gram` starts at i * n.
 
     The arrays may be longer than `n`, which every function takes beside the problem.
     """
@@ -24,7 +24,7 @@ class Problem(NamedTuple):
     unit_hi: Pointer
     lo: Pointer
     hi: Pointer
-    b: Pointer
+    alpha: Pointer
     residual: Pointer  # Float64 whatever the matrix is, so that errors do not pile up.
     epsilon: Pointer  # One number.
 
@@ -33,10 +33,10 @@ class ActiveSet(NamedTuple):
     """The variables that one round works on, packed together, in the precision of the matrix."""
 
     rows: Pointer
-    b: Pointer
+    alpha: Pointer
     residual: Pointer
-    # Added to the residual, these give the pull on b as it rises or falls: epsilon with its sign,
-    # or an infinity that masks the variable where it cannot move that way.
+    # Added to the residual, these give the negative gradient as alpha rises or falls: epsilon with
+    # its sign, or an infinity that masks the variable where it cannot move that way.
     rise: Pointer
     fall: Pointer
     diagonal: Pointer
@@ -46,6 +46,8 @@ class ActiveSet(NamedTuple):
 
 
 class NewtonSpace(NamedTuple):
+    """The buffers of a Newton step."""
+
     rounding: float  # The relative error of the matrix's entries.
     factor: Pointer
     constraints: Pointer
@@ -57,13 +59,15 @@ class NewtonSpace(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """One thread's scratch space."""
+
     active: ActiveSet
     newton: NewtonSpace
     entries_read: Pointer  # One number: how much of the matrix the rounds have read, for profiling.
 
 
 def new_problem(gram: np.ndarray, n: int) -> Problem:
-    """Room for problems of up to `n` variables on the flat array `gram`."""
+    """Allocate a problem of up to `n` variables on the flat array `gram`."""
     return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((8, n), np.float64))
 
 
@@ -74,24 +78,24 @@ def workspace_bytes(n: int, itemsize: int) -> int:
 
 
 def new_workspace(n: int, dtype: np.dtype) -> Workspace:
-    """Scratch space for up to `n` variables. Pages that are never touched cost nothing."""
+    """Allocate scratch space for up to `n` variables. Pages that are never touched cost nothing."""
     residual, rise, fall, diagonal = aligned_empty((4, n), dtype)
     block = aligned_empty((max(min(n * n, _MAX_BLOCK_VALUES), 4 * n),), dtype)
-    rows, b, offsets = np.empty(n, np.int32), np.empty(n), np.empty(n, np.int64)
+    rows, alpha, offsets = np.empty(n, np.int32), np.empty(n), np.empty(n, np.int64)
     free = padded(min(n, MAX_NEWTON_VARIABLES))
     squares, vectors = aligned_empty((2, free * free), float), aligned_empty((5, free), float)
     rounding = float(np.finfo(dtype).eps)
     return Workspace(
-        ActiveSet(rows, b, residual, rise, fall, diagonal, block, offsets, len(block)),
+        ActiveSet(rows, alpha, residual, rise, fall, diagonal, block, offsets, len(block)),
         NewtonSpace(rounding, *squares, *vectors),
         np.zeros(1, np.int64),
     )
 
 
 @subroutine
-def set_pulls(problem: Problem, active: ActiveSet, a: int) -> None:
+def set_gradient_terms(problem: Problem, active: ActiveSet, a: int) -> None:
     """Bring `rise` and `fall` of an active variable up to date with its value."""
-    value, row, epsilon = active.b[a], active.rows[a], problem.epsilon[0]
+    value, row, epsilon = active.alpha[a], active.rows[a], problem.epsilon[0]
     rise, fall = (epsilon if value < 0 else -epsilon), (-epsilon if value > 0 else epsilon)
     active.rise[a] = rise if value < problem.hi[row] else -np.inf
     active.fall[a] = fall if value > problem.lo[row] else np.inf
@@ -99,7 +103,7 @@ def set_pulls(problem: Problem, active: ActiveSet, a: int) -> None:
 
 @subroutine
 def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int) -> int:
-    """Move `b[rows]` to `values` and bring the residual up to date. Spoils both arguments.
+    """Move `alpha[rows]` to `values` and bring the residual up to date. Spoils both arguments.
 
     Returns the number of rows read.
     """
@@ -107,8 +111,8 @@ def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int)
     moved = 0
     for a in range(count):
         row, value = rows[a], values[a]
-        change = value - problem.b[row]
-        problem.b[row] = value
+        change = value - problem.alpha[row]
+        problem.alpha[row] = value
         rows[moved], values[moved] = row, change
         moved += change != 0
     while moved % 4:
@@ -119,7 +123,7 @@ def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int)
         r0, r1, r2, r3 = rows[a] * n, rows[a + 1] * n, rows[a + 2] * n, rows[a + 3] * n
         w0, w1 = like(residual, values[a]), like(residual, values[a + 1])
         w2, w3 = like(residual, values[a + 2]), like(residual, values[a + 3])
-        for k in range(0, n, LANES):
+        for k in range(0, n, SIMD_WIDTH):
             value = load(residual, k) - w0 * load(gram, r0 + k) - w1 * load(gram, r1 + k)
             store(residual, k, value - w2 * load(gram, r2 + k) - w3 * load(gram, r3 + k))
     return moved

@@ -1,4 +1,4 @@
-"""Sequential minimal optimisation, in rounds on an active set of variables."""
+"""Sequential minimal optimisation (SMO), in rounds on an active set of variables."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from svmtune.runtime.compiler import ZERO, Pointer, inlined, offset, subroutine
 from svmtune.runtime.simd import (
-    LANES,
-    lane_numbers,
+    SIMD_WIDTH,
+    iota,
     largest,
     like,
     load,
@@ -23,10 +23,10 @@ from svmtune.solver.problem import (
     Problem,
     Workspace,
     commit,
-    set_pulls,
+    set_gradient_terms,
 )
 
-# Work is counted in variables visited by pair steps. A step's fixed cost is worth this many.
+# Work is counted in variables visited by SMO steps. A step's fixed cost is worth this many.
 _STEP_OVERHEAD = 200
 # Above this share of the variables, packing them costs more than it saves.
 _PACKED_SHARE = 0.4
@@ -34,21 +34,29 @@ _PACKED_SHARE = 0.4
 _MAX_ROUND_WORK = 30_000_000
 
 
+class Limits(NamedTuple):
+    """What ends a solve early, and what bounds its steps."""
+
+    max_steps: int
+    flat: float  # The least curvature that an SMO step divides by.
+    stop: Pointer  # One flag, which another thread may raise.
+
+
 @subroutine
 def _update_and_pick_first(
     active: ActiveSet, width: int, row_i: Pointer, row_j: Pointer, step: float
 ) -> int:
-    """Apply a step to the residual, and find the variable that most wants to rise."""
+    """Apply a step to the residual, and pick the variable with the steepest way up."""
     residual = active.residual
-    index = lane_numbers(residual)
+    index = iota(residual)
     best, where = like(residual, -np.inf), index
-    for k in range(0, width, LANES):
+    for k in range(0, width, SIMD_WIDTH):
         value = load(residual, k) - step * (load(row_i, k) - load(row_j, k))
         store(residual, k, value)
         score = value + load(active.rise, k)
         where = select(score > best, index, where)
         best = max(score, best)
-        index += LANES
+        index += SIMD_WIDTH
     return int(largest(select(best < largest(best), 0, where)))
 
 
@@ -56,18 +64,18 @@ def _update_and_pick_first(
 def _pick_second(
     active: ActiveSet, width: int, row_i: Pointer, i: int, tol: float, flat: float
 ) -> int:
-    """The partner of i that promises most, among those that violate by over `tol`; else -1."""
+    """Pick i's partner by second-order gain, among those that violate by over `tol`; else -1."""
     residual = active.residual
     top, own = residual[i] + active.rise[i], active.diagonal[i]
-    index = lane_numbers(residual)
+    index = iota(residual)
     best, where = like(residual, 0), like(residual, -1)
-    for k in range(0, width, LANES):
-        gap = top - load(residual, k) - load(active.fall, k)
+    for k in range(0, width, SIMD_WIDTH):
+        violation = top - load(residual, k) - load(active.fall, k)
         curvature = max(own + load(active.diagonal, k) - 2 * load(row_i, k), flat)
-        gain = select(gap > tol, gap * gap * rough_reciprocal(curvature), 0)
+        gain = select(violation > tol, violation * violation * rough_reciprocal(curvature), 0)
         where = select(gain > best, index, where)
         best = max(gain, best)
-        index += LANES
+        index += SIMD_WIDTH
     return int(largest(select(best < largest(best), -1, where)))
 
 
@@ -84,8 +92,8 @@ def _gather_row(problem: Problem, n: int, active: ActiveSet, width: int, a: int,
 
 
 @subroutine
-def _box_width(problem: Problem, active: ActiveSet, a: int) -> float:
-    return problem.hi[active.rows[a]] - problem.lo[active.rows[a]]
+def _have_equal_boxes(problem: Problem, rows: Pointer, i: int, j: int) -> bool:
+    return problem.hi[rows[i]] - problem.lo[rows[i]] == problem.hi[rows[j]] - problem.lo[rows[j]]
 
 
 @subroutine
@@ -98,7 +106,7 @@ def smo_steps(
     `flat` count as `flat`.
     """
     in_place = width == n
-    b, used = active.b, ZERO
+    alpha, used = active.alpha, ZERO
     # A step of zero along the diagonal, which is sure to be finite, just picks the first variable.
     i = _update_and_pick_first(active, width, active.diagonal, active.diagonal, 0.0)
     for taken in range(limit):
@@ -115,52 +123,45 @@ def smo_steps(
         row_j = offset(problem.gram, j * n) if in_place else offset(active.block, active.offsets[j])
 
         # A step ends at zero, where epsilon changes its sign.
-        ceiling = 0.0 if b[i] < 0 else problem.hi[active.rows[i]]
-        floor = 0.0 if b[j] > 0 else problem.lo[active.rows[j]]
-        room_i, room_j = ceiling - b[i], b[j] - floor
+        ceiling = 0.0 if alpha[i] < 0 else problem.hi[active.rows[i]]
+        floor = 0.0 if alpha[j] > 0 else problem.lo[active.rows[j]]
+        space_i, space_j = ceiling - alpha[i], alpha[j] - floor
         curvature = np.float64(active.diagonal[i]) + active.diagonal[j] - 2 * row_i[j]
-        gap = (active.residual[i] + active.rise[i]) - (active.residual[j] + active.fall[j])
-        step = gap / (curvature if curvature > flat else flat)
-        step = step if step < room_i else room_i
-        step = step if step < room_j else room_j
+        violation = (active.residual[i] + active.rise[i]) - (active.residual[j] + active.fall[j])
+        step = violation / (curvature if curvature > flat else flat)
+        step = step if step < space_i else space_i
+        step = step if step < space_j else space_j
         reach = step
-        if step == min(room_i, room_j) and _box_width(problem, active, i) == _box_width(
-            problem, active, j
-        ):
+        if step == min(space_i, space_j) and _have_equal_boxes(problem, active.rows, i, j):
             # Rounding must not leave one a hair short, where it would count as free and set the
             # intercept. With unequal boxes LIBSVM does just that, so there it is left alone.
-            reach += 1e-12 * (abs(b[i]) + abs(b[j]))
-        b[i] = ceiling if reach >= room_i else b[i] + step
-        b[j] = floor if reach >= room_j else b[j] - step
-        set_pulls(problem, active, i)
-        set_pulls(problem, active, j)
+            reach += 1e-12 * (abs(alpha[i]) + abs(alpha[j]))
+        alpha[i] = ceiling if reach >= space_i else alpha[i] + step
+        alpha[j] = floor if reach >= space_j else alpha[j] - step
+        set_gradient_terms(problem, active, i)
+        set_gradient_terms(problem, active, j)
         i = _update_and_pick_first(active, width, row_i, row_j, step)
     return limit
 
 
-class Limits(NamedTuple):
-    max_steps: int
-    flat: float  # The least curvature that a pair step divides by.
-    stop: Pointer  # One flag, which another thread may raise.
-
-
 @subroutine
-def _survey(problem: Problem, n: int) -> tuple[float, float, int, float]:
-    """The highest pull that can rise, the lowest that can fall, the free count and the intercept.
+def _check_kkt(problem: Problem, n: int) -> tuple[float, float, int, float]:
+    """Measure the KKT conditions: `top`, `bottom`, the count of free variables, and the intercept.
 
-    The solution is optimal when the first is no higher than the second.
+    `top` is the highest negative gradient of a variable that can rise, and `bottom` the lowest of
+    one that can fall. The KKT violation is `top - bottom`.
     """
-    b, epsilon = problem.b, problem.epsilon[0]
-    tops, depths = like(b, -np.inf), like(b, -np.inf)
-    counts, sums = like(b, 0), like(b, 0)
-    for k in range(0, n, LANES):
-        value, residual = load(b, k), load(problem.residual, k)
+    alpha, epsilon = problem.alpha, problem.epsilon[0]
+    tops, depths = like(alpha, -np.inf), like(alpha, -np.inf)
+    counts, sums = like(alpha, 0), like(alpha, 0)
+    for k in range(0, n, SIMD_WIDTH):
+        value, residual = load(alpha, k), load(problem.residual, k)
         can_rise, can_fall = value < load(problem.hi, k), value > load(problem.lo, k)
         rising = select(value < 0, residual + epsilon, residual - epsilon)
         falling = select(value > 0, residual - epsilon, residual + epsilon)
         tops = max(select(can_rise, rising, -np.inf), tops)
         depths = max(select(can_fall, 0 - falling, -np.inf), depths)
-        is_free = select(can_rise, select(can_fall, select(value != 0, like(b, 1), 0), 0), 0)
+        is_free = select(can_rise, select(can_fall, select(value != 0, like(alpha, 1), 0), 0), 0)
         counts += is_free
         sums += select(is_free > 0, rising, 0)
     top, bottom, free = largest(tops), -largest(depths), total(counts)
@@ -182,22 +183,22 @@ def _activate(
     """
     count, epsilon = 0, problem.epsilon[0]
     for k in range(n):
-        value, residual = problem.b[k], problem.residual[k]
+        value, residual = problem.alpha[k], problem.residual[k]
         active.rows[count] = k
         rising = residual + (epsilon if value < 0 else -epsilon)
         falling = residual - (epsilon if value > 0 else -epsilon)
         rises = (value < problem.hi[k]) & (rising >= middle - reach)
         count += rises | ((value > problem.lo[k]) & (falling <= middle + reach))
-    width = (count + LANES - 1) // LANES * LANES
+    width = (count + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
     if width > _PACKED_SHARE * n:
         count = width = n
     for a in range(width):
         row = a if width == n else (active.rows[a] if a < count else 0)
-        active.rows[a], active.b[a], active.offsets[a] = row, problem.b[row], -1
+        active.rows[a], active.alpha[a], active.offsets[a] = row, problem.alpha[row], -1
         # Only differences matter, and centring leaves float32 the most digits for them.
         active.residual[a] = problem.residual[row] - middle
         active.diagonal[a] = problem.diagonal[row]
-        set_pulls(problem, active, a)
+        set_gradient_terms(problem, active, a)
     for a in range(count, width):
         active.rise[a], active.fall[a] = -np.inf, np.inf
     return count, width
@@ -207,21 +208,21 @@ def _activate(
 def solve(
     problem: Problem, n: int, workspace: Workspace, tol: float, limits: Limits, steps: int
 ) -> tuple[int, float, float]:
-    """Refine b and the residual in place. Returns the step count, the gap and the intercept."""
+    """Improve alpha in place. Returns the step count, the KKT violation and the intercept."""
     active, work = workspace.active, 0
     while True:
-        top, bottom, free, intercept = _survey(problem, n)
-        gap = top - bottom
-        if not gap >= tol or steps >= limits.max_steps or limits.stop[0]:
-            return steps, gap, intercept
-        # Try Newton once pair steps have cost as much as it would: at worst that doubles the work.
+        top, bottom, free, intercept = _check_kkt(problem, n)
+        violation = top - bottom
+        if not violation >= tol or steps >= limits.max_steps or limits.stop[0]:
+            return steps, violation, intercept
+        # Try Newton once SMO steps have cost as much as it would: at worst that doubles the work.
         newton_work = free * (free * (free // 12 + 20) + n // 4)
         can_newton = 2 < free <= MAX_NEWTON_VARIABLES
         if can_newton and work > newton_work:
             newton_step(problem, n, workspace)
             work = 0
             continue
-        count, width = _activate(problem, n, active, (top + bottom) / 2, gap / 4)
+        count, width = _activate(problem, n, active, (top + bottom) / 2, violation / 4)
         step_work = width + _STEP_OVERHEAD
         # Rounds on all variables are short, in the hope that fewer will be active after them.
         limit = max(2 * free, n // 8 + 10) if width == n else 10 * count
@@ -230,8 +231,8 @@ def solve(
         limit = min(min(limit, _MAX_ROUND_WORK // step_work), limits.max_steps - steps)
         taken = smo_steps(problem, n, active, width, 0.9 * tol, limits.flat, limit)
         if taken == 0:
-            return steps, gap, intercept
-        moved = commit(problem, n, active.rows, active.b, count)
+            return steps, violation, intercept
+        moved = commit(problem, n, active.rows, active.alpha, count)
         workspace.entries_read[0] += 2 * taken * width + moved * n
         steps += taken
         work += taken * step_work

@@ -1,4 +1,4 @@
 """SVMs on the solver: formulations, one-against-one, precision and the fitted model.
 
-Regression is a single duel in which the first side has every row.
+Regression is a single class pair in which the first class has every row.
 """

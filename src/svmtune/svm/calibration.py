@@ -1,4 +1,4 @@
-"""Probabilities as in LIBSVM: Platt's sigmoid for each duel, coupled as by Wu, Lin and Weng."""
+"""Probabilities as in LIBSVM: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ LEAST_CHANCE = 1e-7
 def fit_sigmoids(
     margins: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
 ) -> np.ndarray:
-    """(duels, 2): a slope and an offset each, from held-out margins. NaN marks a missing margin."""
+    """(pairs, 2): a slope and an offset each, from held-out margins, with NaN for any missing."""
     sigmoids = []
     for (first, second), margin in zip(class_pairs(n_classes), margins.T, strict=True):
         rows = ((codes == first) | (codes == second)) & ~np.isnan(margin)
@@ -39,7 +39,7 @@ def _fit_sigmoid(margins: np.ndarray, wins: np.ndarray, weights: np.ndarray) -> 
 
 
 def probabilities(margins: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
-    """(rows, classes), from (rows, duels)."""
+    """The (rows, classes) probabilities for (rows, pairs) margins."""
     chances = _logistic(margins * sigmoids[:, 0] + sigmoids[:, 1])
     chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
     first, second = class_pairs(n_classes).T

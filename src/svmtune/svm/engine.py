@@ -1,15 +1,19 @@
 """What fits and searches ask of a device: a memory plan, kernel operators and a solver."""
 
-from svmtune.kernels.catalogue import Source, open_source
 from svmtune.kernels.points import Points
+from svmtune.kernels.sources import Source, open_source
 from svmtune.runtime.threads import Threads
 from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import OvoSolver
+from svmtune.svm.working_sets import WorkingSetSolver
 
 
 class Engine:
-    """The CPU's threads, with the bytes of memory that they may take together."""
+    """The CPU's threads, with the bytes of memory that they may take together.
+
+    Another device is a subclass, with a plan, a source and a solver of its own.
+    """
 
     def __init__(self, threads: Threads, memory: int) -> None:
         self.threads, self.memory = threads, memory
@@ -20,7 +24,8 @@ class Engine:
 
     def source(self, points: Points, plan: MemoryPlan, *, is_rough: bool) -> Source:
         """Measure the distances between the points, for any number of kernel operators."""
-        return open_source(points, plan.room, self.threads, is_rough=is_rough)
+        return open_source(points, plan.budget, self.threads, is_rough=is_rough)
 
     def solver(self, formulation: Formulation, tol: float, max_steps: int | None) -> OvoSolver:
-        return OvoSolver(formulation, tol, self.threads, max_steps)
+        """A solver for the operators of this engine's sources."""
+        return WorkingSetSolver(formulation, tol, self.threads, max_steps)

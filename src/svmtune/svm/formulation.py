@@ -1,10 +1,11 @@
-"""The formulations: how a target and its weights become the solver's quadratic programme."""
+"""The formulations: how a target and its weights become the solver's dual problem."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,65 @@ _MAX_TARGET = 1e150  # Its square must fit in a float64.
 ClassWeight = Mapping[Any, float] | str | None
 
 
+class Dual(NamedTuple):
+    """A solution as LIBSVM lays it out, in the target's own units and with classes sorted."""
+
+    support: np.ndarray  # The support vectors' rows in the engine's order, grouped by class.
+    starts: np.ndarray
+    dual_coef: np.ndarray
+    intercept: np.ndarray
+    steps: np.ndarray
+
+
+class _ClassPairs:
+    """What follows from a formulation's classes, `targets` and `lower_bound`.
+
+    In each class pair, a row of the first class has its entry of `targets` as the wanted decision
+    value, and an alpha from `lower_bound` to 1, times C and its weight. A row of the second class
+    has the negatives of these. Arrays of shape (classes - 1, rows) have an entry for each pair
+    that a row is in, as scikit-learn's `dual_coef_` does.
+    """
+
+    starts: np.ndarray  # Where each class's rows start, and where the last one's end.
+    targets: np.ndarray
+    unit: float  # Of the solver's targets, in the user's.
+    lower_bound: ClassVar[float]
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def row_classes(self) -> np.ndarray:
+        """The class number of each row, in the engine's order."""
+        return np.repeat(np.arange(self.n_classes), np.diff(self.starts))
+
+    @cached_property
+    def row_pairs(self) -> np.ndarray:
+        """(classes - 1, rows): the number of each class pair that a row is in."""
+        own = self.row_classes
+        return pair_number(own, opponents(own, self.n_classes), self.n_classes)
+
+    def row_targets(self) -> np.ndarray:
+        """(classes - 1, rows): the decision value that a row should have in each of its pairs."""
+        return np.where(self._is_first(), self.targets, -self.targets)
+
+    def unit_box(self) -> tuple[np.ndarray, np.ndarray]:
+        """(classes - 1, rows): the least and the greatest alpha, where C and the weight are 1."""
+        is_first, lower = self._is_first(), self.lower_bound
+        return np.where(is_first, lower, -1.0), np.where(is_first, 1.0, 0.0 - lower)
+
+    def in_engine_units(self, value: float) -> float:
+        """C or epsilon as the solver takes it. It neither overflows nor vanishes."""
+        return min(max(float(value) / self.unit, 1e-300), 1e300) if value else 0.0
+
+    def _is_first(self) -> np.ndarray:
+        return opponents(self.row_classes, self.n_classes) > self.row_classes
+
+
 @dataclass(frozen=True)
-class Classification:
-    """Rows grouped by class, and classes numbered as they first appear.
+class Classification(_ClassPairs):
+    """C-SVC, with rows grouped by class, and classes numbered as they first appear.
 
     Names play no part in that order, so renaming the classes cannot change a single rounding.
     """
@@ -24,12 +81,14 @@ class Classification:
     labels: np.ndarray  # Sorted.
     numbers: np.ndarray  # The engine's number for each of `labels`.
     order: np.ndarray  # The original index of each row.
-    starts: np.ndarray  # Where each class starts, and where the last one ends.
+    starts: np.ndarray
+    targets: np.ndarray
+    unit: float = 1.0
     task: ClassVar[str] = "classification"
     estimator: ClassVar[str] = "SVC"
     default_metric: ClassVar[str] = "accuracy"
     parameters: ClassVar[tuple[str, ...]] = ("C",)  # Those that leave the kernel matrix as it is.
-    unit: ClassVar[float] = 1.0
+    lower_bound: ClassVar[float] = 0.0
     # Margins are about 1, so beyond this much rounding noise a float32 solution means little.
     noise_limit: ClassVar[float] = 0.1
 
@@ -49,31 +108,45 @@ class Classification:
             )
         numbers = np.argsort(np.argsort(first_rows))
         starts = np.concatenate([[0], np.cumsum(np.bincount(numbers[codes]))])
-        return cls(labels, numbers, np.argsort(numbers[codes], kind="stable"), starts)
+        order = np.argsort(numbers[codes], kind="stable")
+        return cls(labels, numbers, order, starts, np.ones(len(y)))
 
     @staticmethod
     def strata(y: np.ndarray) -> np.ndarray | None:
         """What folds and subsamples keep in proportion."""
         return y
 
-    @property
-    def n_classes(self) -> int:
-        return len(self.labels)
-
-    @property
-    def row_classes(self) -> np.ndarray:
-        """The class number of each row, in the engine's order."""
-        return np.repeat(np.arange(self.n_classes), np.diff(self.starts))
-
     def subset(self, rows: np.ndarray) -> "Classification":
-        """Of some ascending rows, in the engine's numbering."""
-        return replace(self, order=self.order[rows], starts=np.searchsorted(rows, self.starts))
+        """The same problem on some ascending rows, in the engine's numbering."""
+        starts = np.searchsorted(rows, self.starts)
+        return replace(self, order=self.order[rows], starts=starts, targets=self.targets[rows])
+
+    def labels_of(self, numbers: np.ndarray) -> np.ndarray:
+        """The labels of the engine's class numbers."""
+        return self.labels[np.argsort(self.numbers)[numbers]]
+
+    def dual(self, alpha: np.ndarray, intercept: np.ndarray, steps: np.ndarray) -> Dual:
+        """Renumber a solution's classes from the engine's order to their sorted one."""
+        numbers, n_classes = self.numbers, self.n_classes
+        sorted_classes = np.argsort(numbers)[self.row_classes]
+        support = np.flatnonzero(alpha.any(axis=0))
+        support = support[np.argsort(sorted_classes[support], kind="stable")]
+        own = sorted_classes[support]
+        others = opponents(own, n_classes)
+        slots = numbers[others] - (numbers[others] > numbers[own])
+        dual_coef = np.abs(alpha[slots, support]) * np.sign(others - own)
+        first, second = numbers[class_pairs(n_classes)].T
+        pairs = pair_number(first, second, n_classes)
+        starts = np.searchsorted(own, np.arange(n_classes + 1))
+        intercept = intercept[pairs] * np.sign(second - first)
+        return Dual(support, starts, dual_coef, intercept, steps[pairs])
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Rows as they come. Targets are standardised, since the solver's tolerance is absolute."""
+class Regression(_ClassPairs):
+    """Epsilon-SVR, on a standardised target, since the solver's tolerance is absolute."""
 
+    starts: np.ndarray
     targets: np.ndarray
     centre: float
     unit: float
@@ -82,7 +155,7 @@ class Regression:
     default_metric: ClassVar[str] = "r2"
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
     labels: ClassVar[None] = None
-    n_classes: ClassVar[int] = 2
+    lower_bound: ClassVar[float] = -1.0
     noise_limit: ClassVar[float] = 0.02
 
     @classmethod
@@ -91,7 +164,7 @@ class Regression:
             raise ValueError(f"Targets may be at most {_MAX_TARGET:g} in magnitude.")
         centre = float(np.median(y))
         unit = float(np.std(y - centre)) or 1.0
-        return cls((y - centre) / unit, centre, unit)
+        return cls(np.array([0, len(y), len(y)]), (y - centre) / unit, centre, unit)
 
     @staticmethod
     def strata(y: np.ndarray) -> np.ndarray | None:
@@ -101,51 +174,39 @@ class Regression:
     def order(self) -> np.ndarray:
         return np.arange(len(self.targets))
 
-    @property
-    def starts(self) -> np.ndarray:
-        return np.array([0, len(self.targets), len(self.targets)])
-
     def subset(self, rows: np.ndarray) -> "Regression":
-        return replace(self, targets=self.targets[rows])
+        """The same problem on some ascending rows."""
+        return replace(self, starts=np.searchsorted(rows, self.starts), targets=self.targets[rows])
+
+    def in_own_units(self, values: np.ndarray) -> np.ndarray:
+        """Decision values as predictions of the user's target."""
+        return values * self.unit + self.centre
+
+    def dual(self, alpha: np.ndarray, intercept: np.ndarray, steps: np.ndarray) -> Dual:
+        """Scale a solution back to the target's own units."""
+        support = np.flatnonzero(alpha[0])
+        starts, dual_coef = np.searchsorted(support, self.starts), alpha[:, support] * self.unit
+        return Dual(support, starts, dual_coef, self.in_own_units(intercept), steps)
 
 
 Formulation = Classification | Regression
 
 
-def formulation_of(y: np.ndarray, is_regression: bool) -> Formulation:
-    return Regression.of(y) if is_regression else Classification.of(y)
-
-
 def opponents(own: np.ndarray, n_classes: int) -> np.ndarray:
-    """(classes - 1, rows): the classes that each row meets, in the order of its duels."""
+    """(classes - 1, rows): the other class of each pair that a row is in."""
     slots = np.arange(n_classes - 1)[:, None]
     return slots + (slots >= own)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:
-    """(0, 1), (0, 2), ... (1, 2), ...: the duels. A positive margin favours the first class."""
+    """(0, 1), (0, 2), ... (1, 2), ...; a positive decision value favours a pair's first class."""
     return np.stack(np.triu_indices(n_classes, 1), axis=1)
 
 
 def pair_number(one: np.ndarray, other: np.ndarray, n_classes: int) -> np.ndarray:
-    """Where the duel of two classes stands in `class_pairs`."""
+    """Where the pair of two classes stands in `class_pairs`."""
     first, second = np.minimum(one, other), np.maximum(one, other)
     return first * (2 * n_classes - first - 3) // 2 + second - 1
-
-
-def row_pairs(formulation: Formulation) -> np.ndarray:
-    """(classes - 1, rows): the number of each duel that a row is in."""
-    own = np.repeat(np.arange(formulation.n_classes), np.diff(formulation.starts))
-    return pair_number(own, opponents(own, formulation.n_classes), formulation.n_classes)
-
-
-def row_targets(formulation: Formulation) -> np.ndarray:
-    """(classes - 1, rows): the margin that a row should have in each of its duels."""
-    if isinstance(formulation, Regression):
-        return formulation.targets[None]
-    return np.sign(
-        opponents(formulation.row_classes, formulation.n_classes) - formulation.row_classes
-    )
 
 
 def check_class_weight(class_weight: ClassWeight, labels: np.ndarray) -> None:

@@ -1,19 +1,20 @@
 """One-against-one: solves every class pair of every fold on one kernel matrix."""
 
 import threading
+from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from svmtune.kernels.operators import KernelOperator, MatrixOperator, entry_error
+from svmtune.kernels.operators import KernelOperator, MatrixOperator
 from svmtune.runtime.compiler import ZERO, Pointer, compiled, offset, pointers, subroutine
-from svmtune.runtime.simd import LANES, aligned_empty, padded, store
+from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, padded, store
 from svmtune.runtime.threads import Threads
 from svmtune.solver.path import PathSettings, solve_at
 from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace, workspace_bytes
 from svmtune.solver.smo import Limits
-from svmtune.svm.formulation import Formulation, Regression, class_pairs
+from svmtune.svm.formulation import Formulation, class_pairs
 
 COLD = -1
 
@@ -22,44 +23,177 @@ _TASKS_PER_THREAD = 3
 _EASY_STIFFNESS = 8
 
 
-class Solutions(NamedTuple):
-    """Every duel of every fold at several settings; the first two axes are setting and fold.
+class Setting(NamedTuple):
+    """The parameters that leave the kernel matrix as it is, in the target's own units."""
 
-    A row meets each other class once, so `b` and `residual` have the shape of scikit-learn's
-    `dual_coef_`: entry [j, row] belongs to its duel with the j-th of the other classes. The rest
-    have an entry a duel. A row that is not trained on has a target of 0, so that not even the
-    rounding of its margin knows its class.
+    C: float
+    epsilon: float = 0.0
+
+
+class Start(NamedTuple):
+    """The slot whose solution a solve starts from, and that solution's C.
+
+    It is an earlier slot, or the solve's own, into which a solution was put beforehand.
     """
 
-    b: np.ndarray
+    slot: int = COLD
+    C: float = 0.0
+
+
+class Solutions(NamedTuple):
+    """Every class pair of every fold at several settings; the first two axes are setting and fold.
+
+    A row is paired with each other class once, so `alpha` and `residual` have the shape of
+    scikit-learn's `dual_coef_`: entry [j, row] belongs to its pair with the j-th of the other
+    classes. The rest have an entry a pair. A row that is not trained on has a target of 0, so that
+    not even the rounding of its decision value knows its class.
+    """
+
+    alpha: np.ndarray
     residual: np.ndarray
     intercept: np.ndarray
-    gap: np.ndarray
-    noise: np.ndarray
+    violation: np.ndarray  # Of the KKT conditions.
+    noise: np.ndarray  # About the most that the matrix's rounding adds to a decision value.
     steps: np.ndarray
+
+
+class OvoSolver(ABC):
+    """A device's solver. It holds what does not depend on the kernel: the classes and limits."""
+
+    # Whether it takes the settings of one call in turn, so that each can start from another.
+    is_sequential: ClassVar[bool] = True
+
+    def __init__(
+        self, formulation: Formulation, tol: float, threads: Threads, max_steps: int | None = None
+    ) -> None:
+        self.formulation, self.tol, self._threads = formulation, tol, threads
+        self._pairs = class_pairs(formulation.n_classes)
+        self._size = largest_pair(formulation)
+        self.max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
+
+    @abstractmethod
+    def solve(
+        self,
+        gram: Any,
+        weights: np.ndarray,
+        settings: list[Setting],
+        starts: list[Start],
+        solutions: Solutions,
+    ) -> None:
+        """Fill in `solutions`, on an operator of the solver's own device.
+
+        `weights` has a row a fold, with zeros for the rows held out.
+        """
+
+    def blank(self, n_settings: int, n_folds: int) -> Solutions:
+        """Solutions yet to be filled in."""
+        per_row = (n_settings, n_folds, self.formulation.n_classes - 1, len(self.formulation.order))
+        per_pair = (n_settings, n_folds, len(self._pairs))
+        return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_pair)))
+
+    def needs_float64(self, gram: KernelOperator, solutions: Solutions) -> bool:
+        """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
+        limit = self.formulation.noise_limit
+        allowed = np.where(solutions.violation < self.tol, limit, min(self.tol, limit))
+        return not (gram.is_float64 or np.all(solutions.noise <= allowed))
+
+    def path_settings(self, gram: KernelOperator) -> PathSettings:
+        """The tolerance and limits of a solve on this operator."""
+        curvature = gram.curvature
+        # Without convexity, a path through smaller values of C only leads to some other optimum.
+        easy_C = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
+        max_noise = np.inf if gram.is_float64 else self.formulation.noise_limit
+        flat = 1e-12 * curvature if curvature > 0 else 1e-12
+        limits = Limits(self.max_steps, flat, self._threads.stop)
+        return PathSettings(float(self.tol), easy_C, gram.entry_error, max_noise, limits)
+
+
+class MatrixSolver(OvoSolver):
+    """SMO on the CPU, on a whole kernel matrix."""
+
+    def __init__(
+        self, formulation: Formulation, tol: float, threads: Threads, max_steps: int | None = None
+    ) -> None:
+        super().__init__(formulation, tol, threads, max_steps)
+        self._scratch = threading.local()
+
+    def solve(
+        self,
+        gram: MatrixOperator,
+        weights: np.ndarray,
+        settings: list[Setting],
+        starts: list[Start],
+        solutions: Solutions,
+    ) -> None:
+        formulation, matrix, path = self.formulation, gram.values.ravel(), self.path_settings(gram)
+        scaled = formulation.in_engine_units
+        batch = Batch(
+            gram=matrix,
+            starts=formulation.starts,
+            pairs=self._pairs,
+            weights=weights,
+            targets=formulation.targets,
+            Cs=np.array([scaled(setting.C) for setting in settings]),
+            epsilons=np.array([scaled(setting.epsilon) for setting in settings]),
+            start_slots=np.array([start.slot for start in starts]),
+            start_Cs=np.array([scaled(start.C) for start in starts]),
+            lower_bound=formulation.lower_bound,
+            n_rows=gram.values.shape[0],
+            stride=gram.values.shape[1],
+            n_classes=formulation.n_classes,
+            n_folds=len(weights),
+            n_settings=len(settings),
+        )
+
+        def solve_units(span: tuple[int, int]) -> None:
+            solve_pairs(Task(batch, solutions, *self._scratch_for(matrix), path), *span)
+
+        n_units = len(self._pairs) * len(weights)
+        # Small problems go in one piece: handing them over would cost more than solving them.
+        worth = n_units * len(settings) * self._size**2 // 2_000_000 + 1
+        n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
+        self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
+        self._threads.check()  # A solve that was stopped has left no solution.
+
+    def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
+        """This thread's buffers, kept between calls so that their pages stay mapped."""
+        held, size = vars(self._scratch), self._size
+        if matrix.dtype.name not in held:
+            block = aligned_empty((size * size if len(self._pairs) > 1 else 0,), matrix.dtype)
+            held[matrix.dtype.name] = new_problem(block, size), new_workspace(size, matrix.dtype)
+        problem, workspace = held[matrix.dtype.name]
+        return problem if len(self._pairs) > 1 else problem._replace(gram=matrix), workspace
+
+
+def scratch_bytes(size: int, n_classes: int, itemsize: int) -> int:
+    """What a thread of `MatrixSolver` needs for class pairs of up to `size` rows."""
+    return workspace_bytes(size, itemsize) + (n_classes > 2) * itemsize * size**2
+
+
+def largest_pair(formulation: Formulation) -> int:
+    """The rows of the largest class pair, padded to whole SIMD vectors."""
+    return padded(int(np.sort(np.diff(formulation.starts))[-2:].sum()))
 
 
 @subroutine
 def against(values: Pointer, n_rows: int, own: int, other: int) -> Pointer:
-    """Of one model's `b` or `residual`: what class `own` keeps for its duel with `other`."""
+    """The line of a model's `alpha` or `residual` that class `own` has for class `other`."""
     return offset(values, (other - (other > own)) * n_rows)
 
 
 class Batch(NamedTuple):
-    """What to solve: every duel of every fold, at each of some settings of C and epsilon."""
+    """What to solve: every class pair of every fold, at each of some settings of C and epsilon."""
 
     gram: Pointer
     starts: Pointer
     pairs: Pointer
     weights: Pointer
-    targets: Pointer  # For regression.
-    penalties: Pointer
+    targets: Pointer
+    Cs: Pointer
     epsilons: Pointer
-    # Each setting starts COLD, or from the solution in an earlier slot, or from one that was put
-    # in its own slot beforehand. Its origin is that solution's C.
-    sources: Pointer
-    origins: Pointer
-    is_regression: bool
+    start_slots: Pointer
+    start_Cs: Pointer
+    lower_bound: float
     n_rows: int
     stride: int
     n_classes: int
@@ -68,13 +202,13 @@ class Batch(NamedTuple):
 
 
 class Side(NamedTuple):
-    """One class in a duel."""
+    """One class of a pair."""
 
     number: int
     opponent: int
     start: int  # In the whole matrix.
     size: int
-    at: int  # In the duel's own problem.
+    at: int  # In the pair's own problem.
 
 
 @subroutine
@@ -85,32 +219,34 @@ def _copy(source: Pointer, out: Pointer, count: int) -> None:
 
 @subroutine
 def _gather(batch: Batch, first: Side, second: Side, problem: Problem, n: int) -> None:
-    """Set up a duel. With two classes its block is the whole matrix, and is not copied."""
-    for k in range(0, n, LANES):
+    """Set up a class pair. With two classes its block is the whole matrix, and is not copied."""
+    for k in range(0, n, SIMD_WIDTH):
         store(problem.diagonal, k, 0)
-        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.b):
+        for values in (problem.target, problem.unit_lo, problem.unit_hi, problem.alpha):
             store(values, k, 0)
     for a in range(first.size + second.size):
         row = first.start + a if a < first.size else second.start + a - first.size
         source, out = offset(batch.gram, row * batch.stride), offset(problem.gram, a * n)
         problem.diagonal[a] = source[row]
         if batch.n_classes > 2:
-            store(out, n - LANES, 0)
+            store(out, n - SIMD_WIDTH, 0)
             for side in (first, second):
                 _copy(offset(source, side.start), offset(out, side.at), side.size)
 
 
 @subroutine
 def _set_fold(batch: Batch, fold: int, first: Side, second: Side, problem: Problem) -> None:
+    """Set the pair's boxes and targets, as the formulation describes them."""
     weights = offset(batch.weights, fold * batch.n_rows)
     for k in range(first.size):
-        problem.unit_hi[k] = weights[first.start + k]
-        problem.unit_lo[k] = -problem.unit_hi[k] if batch.is_regression else 0.0
-        target = batch.targets[k] if batch.is_regression else 1.0
-        problem.target[k] = target if problem.unit_hi[k] > 0 else 0.0
+        weight, target = weights[first.start + k], batch.targets[first.start + k]
+        problem.unit_lo[k], problem.unit_hi[k] = batch.lower_bound * weight, weight
+        problem.target[k] = target if weight > 0 else 0.0
     for k in range(second.at, second.at + second.size):
-        problem.unit_lo[k] = -weights[second.start + k - second.at]
-        problem.target[k] = -1.0 if problem.unit_lo[k] < 0 else 0.0
+        row = second.start + k - second.at
+        weight, target = weights[row], batch.targets[row]
+        problem.unit_lo[k], problem.unit_hi[k] = -weight, 0.0 - batch.lower_bound * weight
+        problem.target[k] = -target if weight > 0 else 0.0
 
 
 @subroutine
@@ -132,11 +268,13 @@ def _transfer(
 ) -> None:
     base = model * (batch.n_classes - 1) * batch.n_rows
     for side in sides:
-        _exchange(problem.b, offset(out.b, base), batch.n_rows, side, saving)
+        _exchange(problem.alpha, offset(out.alpha, base), batch.n_rows, side, saving)
         _exchange(problem.residual, offset(out.residual, base), batch.n_rows, side, saving)
 
 
 class Task(NamedTuple):
+    """The arguments of `solve_pairs`."""
+
     batch: Batch
     out: Solutions
     problem: Problem
@@ -146,7 +284,7 @@ class Task(NamedTuple):
 
 @compiled
 def solve_pairs(task: Task, begin: int, end: int) -> None:
-    """Solve units `begin` to `end` of (duel, fold), each at every setting."""
+    """Solve units `begin` to `end` of (class pair, fold), each at every setting."""
     batch, out, problem, workspace, settings = pointers(task)
     starts, n_pairs = batch.starts, batch.n_classes * (batch.n_classes - 1) // 2
     for unit in range(begin, end):
@@ -154,126 +292,20 @@ def solve_pairs(task: Task, begin: int, end: int) -> None:
         a, c = batch.pairs[2 * pair], batch.pairs[2 * pair + 1]
         first = Side(a, c, starts[a], starts[a + 1] - starts[a], ZERO)
         second = Side(c, a, starts[c], starts[c + 1] - starts[c], first.size)
-        n = (first.size + second.size + LANES - 1) // LANES * LANES
+        n = (first.size + second.size + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
         if unit == begin or fold == 0:
             _gather(batch, first, second, problem, n)
         _set_fold(batch, fold, first, second, problem)
 
         for slot in range(batch.n_settings):
-            source, model = batch.sources[slot], slot * batch.n_folds + fold
+            source, model = batch.start_slots[slot], slot * batch.n_folds + fold
             if source != COLD and source != slot - 1:
-                store(problem.residual, n - LANES, 0)  # Or the padding keeps another fold's.
+                store(problem.residual, n - SIMD_WIDTH, 0)  # Or the padding keeps another fold's.
                 stored = source * batch.n_folds + fold
                 _transfer(batch, out, stored, (first, second), problem, saving=bool(ZERO))
-            old = 0.0 if source == COLD else batch.origins[slot]
+            old = 0.0 if source == COLD else batch.start_Cs[slot]
             problem.epsilon[0] = batch.epsilons[slot]
-            report = solve_at(problem, n, workspace, old, batch.penalties[slot], settings)
+            report = solve_at(problem, n, workspace, old, batch.Cs[slot], settings)
             at = model * n_pairs + pair
-            out.steps[at], out.gap[at], out.intercept[at], out.noise[at] = report
+            out.steps[at], out.violation[at], out.intercept[at], out.noise[at] = report
             _transfer(batch, out, model, (first, second), problem, saving=not ZERO)
-
-
-class Setting(NamedTuple):
-    """The parameters that leave the kernel matrix as it is, in the target's own units."""
-
-    penalty: float
-    epsilon: float = 0.0
-
-
-class Start(NamedTuple):
-    """The slot whose solution a solve starts from, and that solution's C."""
-
-    slot: int = COLD
-    penalty: float = 0.0
-
-
-def in_engine_units(value: float, formulation: Formulation) -> float:
-    """Of C or epsilon. It neither overflows nor vanishes."""
-    return min(max(float(value) / formulation.unit, 1e-300), 1e300) if value else 0.0
-
-
-def scratch_bytes(size: int, n_classes: int, itemsize: int) -> int:
-    """What a thread needs for duels of up to `size` rows."""
-    return workspace_bytes(size, itemsize) + (n_classes > 2) * itemsize * size**2
-
-
-def largest_pair(formulation: Formulation) -> int:
-    return padded(int(np.sort(np.diff(formulation.starts))[-2:].sum()))
-
-
-class OvoSolver:
-    """Holds what does not depend on the kernel: the classes, the limits and the scratch space."""
-
-    def __init__(
-        self, formulation: Formulation, tol: float, threads: Threads, max_steps: int | None = None
-    ) -> None:
-        self.formulation, self.tol = formulation, tol
-        self._threads = threads
-        self._pairs = class_pairs(formulation.n_classes)
-        self._size = largest_pair(formulation)
-        self.max_steps = 1_000_000 + 500 * self._size if max_steps is None else max_steps
-        self._scratch = threading.local()
-
-    def blank(self, n_settings: int, n_folds: int) -> Solutions:
-        per_row = (n_settings, n_folds, self.formulation.n_classes - 1, len(self.formulation.order))
-        per_pair = (n_settings, n_folds, len(self._pairs))
-        return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_pair)))
-
-    def solve(
-        self,
-        gram: MatrixOperator,
-        weights: np.ndarray,
-        settings: list[Setting],
-        starts: list[Start],
-        solutions: Solutions,
-    ) -> None:
-        """Fill in `solutions`. `weights` has a row a fold, with zeros for the rows held out."""
-        formulation, matrix, path = self.formulation, gram.values.ravel(), self.path_settings(gram)
-        targets = formulation.targets if isinstance(formulation, Regression) else np.empty(0)
-        penalties = np.array([in_engine_units(each.penalty, formulation) for each in settings])
-        epsilons = np.array([in_engine_units(each.epsilon, formulation) for each in settings])
-        sources = np.array([start.slot for start in starts])
-        origins = np.array([in_engine_units(start.penalty, formulation) for start in starts])
-        batch = Batch(
-            *(matrix, formulation.starts, self._pairs, weights, targets),
-            *(penalties, epsilons, sources, origins, len(targets) > 0),
-            *(*gram.values.shape, formulation.n_classes, len(weights), len(settings)),
-        )
-
-        def solve_units(span: tuple[int, int]) -> None:
-            solve_pairs(Task(batch, solutions, *self._scratch_for(matrix), path), *span)
-
-        n_units = len(self._pairs) * len(weights)
-        # Small problems go in one piece: handing them over would cost more than solving them.
-        worth = n_units * len(settings) * self._size**2 // 2_000_000 + 1
-        n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
-        self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
-        self._threads.check()  # A solve that was stopped has left no solution.
-
-    def needs_float64(self, gram: KernelOperator, solutions: Solutions) -> bool:
-        """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
-        limit = self.formulation.noise_limit
-        allowed = np.where(solutions.gap < self.tol, limit, min(self.tol, limit))
-        return not (gram.is_float64 or np.all(solutions.noise <= allowed))
-
-    def path_settings(self, gram: MatrixOperator) -> PathSettings:
-        stride = max(len(gram.values) // 32, 1)
-        sample = gram.values[::stride, : len(gram.values) : stride].astype(float)
-        curvature = 2 * abs(np.diagonal(sample).mean() - sample.mean())
-        # Without convexity, a path through smaller penalties only leads to some other optimum.
-        easy_penalty = _EASY_STIFFNESS / curvature if curvature > 0 and gram.is_convex else np.inf
-        max_noise = np.inf if gram.is_float64 else self.formulation.noise_limit
-        flat = 1e-12 * curvature if curvature > 0 else 1e-12
-        limits = Limits(self.max_steps, float(flat), self._threads.stop)
-        return PathSettings(
-            float(self.tol), float(easy_penalty), entry_error(gram), max_noise, limits
-        )
-
-    def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
-        """This thread's buffers, kept between calls so that their pages stay mapped."""
-        held, size = vars(self._scratch), self._size
-        if matrix.dtype.name not in held:
-            block = aligned_empty((size * size if len(self._pairs) > 1 else 0,), matrix.dtype)
-            held[matrix.dtype.name] = new_problem(block, size), new_workspace(size, matrix.dtype)
-        problem, workspace = held[matrix.dtype.name]
-        return problem if len(self._pairs) > 1 else problem._replace(gram=matrix), workspace

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmtune.kernels.catalogue import AnyKernel, Source
+from svmtune.kernels.catalogue import AnyKernel
+from svmtune.kernels.sources import Source
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import OvoSolver, Setting, Solutions, Start
-from svmtune.svm.working_sets import solve_on
 
 _WARM_START_BYTES = 128 << 20
 _MAX_WARM_STARTS = 16
@@ -20,6 +20,7 @@ _EPSILON_COST = 2.0
 
 
 def warm_start_capacity(formulation: Formulation, n_folds: int) -> int:
+    """How many settings a path solves in one call, and how many it keeps to start from."""
     bytes_each = 16 * n_folds * (formulation.n_classes - 1) * len(formulation.order)
     return min(max(_WARM_START_BYTES // bytes_each, 1), _MAX_WARM_STARTS)
 
@@ -36,39 +37,41 @@ class RegularizationPath:
         self._capacity = warm_start_capacity(solver.formulation, len(weights))
 
     def solutions(self, settings: list[Setting]) -> Iterator[Solutions]:
-        """For sorted settings, as many at a time as may be held."""
+        """Solve at the sorted settings, as many at a time as may be held."""
         for start in range(0, len(settings), self._capacity):
             yield self._solve(settings[start : start + self._capacity])
 
     def _solve(self, settings: list[Setting]) -> Solutions:
         solutions = self._solver.blank(len(settings), len(self._weights))
         starts = [self._load_start(settings, slot, solutions) for slot in range(len(settings))]
-        solve_on(self._solver, self.gram, self._weights, settings, starts, solutions)
+        self._solver.solve(self.gram, self._weights, settings, starts, solutions)
         if self._solver.needs_float64(self.gram, solutions):
             del self.gram  # Its successor needs the memory.
             self.gram = self._source.float64_gram(self._kernel)
             self._solved.clear()
             return self._solve(settings)
-        for setting, b, residual in zip(settings, solutions.b, solutions.residual, strict=True):
-            self._solved[setting] = b, residual
+        for setting, alpha, residual in zip(
+            settings, solutions.alpha, solutions.residual, strict=True
+        ):
+            self._solved[setting] = alpha, residual
         while len(self._solved) > self._capacity:
             del self._solved[next(iter(self._solved))]
         return solutions
 
     def _load_start(self, settings: list[Setting], slot: int, solutions: Solutions) -> Start:
         """Choose where a setting starts, and put that in its slot if it is from an earlier call."""
-        earlier, goal = settings[:slot], settings[slot]
+        earlier, goal = settings[:slot] if self._solver.is_sequential else [], settings[slot]
         # Without convexity the answer depends on the start, so start cold, as a fit does.
         if not (self.gram.is_convex and (known := [*earlier, *self._solved])):
             return Start()
         nearest = min(known, key=lambda start: self._distance(start, goal))
         if nearest in earlier:
-            return Start(earlier.index(nearest), nearest.penalty)
-        solutions.b[slot], solutions.residual[slot] = self._solved[nearest]
-        return Start(slot, nearest.penalty)
+            return Start(earlier.index(nearest), nearest.C)
+        solutions.alpha[slot], solutions.residual[slot] = self._solved[nearest]
+        return Start(slot, nearest.C)
 
     def _distance(self, start: Setting, goal: Setting) -> float:
-        growth = math.log(goal.penalty) - math.log(start.penalty)
+        growth = math.log(goal.C) - math.log(start.C)
         small = _SMALL_EPSILON * self._solver.formulation.unit
         widening = math.log((goal.epsilon + small) / (start.epsilon + small))
         return max(growth, -_DOWNHILL_COST * growth) + _EPSILON_COST * abs(widening)

@@ -1,6 +1,7 @@
 """Every call to CuPy: finding the GPU, its memory, and launches."""
 
 import math
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ MAX_THREADS = 512  # As in block.cu.
 # Without fused multiply-adds, terms that are equal cancel exactly, as a guarded division needs.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _THREADS_THAT_SHARE_NOTHING = 128
+_VALUES_A_THREAD, _LEAST_THREADS = 4, 32
+_ONE_LAUNCH_AT_A_TIME = threading.Lock()
 
 
 def _cupy() -> Any:
@@ -50,7 +53,7 @@ def free_bytes() -> int:
     return int(_cupy().cuda.runtime.memGetInfo()[0])
 
 
-def require_room(needed: int, purpose: str) -> None:
+def require_free(needed: int, purpose: str) -> None:
     if needed > (free := free_bytes()):
         raise MemoryError(
             f"{purpose} needs {shown_size(needed, math.ceil)} of GPU memory, and "
@@ -69,8 +72,17 @@ def upload(values: np.ndarray, dtype: DTypeLike = np.float64) -> DeviceArray:
 
 
 def upload_records(records: np.ndarray) -> DeviceArray:
-    """The arrays whose addresses they hold must be kept until the launch that reads them."""
+    """Upload structs. The caller keeps the arrays that they point to until they are read."""
     return upload(np.ascontiguousarray(records).ravel().view(np.int64), np.int64)
+
+
+def download(array: DeviceArray) -> np.ndarray:
+    return array.get()
+
+
+def block_size(count: int) -> int:
+    """The threads of a block that shares so many values: a power of two, and a warp at least."""
+    return min(max(1 << (count // _VALUES_A_THREAD).bit_length(), _LEAST_THREADS), MAX_THREADS)
 
 
 def address(array: DeviceArray) -> int:
@@ -78,14 +90,15 @@ def address(array: DeviceArray) -> int:
 
 
 def launch(source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
-    """Waits for the end, so that no work is queued where a deadline or Ctrl-C cannot stop it."""
+    """Run a kernel to its end, so that no work is queued where Ctrl-C cannot stop it."""
     cupy = _cupy()
-    _kernel(cupy, source, name)((int(blocks),), (threads,), tuple(map(_argument, arguments)))
-    cupy.cuda.get_current_stream().synchronize()
+    with _ONE_LAUNCH_AT_A_TIME:
+        _kernel(cupy, source, name)((int(blocks),), (threads,), tuple(map(_argument, arguments)))
+        cupy.cuda.get_current_stream().synchronize()
 
 
 def launch_each(source: str, name: str, count: int, *arguments: Any) -> None:
-    """With at least `count` threads."""
+    """Run a kernel on at least `count` threads that share nothing."""
     threads = min(_THREADS_THAT_SHARE_NOTHING, MAX_THREADS)
     launch(source, name, -(-count // threads), threads, *arguments)
 
@@ -96,7 +109,7 @@ def _kernel(cupy: Any, source: str, name: str) -> Any:
 
 
 def _argument(value: Any) -> Any:
-    """CuPy passes a scalar's bytes unchecked, so every kernel takes only i64 and double."""
+    """A scalar as an i64 or a double, which is all that kernels take: CuPy checks no types."""
     if isinstance(value, float):
         return np.float64(value)
     return np.int64(value) if isinstance(value, int | np.integer) else value

@@ -1,121 +1,120 @@
-"""Describes solves to the GPU, and launches them until all are done."""
+"""The GPU's solver. One block of threads solves one class pair of one fold at one setting."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from svmtune.backends.cuda import device
-from svmtune.backends.cuda.device import DeviceArray
-from svmtune.backends.cuda.matrices import DeviceGram
+from svmtune.backends.cuda.batching import BatchingThreads
 from svmtune.backends.cuda.program import SCRATCH_COLUMNS, SOLVE, SOLVER, Stage
-from svmtune.runtime.threads import Threads
-from svmtune.svm.formulation import Formulation, Regression, class_pairs
-from svmtune.svm.ovo import Setting
+from svmtune.backends.cuda.sources import CudaOperator
+from svmtune.svm.formulation import Formulation
+from svmtune.svm.ovo import COLD, OvoSolver, Setting, Solutions, Start, largest_pair
 
 # A launch has so many blocks at most, and each stops after the round that spends so much work.
 _MAX_BLOCKS, _LAUNCH_WORK = 1024, 100_000_000
 _MAX_SCRATCH_BYTES = 1 << 30
-_ROWS_A_THREAD, _WARP = 4, 32
-# A cold start is cheap while C times the typical curvature of a pair is below this.
-_EASY_STIFFNESS = 8
-_MAX_PENALTY = 1e300  # The way down from an infinite C would never end.
 
 
-@dataclass(frozen=True)
-class Models:
-    """Some folds' models at one setting. It keeps alive all that its records point to."""
+@dataclass(eq=False)
+class Request:
+    """The solves of one call."""
 
-    setting: Setting
-    gram: DeviceGram
-    weights: DeviceArray  # (folds, rows)
-    # These two are (folds, classes - 1, rows), as in `Solutions`.
-    b: DeviceArray
-    residual: DeviceArray
-    solves: np.ndarray  # (folds, duels), of SOLVE records.
+    solves: np.ndarray  # SOLVE records.
+    unfinished: np.ndarray  # Positions in `solves`.
+    size: int  # No class pair has more rows.
 
 
-class DeviceSolver:
-    """Holds what does not depend on the kernel: the classes and the limits."""
+class CudaSolver(OvoSolver):
+    """SMO on the GPU. Calls that several threads make at once share their launches."""
 
-    def __init__(
-        self, formulation: Formulation, tol: float, threads: Threads, max_steps: int | None
+    is_sequential = False
+    _threads: BatchingThreads
+
+    def solve(
+        self,
+        gram: CudaOperator,
+        weights: np.ndarray,
+        settings: list[Setting],
+        starts: list[Start],
+        solutions: Solutions,
     ) -> None:
-        self.formulation, self.tol, self._threads = formulation, tol, threads
-        starts, sizes = formulation.starts, np.diff(formulation.starts)
-        self.size = int(np.sort(sizes)[-2:].sum())  # Of the largest duel.
-        first, second = class_pairs(formulation.n_classes).T
-        self._duels = duels = np.zeros(len(first), SOLVE)
-        duels["first_start"], duels["second_start"] = starts[first], starts[second]
-        duels["first_size"], duels["second_size"] = sizes[first], sizes[second]
-        duels["first_slot"], duels["second_slot"] = second - 1, first
-        duels["tol"] = tol
-        duels["max_steps"] = min(max_steps or 1_000_000 + 500 * self.size, 1 << 62)
-        if isinstance(formulation, Regression):
-            self._targets = device.upload(formulation.targets)
-            duels["targets"] = device.address(self._targets)
-        self._block_bytes = 8 * SCRATCH_COLUMNS * self.size
-        self._max_blocks = min(max(_MAX_SCRATCH_BYTES // self._block_bytes, 1), _MAX_BLOCKS)
-
-    def model_bytes(self, n_folds: int) -> int:
-        """Of one setting, with its records."""
-        formulation = self.formulation
-        return n_folds * (
-            16 * (formulation.n_classes - 1) * len(formulation.order) + self._duels.nbytes
+        is_cold = all(start.slot == COLD for start in starts)
+        alpha, residual = (
+            device.empty(part.shape) if is_cold else device.upload(part)
+            for part in (solutions.alpha, solutions.residual)
         )
+        boxes, targets = device.upload(weights), device.upload(self.formulation.targets)
+        solves = self._records(gram, settings, starts, len(weights))
+        models = np.arange(len(settings) * len(weights)).reshape(len(settings), -1, 1)
+        solves["alpha"] = device.address(alpha) + solutions.alpha[0, 0].nbytes * models
+        solves["residual"] = device.address(residual) + solutions.residual[0, 0].nbytes * models
+        solves["weights"] = device.address(boxes) + 8 * weights.shape[1] * models[0]
+        solves["targets"] = device.address(targets)
+        flat = solves.reshape(-1)
+        self._threads.wait_for(Request(flat, _longest_first(flat), self._size))
+        solutions.alpha[:] = device.download(alpha)
+        solutions.residual[:] = device.download(residual)
+        for name in ("intercept", "violation", "noise", "steps"):
+            getattr(solutions, name)[:] = solves[name]
 
-    def scratch_bytes(self, n_models: int) -> int:
-        return min(n_models * len(self._duels), self._max_blocks) * self._block_bytes
+    def _records(
+        self, gram: CudaOperator, settings: list[Setting], starts: list[Start], n_folds: int
+    ) -> np.ndarray:
+        """(settings, folds, class pairs) of SOLVE records, which lack only their addresses."""
+        formulation, path = self.formulation, self.path_settings(gram)
+        solves = np.zeros((len(settings), n_folds, len(self._pairs)), SOLVE)
+        (first, second), edges = self._pairs.T, formulation.starts
+        solves["first_start"], solves["second_start"] = edges[first], edges[second]
+        solves["first_size"], solves["second_size"] = np.diff(edges)[self._pairs.T]
+        solves["first_slot"], solves["second_slot"] = second - 1, first
+        solves["matrix"], solves["lower_bound"] = gram.matrix.record, formulation.lower_bound
+        solves["flat"], solves["max_steps"] = path.limits.flat, min(self.max_steps, 1 << 62)
+        for name in ("tol", "easy_C", "entry_error", "max_noise"):
+            solves[name] = getattr(path, name)
+        for records, setting, start in zip(solves, settings, starts, strict=True):
+            for name, value in (("goal", setting.C), ("epsilon", setting.epsilon), ("C", start.C)):
+                records[name] = formulation.in_engine_units(value)
+        return solves
 
-    def plan(
-        self, gram: DeviceGram, weights: DeviceArray, setting: Setting, start: Models | None = None
-    ) -> Models:
-        """Models yet to be solved. The caller keeps `start` until they are."""
-        formulation, (n_folds, n_rows) = self.formulation, weights.shape
-        b, residual = (device.empty((n_folds, formulation.n_classes - 1, n_rows)) for _ in range(2))
-        solves = np.tile(self._duels, (n_folds, 1))
-        arrays = {"weights": weights, "b": b, "residual": residual}
-        if start:
-            arrays |= {"start_b": start.b, "start_residual": start.residual}
-            solves["penalty"] = start.solves["penalty"]
-        for name, array in arrays.items():
-            fold_bytes = array.nbytes // n_folds
-            solves[name] = device.address(array) + fold_bytes * np.arange(n_folds)[:, None]
-        solves["matrix"] = gram.record
-        solves["goal"] = min(float(setting.penalty) / formulation.unit, _MAX_PENALTY)
-        solves["epsilon"] = float(setting.epsilon) / formulation.unit
-        # Without convexity, a path through smaller penalties only leads to some other optimum.
-        has_path = gram.is_convex and gram.curvature > 0
-        solves["easy_penalty"] = _EASY_STIFFNESS / gram.curvature if has_path else np.inf
-        solves["flat"] = 1e-12 * (gram.curvature or 1.0)
-        solves["entry_error"] = float(np.finfo(gram.values.dtype).epsneg) * gram.peak
-        solves["max_noise"] = np.inf if gram.is_float64 else formulation.noise_limit
-        return Models(setting, gram, weights, b, residual, solves)
 
-    def solve(self, batch: Sequence[Models]) -> None:
-        """A block for each duel of each fold of each. Results do not depend on the company."""
-        if not batch:
-            return
-        solves = np.concatenate([models.solves.ravel() for models in batch])
-        lengths = (solves["first_size"] + solves["second_size"]) * np.log1p(solves["goal"])
-        waiting = np.argsort(-lengths, kind="stable")
-        scratch = device.empty((min(len(solves), self._max_blocks), SCRATCH_COLUMNS, self.size))
-        wanted = max(1 << (self.size // _ROWS_A_THREAD).bit_length(), _WARP)
-        threads = min(wanted, device.MAX_THREADS)
-        while len(waiting):
-            self._threads.check()
-            now, later = np.split(waiting, [self._max_blocks])
-            records = device.upload_records(solves[now])
-            arguments = records, scratch, self.size, _LAUNCH_WORK
-            device.launch(SOLVER, "advance_solves", len(now), threads, *arguments)
-            solves[now] = records.get().view(SOLVE)
-            waiting = np.concatenate([now[solves["stage"][now] != Stage.DONE], later])
-        ends = np.cumsum([models.solves.size for models in batch])
-        for models, solved in zip(batch, np.split(solves, ends[:-1]), strict=True):
-            models.solves[:] = solved.reshape(models.solves.shape)
+def advance(requests: list[Request]) -> list[Request]:
+    """Launch once, on as many solves of the oldest requests as fit, and say which are finished.
 
-    def needs_float64(self, models: Models) -> bool:
-        """Whether float32 rounding made a solution unsound, or may have kept it from converging."""
-        limit, solves = self.formulation.noise_limit, models.solves
-        allowed = np.where(solves["gap"] < self.tol, limit, min(self.tol, limit))
-        return not (models.gram.is_float64 or np.all(solves["noise"] <= allowed))
+    The size of a block sets the order of its sums, so only requests of one size go together. A
+    result therefore does not depend on the company.
+    """
+    size = requests[0].size
+    parts, space = [], _max_blocks(size)
+    for request in requests:
+        if space and request.size == size:
+            parts.append((request, request.unfinished[:space]))
+            space -= len(parts[-1][1])
+    solves = np.concatenate([request.solves[chosen] for request, chosen in parts])
+    order = _longest_first(solves)
+    records = device.upload_records(solves[order])
+    arguments = records, device.empty((len(solves), SCRATCH_COLUMNS, size)), size, _LAUNCH_WORK
+    device.launch(SOLVER, "advance_solves", len(solves), device.block_size(size), *arguments)
+    solves[order] = device.download(records).view(SOLVE)
+    for request, chosen in parts:
+        request.solves[chosen], solves = np.split(solves, [len(chosen)])
+        going_on = chosen[request.solves["stage"][chosen] != Stage.DONE]
+        request.unfinished = np.concatenate([going_on, request.unfinished[len(chosen) :]])
+    return [request for request, _ in parts if not len(request.unfinished)]
+
+
+def solve_bytes(formulation: Formulation, n_models: int) -> int:
+    """The GPU memory of one call for so many settings times folds, with its share of a launch."""
+    n_classes, size = formulation.n_classes, largest_pair(formulation)
+    blocks = min(n_models * n_classes * (n_classes - 1) // 2, _max_blocks(size))
+    arrays = (n_models * (2 * n_classes - 1) + 1) * len(formulation.order)
+    return 8 * arrays + blocks * (8 * SCRATCH_COLUMNS * size + SOLVE.itemsize)
+
+
+def _max_blocks(size: int) -> int:
+    return min(max(_MAX_SCRATCH_BYTES // (8 * SCRATCH_COLUMNS * size), 1), _MAX_BLOCKS)
+
+
+def _longest_first(solves: np.ndarray) -> np.ndarray:
+    lengths = (solves["first_size"] + solves["second_size"]) * np.log1p(solves["goal"])
+    return np.argsort(-lengths, kind="stable")

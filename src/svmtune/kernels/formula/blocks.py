@@ -11,7 +11,7 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from svmtune.kernels.builtin import Measure, raise_to
+from svmtune.kernels.builtin import raise_to
 from svmtune.kernels.formula.canonical import whole_power
 from svmtune.kernels.formula.program import PLACES, compile_program
 from svmtune.kernels.formula.sums import (
@@ -22,14 +22,14 @@ from svmtune.kernels.formula.sums import (
     sum_over_features,
 )
 from svmtune.kernels.formula.tree import SIDES, Node, apply, joined, variable
-from svmtune.kernels.points import central_row, manhattan, overlaps, pairwise
+from svmtune.kernels.points import Measure, central_row, manhattan, overlaps, pairwise
 
 # A squared distance below this share of the squared lengths is rounding error.
 _CANCELLED = 1e-14
 
 
 def divide(top: Values, bottom: Values) -> Values:
-    """Guarded: dividing by zero gives zero."""
+    """Guarded division: dividing by zero gives zero."""
     quotient = np.divide(top, bottom)
     return quotient if np.all(bottom) else np.where(bottom == 0, 0.0, quotient)
 
@@ -59,7 +59,7 @@ def combine(node: Node, args: Sequence[Values]) -> Values:
 
 
 def rowwise(node: Node, x: np.ndarray, y: np.ndarray) -> Values:
-    """For the first row of x with the first of y, and so on: a row of the result for each."""
+    """Evaluate a node on the first rows of x and y, on their second rows, and so on."""
     return _remembering(node, {variable("x"): x, variable("y"): y})
 
 
@@ -82,7 +82,7 @@ class Strip:
         self._known: dict[Node, Values] = {}
 
     def values(self, node: Node) -> Values:
-        """Of a node that depends on one row at most."""
+        """The values of a node that depends on one row at most."""
         if node.op == "neg":
             return -self.values(node.args[0])
         node = node.substitute({"y": variable("x")})
@@ -95,7 +95,10 @@ class Strip:
 
 
 class Block:
-    """`remembered` may stand in for `summed`, to share its results among formulas."""
+    """Evaluates formulas between two strips of rows.
+
+    `remembered` may stand in for `summed`, to share its results among formulas.
+    """
 
     def __init__(
         self,
@@ -107,7 +110,7 @@ class Block:
         self._shape = len(left.rows), len(right.rows)
 
     def evaluate(self, formula: Node) -> np.ndarray:
-        """The result may be read-only, and is not finite where the formula is not."""
+        """The formula's values, which may be read-only, and need not be finite."""
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._scalar(formula), self._shape)
 
@@ -149,7 +152,7 @@ class Block:
         return sum_over_features(program, xs, ys, pairs, (*self._shape, self._left.rows.shape[1]))
 
     def _scalar(self, node: Node) -> Values:
-        """Something that broadcasts to the block's shape."""
+        """A scalar node's values, which broadcast to the block's shape."""
         if node.sides != SIDES:
             return self._right.values(node).T if "y" in node.sides else self._left.values(node)
         if node.op == "sum":
@@ -157,7 +160,7 @@ class Block:
         return combine(node, [self._scalar(arg) for arg in node.args])
 
     def _sum(self, node: Node) -> Values:
-        """Takes out of the sum what it can, so that what is left is simpler and shared more."""
+        """Sum over features, taking factors out so that what is left is simpler and shared more."""
         if not node.is_vector:
             return self._scalar(node) * self._left.rows.shape[1]
         if node.sides != SIDES:
@@ -185,7 +188,7 @@ def _table(vector: Node, left: Levels, right: Levels) -> np.ndarray:
 
 
 def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Exactly zero between equal rows: a root or a division would magnify what rounding leaves."""
+    """Squared distances, exactly zero between equal rows: a root would magnify any rounding."""
     origin = np.nan_to_num(central_row(right), posinf=0, neginf=0)
     left, right = left - origin, right - origin
     distances = pairwise(Measure.SQUARED_DISTANCE, left, right)

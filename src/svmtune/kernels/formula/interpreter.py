@@ -13,7 +13,7 @@ import numpy as np
 from svmtune.kernels.formula.program import KINDS, OF_X, OF_Y, REGISTER, Op, Program
 from svmtune.runtime.compiler import Pointer, compiled, inlined, offset, pointers, subroutine
 from svmtune.runtime.simd import (
-    LANES,
+    SIMD_WIDTH,
     absolute,
     aligned_empty,
     exponent_bits,
@@ -28,7 +28,7 @@ from svmtune.runtime.simd import (
     store,
 )
 
-Lanes = Any
+Simd = Any
 # Up to here, multiples of the two leading parts of pi are exact.
 MAX_ANGLE = 1e6
 _PI_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)
@@ -47,7 +47,7 @@ _FEATURES_AT_ONCE = 48
 
 
 @inlined
-def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+def _polynomial(x: Simd, coefficients: tuple[float, ...]) -> Simd:
     result = x * coefficients[0] + coefficients[1]
     for k in range(2, len(coefficients)):
         result = result * x + coefficients[k]
@@ -55,13 +55,13 @@ def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 
 @subroutine
-def _is_odd(whole: Lanes) -> Lanes:
-    """1 or 0."""
+def _is_odd(whole: Simd) -> Simd:
+    """1 where a whole number is odd, else 0."""
     return absolute(whole - 2 * rounded(whole * 0.5))
 
 
 @subroutine
-def exp(x: Lanes, less: float) -> Lanes:
+def exp(x: Simd, less: float) -> Simd:
     """`exp(x) - less`, to full relative precision for `less` of 0 or 1."""
     held = min(709.0, max(-708.0, x))
     whole = rounded(held * _LOG2_E)
@@ -72,7 +72,7 @@ def exp(x: Lanes, less: float) -> Lanes:
 
 
 @subroutine
-def log(x: Lanes) -> Lanes:
+def log(x: Simd) -> Simd:
     held = min(1e307, x)
     whole = exponent_bits(held * _ROOT_2) - 1023
     mantissa = held * low_bits_as_exponent(_BIASED - whole)
@@ -85,7 +85,7 @@ def log(x: Lanes) -> Lanes:
 
 
 @subroutine
-def power(base: Lanes, exponent: Lanes) -> Lanes:
+def power(base: Simd, exponent: Simd) -> Simd:
     size = exp(select(absolute(base) != 1, exponent * log(absolute(base)), 0), 0.0)
     is_fraction = rounded(exponent) != exponent
     of_fraction = select(base > -np.inf, np.nan, size)
@@ -94,7 +94,7 @@ def power(base: Lanes, exponent: Lanes) -> Lanes:
 
 
 @subroutine
-def sine(x: Lanes, half_turns: float) -> Lanes:
+def sine(x: Simd, half_turns: float) -> Simd:
     """`sin(x + half_turns * pi)`, for x up to MAX_ANGLE."""
     whole = rounded(x * (1 / np.pi) + half_turns)
     turns = whole - half_turns
@@ -104,7 +104,7 @@ def sine(x: Lanes, half_turns: float) -> Lanes:
 
 
 @subroutine
-def softplus(x: Lanes) -> Lanes:
+def softplus(x: Simd) -> Simd:
     small = exp(0 - absolute(x), 0.0)
     near_one = 1 + small
     # The last term puts back what adding 1 rounded away.
@@ -112,26 +112,28 @@ def softplus(x: Lanes) -> Lanes:
 
 
 @subroutine
-def sinh(x: Lanes) -> Lanes:
+def sinh(x: Simd) -> Simd:
     grown = exp(absolute(x), 1.0)
     size = (grown + select(grown < np.inf, grown / (grown + 1), 1)) * 0.5
     return select(x < 0, 0 - size, size)
 
 
 @subroutine
-def cosh(x: Lanes) -> Lanes:
+def cosh(x: Simd) -> Simd:
     grown = exp(absolute(x), 0.0)
     return (grown + 1 / grown) * 0.5
 
 
 @subroutine
-def tanh(x: Lanes) -> Lanes:
+def tanh(x: Simd) -> Simd:
     grown = exp(min(80.0, 2 * absolute(x)), 1.0)
     size = grown / (grown + 2)
     return select(x < 0, 0 - size, size)
 
 
 class Frame(NamedTuple):
+    """A program with its inputs and buffers."""
+
     code: Pointer
     tables: Pointer
     xs: Pointer  # (inputs, rows, features), with the stand-in row first.
@@ -139,7 +141,7 @@ class Frame(NamedTuple):
     ys: Pointer  # (inputs, features, width)
     pairs: Pointer  # (inputs, rows, width)
     registers: Pointer  # (registers, width)
-    spares: Pointer  # Room for two vectors.
+    spares: Pointer  # Space for two vectors.
     usual_terms: Pointer  # (features at once, width)
     sums: Pointer  # (rows, width)
     places: Pointer  # (features at once)
@@ -157,7 +159,9 @@ def interpret(
     skipped: np.ndarray,
     stand_in: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`xs` and `ys` are (inputs, rows, features), and `skipped` is (left rows, features).
+    """Sum a program's result over the features, for every pair of rows.
+
+    `xs` and `ys` are (inputs, rows, features), and `skipped` is (left rows, features).
 
     A skipped feature adds nothing, or else the term of `stand_in`, which is like one row of `xs`.
     """
@@ -211,24 +215,24 @@ def _locate(
 
 @subroutine
 def _arithmetic(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, width: int) -> None:
-    """The operations so cheap that each needs a loop of its own. `i` and `j` are the strides."""
+    """Run an operation so cheap that it needs a loop of its own. `i` and `j` are the strides."""
     if op == Op.ADD:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(out, k, load(a, k * i) + load(b, k * j))
     elif op == Op.SUBTRACT:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(out, k, load(a, k * i) - load(b, k * j))
     elif op == Op.MULTIPLY:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(out, k, load(a, k * i) * load(b, k * j))
     elif op == Op.ABS:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(out, k, absolute(load(a, k)))
     elif op == Op.NEG:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             store(out, k, 0 - load(a, k))
     else:
-        for k in range(0, width, LANES):
+        for k in range(0, width, SIMD_WIDTH):
             first, second = load(a, k * i), load(b, k * j)
             chosen = min(first, second) if op == Op.MIN else max(first, second)
             store(out, k, select(first != first, first, chosen))  # NaN wins, as in NumPy.
@@ -237,7 +241,7 @@ def _arithmetic(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, w
 @subroutine
 def _trigonometry(op: int, a: Pointer, out: Pointer, width: int) -> None:
     sizes = like(a, 0)
-    for k in range(0, width, LANES):
+    for k in range(0, width, SIMD_WIDTH):
         value = load(a, k)
         sizes = max(absolute(value), sizes)
         store(out, k, sine(value, 0.0 if op == Op.SIN else 0.5))
@@ -249,7 +253,7 @@ def _trigonometry(op: int, a: Pointer, out: Pointer, width: int) -> None:
 
 @subroutine
 def _function(op: int, a: Pointer, i: int, b: Pointer, j: int, out: Pointer, width: int) -> None:
-    for k in range(0, width, LANES):
+    for k in range(0, width, SIMD_WIDTH):
         value, other = load(a, k * i), load(b, k * j)
         if op == Op.DIVIDE:
             value = select(other != 0, value / other, 0)
@@ -284,7 +288,7 @@ def _add_usual_terms(frame: Frame, row: int, first_feature: int, end_feature: in
     for feature in range(first_feature, end_feature):
         places[count] = (feature - first_feature) * frame.width
         count += is_usual[feature]
-    for k in range(0, frame.width, LANES):
+    for k in range(0, frame.width, SIMD_WIDTH):
         value = load(sums, k)
         for number in range(count):
             value += load(frame.usual_terms, places[number] + k)
@@ -304,7 +308,7 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
                 line = offset(frame.code, 4 * number)
                 op, out = line[0], offset(frame.registers, line[1] * width)
                 a, i = _locate(frame, line[2], row, feature, frame.spares)
-                b, j = _locate(frame, line[3], row, feature, offset(frame.spares, LANES))
+                b, j = _locate(frame, line[3], row, feature, offset(frame.spares, SIMD_WIDTH))
                 if op < Op.LOOKUP:
                     _arithmetic(op, a, i, b, j, out, width)
                 elif op == Op.LOOKUP:
@@ -315,7 +319,7 @@ def _run(arrays: Frame, first_feature: int, end_feature: int) -> None:
                 else:
                     _function(op, a, i, b, j, out, width)
             kept = offset(frame.usual_terms, (feature - first_feature) * width)
-            for k in range(0, width, LANES):
+            for k in range(0, width, SIMD_WIDTH):
                 if row == 0:
                     store(kept, k, load(out, k))
                 else:

@@ -17,6 +17,8 @@ MAX_FEATURES = 100_000
 
 @dataclass(frozen=True)
 class FormulaKernel:
+    """A kernel given as a formula."""
+
     shape: Node
     values: Mapping[str, float] = field(default_factory=dict)  # Of its constants.
 
@@ -32,7 +34,7 @@ class FormulaKernel:
         return str(self.tree)
 
     def form(self, n_features: int) -> Node:
-        """As the evaluator takes it."""
+        """The canonical form, which is what the evaluators take."""
         if n_features > MAX_FEATURES:
             raise ValueError(
                 f"A formula takes {MAX_FEATURES:,} features at most, not {n_features:,}."

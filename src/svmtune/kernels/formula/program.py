@@ -48,7 +48,7 @@ def compile_program(vector: Node, has_tables: bool) -> Program:
 
 
 def mirrored_and_masked(program: Program) -> Program:
-    """With x and y changing places, and one more input of y's: 1 keeps a term, and 0 drops it."""
+    """The program with x and y swapped, and one more input of y's: a mask of terms to keep."""
     code, kinds = program.code.copy(), program.code[:, 2:] % KINDS
     code[:, 2:] += (OF_Y - OF_X) * ((kinds == OF_X).astype(int) - (kinds == OF_Y))
     result, mask = KINDS * code[-1, 1] + REGISTER, KINDS * len(program.x_inputs) + OF_Y
@@ -104,7 +104,7 @@ class _Builder:
         return result
 
     def _power(self, base: int, times: int) -> int:
-        """By repeated squaring."""
+        """Emit a whole power, by repeated squaring."""
         result = base
         for bit in f"{times:b}"[1:]:
             result = self._emit(Op.MULTIPLY, result, result, keep=base)

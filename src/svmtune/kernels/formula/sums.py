@@ -36,7 +36,7 @@ def levels_of(rows: np.ndarray) -> Levels | None:
 
 
 def looked_up_sums(table: np.ndarray, left: Levels, right: Levels) -> np.ndarray:
-    """`table` has a finite term for each left value with each right one."""
+    """Sum terms from a table, which has a finite term for each pair of levels."""
     sums = (left.codes == left.usual).astype(float) @ table[left.usual].take(right.codes).T
     lefts, columns = (np.ascontiguousarray(codes) for codes in (left.codes, right.codes.T))
     places = np.empty(len(columns), np.int64)
@@ -82,7 +82,7 @@ def sum_over_features(
     pairs: Sequence[Values],
     shape: tuple[int, int, int],
 ) -> np.ndarray:
-    """From the values of the program's inputs. `shape` is (left rows, right rows, features)."""
+    """Run a program on the values of its inputs. `shape` is (left rows, right rows, features)."""
     n_rows, n_columns, n_features = shape
     x, y = np.reshape(xs, (-1, n_rows, n_features)), np.reshape(ys, (-1, n_columns, n_features))
     scalars = [np.broadcast_to(values, (n_rows, n_columns)) for values in pairs]
@@ -95,7 +95,7 @@ def sum_over_features(
 def _with_terms_of_their_own(
     program: Program, x: np.ndarray, y: np.ndarray, scalars: list[np.ndarray]
 ) -> np.ndarray:
-    """No two pairs share a term, but within a pair all features with two usual values do."""
+    """Sum where no two pairs share a term, but a pair's features with two usual values do."""
     usual_x, usual_y = (_middle(_middle(_some_rows(each)), axis=2) for each in (x, y))
     in_x, in_y = (x == usual_x).all(axis=0), (y == usual_y).all(axis=0)
     if in_x.mean() + in_y.mean() < 2 * _WORTH_TWO_PASSES:

@@ -20,7 +20,7 @@ _ATOM = 5
 
 @dataclass(frozen=True, order=True)
 class Node:
-    """`op` is "number", "name", "neg", an operator or a function. Scalars broadcast."""
+    """A formula's node. `op` is "number", "name", "neg", an operator or a function."""
 
     op: str
     args: tuple["Node", ...] = ()
@@ -68,7 +68,7 @@ class Node:
         return Node(self.op, args, value=self.value)
 
     def bind(self, values: Mapping[str, float]) -> "Node":
-        """With numbers written in for some names."""
+        """The tree with numbers written in for some names."""
         return self.substitute({key: number(value) for key, value in values.items()})
 
     def __str__(self) -> str:
@@ -101,7 +101,7 @@ def variable(name: str) -> Node:
 
 
 def number(value: float) -> Node:
-    """A negative one is the negation of a positive one, as it is in text."""
+    """A number's node. A negative number is the negation of a positive one, as in text."""
     magnitude = Node("number", value=abs(float(value)))
     return apply("neg", magnitude) if value < 0 else magnitude
 

@@ -1,4 +1,4 @@
-// Kernels whose threads each work out one result, and share nothing.
+// What the host asks of a stored matrix.
 
 // A thread for each column of a square matrix. NaN wins.
 extern "C" __global__ void column_extremes(const Matrix* matrix, double* lows, double* highs) {
@@ -15,38 +15,17 @@ extern "C" __global__ void column_extremes(const Matrix* matrix, double* lows, d
     highs[column] = high;
 }
 
-// A thread for each duel of one model and each of `rows`.
-extern "C" __global__ void margins(const Solve* duels, i64 n_duels, const i64* rows, i64 n_rows,
-                                   double* out) {
-    const i64 number = thread_number();
-    if (number >= n_duels * n_rows) return;
-    const Solve s = duels[number / n_rows];
-    const i64 row = rows[number % n_rows];
+// A block for each class, each line of `coefs` and each of `rows`, in that order: the product of
+// that line with that row of the matrix, over the class's columns.
+extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+products(const Matrix* matrix, const i64* rows, i64 n_rows, const i64* starts, const double* coefs,
+         i64 n_lines, double* out) {
+    const Matrix m = *matrix;
+    const i64 row = rows[blockIdx.x % n_rows], own = blockIdx.x / n_rows / n_lines;
+    const double* line = coefs + blockIdx.x / n_rows % n_lines * m.width;
     double sum = 0;
-    if (in_duel(s, row)) {
-        sum = target(s, row) - s.residual[place(s, row)];  // The solver has worked it out.
-    } else {
-        for (int k = 0; k < size_of(s); k++) {
-            const double b = s.b[place(s, row_of(s, k))];
-            if (b != 0) sum += b * any_entry(s.matrix, row_of(s, k), row);
-        }
-    }
-    out[number] = sum + s.intercept;
-}
-
-// A thread for each duel and each of its rows, of which none has more than `size`. Takes off the
-// residual what `rows` add to the margin, with `strip` holding their float64 kernel values.
-extern "C" __global__ void subtract_strip(const Solve* duels, i64 n_duels, i64 size,
-                                          const Matrix* strip, const i64* rows, i64 n_rows,
-                                          i64 is_first) {
-    const i64 number = thread_number();
-    if (number >= n_duels * size) return;
-    const Solve s = duels[number / size];
-    if (number % size >= size_of(s)) return;
-    const i64 column = row_of(s, number % size);
-    double sum = 0;
-    for (i64 a = 0; a < n_rows; a++)
-        if (in_duel(s, rows[a])) sum += s.b[place(s, rows[a])] * entry<double>(*strip, a, column);
-    double& residual = s.residual[place(s, column)];
-    residual = (is_first ? target(s, column) : residual) - sum;
+    for (i64 column = starts[own] + threadIdx.x; column < starts[own + 1]; column += blockDim.x)
+        if (line[column] != 0) sum += line[column] * any_entry(m, row, column);
+    sum = total(sum);
+    if (threadIdx.x == 0) out[blockIdx.x] = sum;
 }

@@ -1,27 +1,26 @@
 // A block carries one solve towards its C, in rounds, and stops between two of them when its share
 // of work is spent. Every branch around a barrier depends only on values that all threads share.
+// The host defines MAX_GROWTH, WAYPOINT_TOL and BOUNDED_SHARE, as the CPU's solver has them.
 
-#define MAX_GROWTH 4.0
-#define WAYPOINT_TOL 0.05
-#define BOUNDED_SHARE 0.15  // With more support vectors at their bound, b grows along with C.
 #define STEP_OVERHEAD 4000  // Work is counted in entries read. A step's barriers are worth this.
 #define MAX_ROUND_WORK 400000000LL
 
-// The solution is optimal when `top`, the highest pull that can rise, is no higher than `bottom`.
-struct Survey {
+// `top` is the highest negative gradient of a variable that can rise, and `bottom` the lowest of
+// one that can fall. The KKT violation is their difference.
+struct Kkt {
     double top, bottom, n_free, intercept;
 };
 
-__device__ Survey survey(const Solve& s, double penalty) {
+__device__ Kkt check_kkt(const Solve& s, double C) {
     double top = -INF, bottom = INF, n_free = 0, sum = 0;
     FOR_MINE(k, size_of(s)) {
         const int row = row_of(s, k);
-        const double b = s.b[place(s, row)], residual = s.residual[place(s, row)];
-        const double rising = residual + rise_of(s, row, b, penalty);
-        const double falling = residual + fall_of(s, row, b, penalty);
+        const double alpha = s.alpha[place(s, row)], residual = s.residual[place(s, row)];
+        const double rising = residual + rise_of(s, row, alpha, C);
+        const double falling = residual + fall_of(s, row, alpha, C);
         top = greater(top, rising);
         bottom = lesser(bottom, falling);
-        if (b != 0 && rising > -INF && falling < INF) n_free += 1, sum += rising;
+        if (alpha != 0 && rising > -INF && falling < INF) n_free += 1, sum += rising;
     }
     top = largest(top);
     bottom = -largest(-bottom);
@@ -35,7 +34,8 @@ __device__ Survey survey(const Solve& s, double penalty) {
 // About the most that the matrix's rounding errors add to a margin.
 __device__ double noise_of(const Solve& s) {
     double squares = 0;
-    FOR_MINE(k, size_of(s)) squares += whole_power(s.b[place(s, row_of(s, k))] * s.entry_error, 2);
+    FOR_MINE(k, size_of(s))
+        squares += whole_power(s.alpha[place(s, row_of(s, k))] * s.entry_error, 2);
     return sqrt(total(squares));
 }
 
@@ -44,18 +44,18 @@ __device__ double move_on(const Solve& s, double old, bool may_pause) {
     double supports = 0, bounded = 0, least = 0;
     FOR_MINE(k, size_of(s)) {
         const int row = row_of(s, k);
-        const double b = s.b[place(s, row)];
-        if (b == 0) continue;
+        const double alpha = s.alpha[place(s, row)];
+        if (alpha == 0) continue;
         supports += 1;
-        bounded += b <= lower(s, row, old) || b >= upper(s, row, old);
-        least = fmax(least, fabs(b) / s.weights[row]);
+        bounded += alpha <= lower(s, row, old) || alpha >= upper(s, row, old);
+        least = fmax(least, fabs(alpha) / s.weights[row]);
     }
     supports = total(supports);
     bounded = total(bounded);
     least = largest(least);
     double next = s.goal;
     if (next < old) {
-        if (bounded == 0) old = least;  // The smallest C whose box holds b.
+        if (bounded == 0) old = least;  // The smallest C whose box holds alpha.
         if (next > old) return next;
     } else {
         if (next == old || bounded == 0 || !may_pause) return next;
@@ -64,28 +64,28 @@ __device__ double move_on(const Solve& s, double old, bool may_pause) {
     }
     FOR_MINE(k, size_of(s)) {
         const int row = row_of(s, k);
-        double &b = s.b[place(s, row)], &residual = s.residual[place(s, row)];
+        double &alpha = s.alpha[place(s, row)], &residual = s.residual[place(s, row)];
         const double lo = lower(s, row, next), hi = upper(s, row, next), ratio = next / old;
-        if (b >= upper(s, row, old)) b = hi;
-        else b = b <= lower(s, row, old) ? lo : fmin(fmax(b * ratio, lo), hi);
+        if (alpha >= upper(s, row, old)) alpha = hi;
+        else alpha = alpha <= lower(s, row, old) ? lo : fmin(fmax(alpha * ratio, lo), hi);
         residual = target(s, row) - (target(s, row) - residual) * ratio;
     }
     __syncthreads();
     return next;
 }
 
-// Sets b and the residual, and returns the first C to solve at.
+// Returns the first C to solve at. A cold start sets alpha and the residual.
 __device__ double start(const Solve& s) {
+    if (s.C > 0) return move_on(s, s.C, true);
     FOR_MINE(k, size_of(s)) {
-        const i64 row = row_of(s, k), at = place(s, row);
-        s.b[at] = s.start_b ? s.start_b[at] : 0;
-        s.residual[at] = s.start_b ? s.start_residual[at] : target(s, row);
+        const i64 row = row_of(s, k);
+        s.alpha[place(s, row)] = 0;
+        s.residual[place(s, row)] = target(s, row);
     }
     __syncthreads();
-    if (s.start_b) return move_on(s, s.penalty, true);
-    double penalty = s.goal;
-    while (penalty > s.easy_penalty) penalty /= MAX_GROWTH;
-    return penalty;
+    double C = s.goal;
+    while (C > s.easy_C) C /= MAX_GROWTH;
+    return C;
 }
 
 __device__ i64 round_limit(i64 size, i64 count, i64 n_free) {
@@ -98,19 +98,19 @@ __device__ i64 round_limit(i64 size, i64 count, i64 n_free) {
 
 template <class Real> __device__ void advance(Solve& s, const Active<Real> active, i64 work) {
     const i64 size = size_of(s);
-    double penalty = s.stage == NEW ? start(s) : s.penalty, gap = INF, intercept = 0, noise = 0;
+    double C = s.stage == NEW ? start(s) : s.C, violation = INF, intercept = 0, noise = 0;
     i64 steps = s.steps, reads = s.reads, stage = UNDER_WAY;
     while (stage != DONE && work > 0) {
-        const Survey now = survey(s, penalty);
-        const double tol = penalty == s.goal ? s.tol : fmax(s.tol, WAYPOINT_TOL);
-        gap = now.top - now.bottom;
+        const Kkt now = check_kkt(s, C);
+        const double tol = C == s.goal ? s.tol : fmax(s.tol, WAYPOINT_TOL);
+        violation = now.top - now.bottom;
         intercept = now.intercept;
         work -= 8 * (size + STEP_OVERHEAD);
-        if (gap >= tol && steps < s.max_steps) {
+        if (violation >= tol && steps < s.max_steps) {
             const double middle = (now.top + now.bottom) / 2;
-            const int count = activate(s, active, penalty, middle, gap / 4);
+            const int count = activate(s, active, C, middle, violation / 4);
             const i64 limit = lesser(round_limit(size, count, now.n_free), s.max_steps - steps);
-            const i64 taken = pair_steps<Real>(s, active, count, penalty, middle, 0.9 * tol, limit);
+            const i64 taken = smo_steps<Real>(s, active, count, C, middle, 0.9 * tol, limit);
             const i64 read = 2 * taken * count + commit(s, active, count) * size;
             steps += taken;
             reads += read;
@@ -118,22 +118,22 @@ template <class Real> __device__ void advance(Solve& s, const Active<Real> activ
             if (taken > 0) continue;
         }
         noise = noise_of(s);
-        if (penalty == s.goal || !(noise <= s.max_noise)) stage = DONE;
-        else penalty = move_on(s, penalty, steps < s.max_steps);
+        if (C == s.goal || !(noise <= s.max_noise)) stage = DONE;
+        else C = move_on(s, C, steps < s.max_steps);
     }
     __syncthreads();  // All have read what the first thread now changes.
     if (threadIdx.x == 0) {
-        s.penalty = penalty;
+        s.C = C;
         s.stage = stage;
         s.steps = steps;
         s.reads = reads;
-        s.gap = penalty == s.goal ? gap : INF;
+        s.violation = C == s.goal ? violation : INF;
         s.intercept = intercept;
         s.noise = noise;
     }
 }
 
-// A block for each solve. No duel has more rows than `size`.
+// A block for each solve. No class pair has more rows than `size`.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 advance_solves(Solve* solves, double* scratch, i64 size, i64 work) {
     Solve& s = solves[blockIdx.x];

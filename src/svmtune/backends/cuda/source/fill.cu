@@ -1,7 +1,7 @@
 // A formula between some rows and all rows, in float64. Threads share nothing: each has REACH rows
-// and REACH columns. The host defines REACH and IS_SPARSE before this text, and `formula` after it.
+// and REACH columns. The host defines WARP, REACH and IS_SPARSE before this text, and `formula`
+// after it.
 
-#define LANES 32
 #define PAIRS (REACH * REACH)
 #define EACH_PAIR _Pragma("unroll") for (int p = 0; p < PAIRS; p++)
 #define X walk.x[p / REACH]
@@ -66,20 +66,20 @@ extern "C" __global__ void fill(const double* values, const i64* features, const
                                 i64 n_features, const double* numbers, double offset,
                                 const i64* rows, i64 n_rows, i64 is_mirrored, i64 is_float64,
                                 void* out) {
-    const i64 warp = thread_number() / LANES, n_bands = (n_rows + REACH - 1) / REACH;
+    const i64 warp = thread_number() / WARP, n_bands = (n_rows + REACH - 1) / REACH;
     const i64 top = warp % n_bands * REACH;
-    const i64 left = warp / n_bands * REACH * LANES + thread_number() % LANES;
-    if (left >= n || (is_mirrored && left + (REACH - 1) * LANES < rows[top])) return;
+    const i64 left = warp / n_bands * REACH * WARP + thread_number() % WARP;
+    if (left >= n || (is_mirrored && left + (REACH - 1) * WARP < rows[top])) return;
     Tile tile = {values, features, starts, n, n_features, top, {}, {}};
 #pragma unroll
     for (int k = 0; k < REACH; k++) {
         tile.rows[k] = rows[lesser(top + k, n_rows - 1)];
-        tile.columns[k] = lesser(left + k * LANES, n - 1);
+        tile.columns[k] = lesser(left + k * WARP, n - 1);
     }
     double results[PAIRS];
     formula(tile, numbers, results);
     EACH_PAIR {
-        const i64 a = top + p / REACH, column = left + p % REACH * LANES;
+        const i64 a = top + p / REACH, column = left + p % REACH * WARP;
         const i64 row = tile.rows[p / REACH];
         if (a >= n_rows || column >= n || (is_mirrored && column < row)) continue;
         const i64 at = (is_mirrored ? row : a) * n + column;
