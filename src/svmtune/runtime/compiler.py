@@ -7,12 +7,14 @@ pointers instead, which makes them faster to run and much faster to compile.
 import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, types
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,13 +38,44 @@ def _digest_of_compiled_sources() -> int:
 
 _DIGEST = _digest_of_compiled_sources()
 
+_CACHED = "Later runs use a cache."
+_DAMAGED = "Its cache was damaged, and is being replaced."
+_NO_CACHE = (
+    "svmtune cannot write a cache of its compiled code, so every run compiles it. Set "
+    "NUMBA_CACHE_DIR to a folder that can be written to."
+)
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's cache, except that a fault in it costs only the time to compile."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged pickle can raise anything.
+            _ANNOUNCER.reason = _DAMAGED
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:  # The disk is full, or a damaged index could not be replaced.
+            _ANNOUNCER.say(_NO_CACHE)
+
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba notices edits to the function's own file only. The name keys the cache, so putting the
     # digest there keeps a stale callee from surviving an update.
     function.__qualname__ += f"_{_DIGEST:08x}"
-    return njit(cache=True, **_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS)(function)
+    try:
+        dispatcher._cache = _ForgivingCache(function)
+    except RuntimeError:  # Numba has found no folder that it may write to.
+        _ANNOUNCER.reason = _NO_CACHE
+    return dispatcher
 
 
 def subroutine(function: Function) -> Function:
@@ -60,17 +93,21 @@ class _Announcer(event.Listener):
     """Explains the pause, once a process, when svmtune's code has to be compiled."""
 
     def __init__(self) -> None:
-        self._has_announced = False
+        self.reason = _CACHED
+        self._said: set[str] = set()
         self.depth = 0  # Events come under Numba's own lock, one thread at a time.
+
+    def say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            logging.getLogger("svmtune").warning(message)
 
     def on_start(self, started: event.Event) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
         self.depth += 1
-        if module.startswith("svmtune.") and not self._has_announced:
-            self._has_announced = True
-            logging.getLogger("svmtune").warning(
-                "svmtune is compiling its solver for this CPU. Later runs use a cache."
-            )
+        if module.startswith("svmtune.") and not self._said:
+            compiling = f"svmtune is compiling its solver for this CPU. {self.reason}"
+            self.say(_NO_CACHE if self.reason == _NO_CACHE else compiling)
 
     def on_end(self, ended: event.Event) -> None:
         self.depth -= 1
