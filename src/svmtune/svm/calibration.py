@@ -1,10 +1,12 @@
 """Probabilities as in LIBSVM: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng."""
 
 import numpy as np
+from scipy import sparse
 
 from svmtune.svm.formulation import class_pairs
 
 LEAST_CHANCE = 1e-7
+_MANY_CLASSES = 300
 
 
 def fit_sigmoids(
@@ -42,15 +44,29 @@ def probabilities(margins: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> 
     """The (rows, classes) probabilities for (rows, pairs) margins."""
     chances = _logistic(margins * sigmoids[:, 0] + sigmoids[:, 1])
     chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
-    first, second = class_pairs(n_classes).T
-    beats = np.zeros((len(margins), n_classes, n_classes))
-    beats[:, first, second], beats[:, second, first] = chances, 1 - chances
+    # beats[row, i, j] is the chance that class i wins against class j.
+    beats, is_upper = np.zeros((len(margins), n_classes, n_classes)), ~np.tri(n_classes, dtype=bool)
+    is_upper = np.broadcast_to(is_upper, beats.shape)
+    beats[is_upper], beats.swapaxes(1, 2)[is_upper] = chances.ravel(), 1 - chances.ravel()
     # Minimise the sum of (beats[j, i] * p[i] - beats[i, j] * p[j])**2, with sum(p) = 1.
     system = 1 - beats * beats.swapaxes(1, 2)
-    system[:, range(n_classes), range(n_classes)] += (beats**2).sum(axis=1)
-    shares = np.linalg.solve(system, np.ones(n_classes)).clip(0)
+    system[:, range(n_classes), range(n_classes)] += np.einsum("rji,rji->ri", beats, beats)
+    if n_classes < _MANY_CLASSES:
+        shares = np.linalg.solve(system, np.ones(n_classes)).clip(0)
+    else:
+        shares = np.reshape([*map(_solve_large, system)], (-1, n_classes)).clip(0)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
+def _solve_large(system: np.ndarray) -> np.ndarray:
+    """Solve one row's system by conjugate gradients, as its diagonal outweighs the rest."""
+    from scipy.sparse.linalg import cg  # Slow to import.
+
+    ones, scaling = np.ones(len(system)), sparse.diags_array(1 / system.diagonal())
+    shares, has_failed = cg(system, ones, rtol=1e-14, maxiter=len(system) // 4, M=scaling)
+    return np.linalg.solve(system, ones) if has_failed else shares
+
+
 def _logistic(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits))

@@ -8,7 +8,7 @@ from svmtune.kernels.storage import TILE, runs
 from svmtune.svm.budget import Needs
 from svmtune.svm.engine import Engine
 from svmtune.svm.formulation import Formulation
-from svmtune.svm.model import SVMModel, by_pair
+from svmtune.svm.model import SVMModel, by_pair, most_rows
 from svmtune.svm.ovo import Setting, Start
 
 NOT_CONVERGED = (
@@ -146,4 +146,5 @@ class _Fit:
             own = np.take_along_axis(by_pair(products).T, formulation.row_pairs[:, some], axis=0)
             residual[:, some] = targets[:, some] - own
 
-        self._threads.map(recompute, (rows[some] for some in runs(0, len(rows), TILE)))
+        height = min(TILE, most_rows(len(self.steps)))
+        self._threads.map(recompute, (rows[some] for some in runs(0, len(rows), height)))

@@ -76,7 +76,7 @@ class HeldOut:
         starts, model = self._formulation.starts, (slot, self._fold)
         alpha, intercept = self._solutions.alpha[model], self._solutions.intercept[model]
         scores = np.empty((len(rows), len(starts) - 1))
-        for some in strips(len(rows), len(intercept)):
+        for some in strips(len(rows), 1, len(intercept)):
             sums = by_pair(self._gram.products(rows[some], starts, alpha))
             scores[some] = class_scores(sums + intercept, len(starts) - 1)
         return scores

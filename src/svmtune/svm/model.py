@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
 
 from svmtune.kernels.catalogue import AnyKernel
 from svmtune.kernels.operators import UnusableKernelError, block_products
@@ -15,12 +17,21 @@ from svmtune.svm.formulation import class_pairs
 # A margin this small is rounding error, which must not decide a vote.
 TIE = 1e-12
 
-_VALUES_PER_STRIP = 1 << 19
+_VALUES_PER_STRIP, _MOST_MARGINS = 1 << 19, 1 << 20
 
 
-def strips(n_rows: int, width: int) -> list[slice]:
-    """Runs of rows whose kernel values, `width` to a row, stay near the cache."""
-    return runs(0, n_rows, max(_VALUES_PER_STRIP // max(width, 1), 128))
+def strips(n_rows: int, width: int, n_pairs: int = 1) -> list[slice]:
+    """Runs of rows whose kernel values, `width` to a row, stay near the cache.
+
+    With very many class pairs the runs are shorter, so that their margins take little memory.
+    """
+    height = max(_VALUES_PER_STRIP // max(width, n_pairs), 128)
+    return runs(0, n_rows, min(height, most_rows(n_pairs)))
+
+
+def most_rows(n_pairs: int) -> int:
+    """How many rows' margins to work out at a time, at most."""
+    return max(_MOST_MARGINS // n_pairs, 1)
 
 
 def pair_sums(kernel_rows: np.ndarray, starts: np.ndarray, dual_coef: np.ndarray) -> np.ndarray:
@@ -30,21 +41,31 @@ def pair_sums(kernel_rows: np.ndarray, starts: np.ndarray, dual_coef: np.ndarray
 
 def by_pair(products: np.ndarray) -> np.ndarray:
     """(rows, pairs): the sum of both classes' terms, from the `block_products` of the classes."""
-    first, second = class_pairs(len(products)).T
-    return (products[first, second - 1] + products[second, first]).T
+    first, second = _places_of_terms(len(products))
+    terms = products.reshape(2 * len(first), -1)
+    return (terms.take(first, axis=0) + terms.take(second, axis=0)).T
 
 
 def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
     """Votes won, plus under a third of a vote for the margins: scikit-learn's "ovr" scores."""
-    votes, sums = np.zeros((2, n_classes, len(margins)))
-    for (first, second), margin in zip(class_pairs(n_classes), margins.T, strict=True):
-        margin = np.where(np.abs(margin) > TIE, margin, 0)
-        vote = (np.sign(margin) + 1) / 2
-        votes[first] += vote
-        votes[second] += 1 - vote
-        sums[first] += margin
-        sums[second] -= margin
+    signs, margins = _signs_of_classes(n_classes), np.where(np.abs(margins) > TIE, margins, 0).T
+    votes, sums = (signs @ np.sign(margins) + (n_classes - 1)) / 2, signs @ margins
     return (votes + sums / (3 * (np.abs(sums) + 1))).T
+
+
+@lru_cache(maxsize=4)
+def _places_of_terms(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each pair's two terms are, in a flattened array of (classes, classes - 1)."""
+    first, second = class_pairs(n_classes).T
+    return first * (n_classes - 1) + second - 1, second * (n_classes - 1) + first
+
+
+@lru_cache(maxsize=4)
+def _signs_of_classes(n_classes: int) -> sparse.csr_array:
+    """(classes, pairs): 1 for a pair's first class, and -1 for its second."""
+    pairs = class_pairs(n_classes)
+    places = pairs.ravel(), np.arange(len(pairs)).repeat(2)
+    return sparse.csr_array((np.tile([1.0, -1.0], len(pairs)), places))
 
 
 @dataclass(frozen=True)
@@ -95,7 +116,7 @@ class SVMModel:
                 )
             return reading(sums + self.intercept)
 
-        first, *others = parts = strips(X.shape[0], max(len(self.support), len(self.intercept)))
+        first, *others = parts = strips(X.shape[0], len(self.support), len(self.intercept))
         if not others:
             with ONE_BLAS_THREAD:
                 return decide(first)
