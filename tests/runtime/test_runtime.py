@@ -3,15 +3,17 @@
 import platform
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit, typeof
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmtune.kernels.builtin import exponential
+from svmtune.runtime import threads as threads_module
 from svmtune.runtime.compiler import _pointer_type, pointers
 from svmtune.runtime.simd import aligned_empty, load, rough_reciprocal, store
 from svmtune.runtime.threads import open_threads, thread_count
@@ -115,3 +117,39 @@ def test_overlapping_pools_give_blas_its_threads_back():
     assert min(pool["num_threads"] for pool in threadpool_info()) == 1
     second.__exit__(None, None, None)
     assert threadpool_info() == before
+
+
+def blas_limits():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize("first_to_leave", [0, 1])
+def test_pools_of_two_threads_limit_blas_and_leave_it_as_found(first_to_leave):
+    with threadpool_limits(3), ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        users = [(one, open_threads(1)), (other, open_threads(1))]
+        pools = [user.submit(context.__enter__).result() for user, context in users]
+        for leaving in (first_to_leave, 1 - first_to_leave):
+            assert pools[leaving].map(lambda _: blas_limits(), [0]) == [{1}]
+            user, context = users[leaving]
+            user.submit(context.__exit__, None, None, None).result()
+        assert blas_limits() == {3}
+
+
+def test_a_blas_with_a_limit_for_each_thread(monkeypatch):
+    class Library(threading.local):
+        num_threads = 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library, blas = Library(), threads_module._OneBlasThread()
+    assert not threads_module._is_limit_shared(library)
+    blas._libraries = [], [library]
+    monkeypatch.setattr(threads_module, "ONE_BLAS_THREAD", blas)
+    with ThreadPoolExecutor(1) as other:
+        with open_threads(1) as threads:
+            other.submit(blas.__enter__).result()
+            assert threads.map(lambda _: library.num_threads, [0]) == [1]
+        assert (library.num_threads, other.submit(lambda: library.num_threads).result()) == (8, 1)
+        other.submit(blas.__exit__).result()
+        assert other.submit(lambda: library.num_threads).result() == 8

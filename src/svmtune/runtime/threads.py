@@ -13,7 +13,7 @@ from typing import TypeVar
 import joblib
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from svmtune.runtime.compiler import is_compiling
 
@@ -119,26 +119,69 @@ class Threads:
 
 
 class _OneBlasThread:
-    """Holds BLAS to one thread for as long as any pool in the process is open."""
+    """Holds BLAS to one thread within a `with`, which any threads may enter and leave.
+
+    A library whose limit is the whole process's gets it back when the last of them leaves.
+    """
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
+        self._shared_limits: list[tuple[LibController, int]] = []
+        self._own_limits: dict[int, list[list[tuple[LibController, int]]]] = {}  # By thread.
 
     @cached_property
-    def _libraries(self) -> ThreadpoolController:
-        return ThreadpoolController()
+    def _libraries(self) -> tuple[list[LibController], list[LibController]]:
+        """Those with one limit for the process, and those with one for each thread."""
+        found = ThreadpoolController().select(user_api="blas").lib_controllers
+        shared = [library for library in found if _is_limit_shared(library)]
+        return shared, [library for library in found if library not in shared]
+
+    def limit_new_thread(self) -> None:
+        """Limit a thread that ends within the `with`, and so needs nothing restored."""
+        _limit_to_one(self._libraries[1])
 
     def __enter__(self) -> None:
         with self._lock:
+            shared, own = self._libraries
             if self._users == 0:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
+                self._shared_limits = _limit_to_one(shared)
+            self._own_limits.setdefault(threading.get_ident(), []).append(_limit_to_one(own))
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
+            limits = (stack := self._own_limits[threading.get_ident()]).pop()
+            if not stack:
+                del self._own_limits[threading.get_ident()]
+            for library, count in limits + (self._shared_limits if self._users == 0 else []):
+                _set_limit(library, count)
+
+
+def _limit_to_one(libraries: list[LibController]) -> list[tuple[LibController, int]]:
+    """Set each library's limit to 1, and give the limits that they had."""
+    limits = [(library, library.num_threads) for library in libraries]
+    for library in libraries:
+        _set_limit(library, 1)
+    return limits
+
+
+def _set_limit(library: LibController, count: int) -> None:
+    # Newer versions of threadpoolctl ignore every thread but the first to have set OpenBLAS's.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
+
+
+def _is_limit_shared(library: LibController) -> bool:
+    """Whether another thread sees a new limit, which depends on the library's build."""
+    before = library.num_threads
+    _set_limit(library, trial := 2 if before == 1 else 1)
+    with ThreadPoolExecutor(1) as other:
+        seen = other.submit(lambda: library.num_threads).result()
+    _set_limit(library, before)
+    return seen == trial
 
 
 ONE_BLAS_THREAD = _OneBlasThread()
@@ -154,7 +197,7 @@ def open_threads(
     their rounding, and with it every result, is the same at any `n_jobs`.
     """
     count = thread_count(n_jobs)
-    executor = ThreadPoolExecutor(count, "svmtune")
+    executor = ThreadPoolExecutor(count, "svmtune", ONE_BLAS_THREAD.limit_new_thread)
     threads = Threads(executor, count)
     closed, watcher = threading.Event(), None
     with ONE_BLAS_THREAD:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from itertools import islice
 from typing import Any
 
-from svmtune.runtime.threads import Item, Result, StoppedError, Threads, first_done
+from svmtune.runtime.threads import ONE_BLAS_THREAD, Item, Result, StoppedError, Threads, first_done
 
 MAP_WIDTH = 16  # The items of one `map` that are under way at once.
 # The seconds that a launch waits for threads that are still at work on the host.
@@ -110,6 +110,7 @@ class BatchingThreads(Threads):
 
         def run() -> None:
             self._local.is_item = True
+            ONE_BLAS_THREAD.limit_new_thread()
             with self._cpus:
                 try:
                     future.set_result(self._checked(function, item))
