@@ -1,8 +1,10 @@
 """SIMD code, the exponential and the thread pool."""
 
+import _thread
 import platform
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -153,3 +155,19 @@ def test_a_blas_with_a_limit_for_each_thread(monkeypatch):
         assert (library.num_threads, other.submit(lambda: library.num_threads).result()) == (8, 1)
         other.submit(blas.__exit__).result()
         assert other.submit(lambda: library.num_threads).result() == 8
+
+
+@pytest.mark.parametrize("how", ["map", "as_completed"])
+def test_ctrl_c_is_noticed_where_it_cannot_wake_a_wait(how):
+    was_stopped = []
+
+    def job(_):
+        time.sleep(0.05)
+        _thread.interrupt_main()  # As on Windows, this only leaves a note for the main thread.
+        for _ in range(2000):
+            time.sleep(0 if threads.stop[0] else 0.01)
+        was_stopped.append(threads.stop[0])
+
+    with pytest.raises(KeyboardInterrupt), open_threads(1) as threads:
+        list(threads.map(job, [0]) if how == "map" else threads.as_completed(job, [0], 1))
+    assert was_stopped == [1]

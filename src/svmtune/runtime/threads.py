@@ -20,6 +20,9 @@ from svmtune.runtime.compiler import is_compiling
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# On Windows, Ctrl-C cannot end a wait that has no time limit.
+_WAIT_SECONDS = 0.1
+
 
 class StoppedError(Exception):
     """Ends work that was under way when its pool was closed, or when its time ran out."""
@@ -60,7 +63,15 @@ def thread_count(n_jobs: int | None) -> int:
 
 def first_done(futures: Collection[Future[Result]]) -> set[Future[Result]]:
     """Wait until some of the futures are done, and give those."""
-    return wait(futures, return_when=FIRST_COMPLETED).done
+    while not (done := wait(futures, _WAIT_SECONDS, FIRST_COMPLETED).done):
+        pass
+    return done
+
+
+def _result(future: Future[Result]) -> Result:
+    if not future.done():
+        first_done([future])
+    return future.result()
 
 
 class Threads:
@@ -90,7 +101,7 @@ class Threads:
                 for position, future in enumerate(futures)
                 if nested and future.cancel()
             }
-            return [own[k] if k in own else future.result() for k, future in enumerate(futures)]
+            return [own[k] if k in own else _result(future) for k, future in enumerate(futures)]
         finally:
             for future in futures:
                 future.cancel()
