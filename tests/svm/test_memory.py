@@ -238,6 +238,7 @@ def test_the_command_refuses_in_one_line():
     ("line", "root", "names"),
     [
         ("0::/job/step", "", ("memory.max", "memory.current", "inactive_file")),
+        ("0::/job/step", "", ("memory.high", "memory.current", "inactive_file")),
         (
             "4:memory:/job/step",
             "memory",
@@ -249,6 +250,7 @@ def test_a_container_limits_the_default(line, root, names, tmp_path, monkeypatch
     (tmp_path / "membership").write_text(f"3:cpu:/other\n{line}\n")
     for group, limit in [("job", 50_000_000), ("job/step", "max")]:
         (folder := tmp_path / root / group).mkdir(parents=True)
+        (folder / "memory.max").write_text("90000000\n")
         (folder / names[0]).write_text(f"{limit}\n")
         (folder / names[1]).write_text("30000000\n")
         (folder / "memory.stat").write_text(f"anon 5\n{names[2]} 20000000\n")

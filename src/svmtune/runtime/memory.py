@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import product
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ import psutil
 
 _SAFE_SHARE = 0.7
 _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-# For versions 2 and 1 of Linux's control groups: the limit, the use, and the part of the use that
-# is only files read some time ago.
+# For versions 2 and 1 of Linux's control groups: the limits, the use, and the part of the use that
+# is only files read some time ago. Past `memory.high`, a process is slowed almost to a halt.
 _GROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": (["memory.max", "memory.high"], "memory.current", "inactive_file"),
+    "memory": (["memory.limit_in_bytes"], "memory.usage_in_bytes", "total_inactive_file"),
 }
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *(?:([kmgt])(i)?)?b?")
 
@@ -59,9 +60,10 @@ def _left_in_groups() -> list[int]:
         _, controller, name = line.split(":", 2)
         if controller not in _GROUP_FILES:
             continue
-        limit_file, use_file, idle_name = _GROUP_FILES[controller]
+        limit_files, use_file, idle_name = _GROUP_FILES[controller]
         own = Path(name.lstrip("/"))
-        for folder in (_GROUPS / controller / group for group in (own, *own.parents)):
+        folders = (_GROUPS / controller / group for group in (own, *own.parents))
+        for folder, limit_file in product(folders, limit_files):
             try:
                 limit, use = (int((folder / file).read_text()) for file in (limit_file, use_file))
                 stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
