@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from emulated_gpu import CompileException
 from gpus import emulated  # noqa: F401
 from oracles import blobs, curve, optimality_gap
 
@@ -13,6 +14,7 @@ from svmtune import SVC, SVR, TunedSVC, TunedSVR
 from svmtune.backends.cuda import batching, device, engine, solver, sources
 from svmtune.runtime.threads import Threads
 from svmtune.svm import fitting, path
+from svmtune.svm.engine import DeviceError
 
 GRID = {"search": "grid", "cv": 3, "refit": False, "scale": None, "device": "cuda"}
 SPACE = {"C": [0.3, 30], "gamma": [0.01, 0.1, 1]}
@@ -132,3 +134,37 @@ def test_too_little_memory(model, needed, cupy):
     with pytest.raises(MemoryError, match=f"3,000 rows needs {needed} of GPU memory, and 20 MB"):
         model(device="cuda").fit(*blobs(3000))
     assert not cupy.launches
+
+
+def test_free_memory_counts_the_limit_and_the_split_blocks_of_the_pool(cupy):
+    cupy.memory, cupy.split = 10_000, 3000
+    held = device.empty((100,))
+    assert device.free_bytes() == 10_000 - held.nbytes
+    cupy.limit = 2000
+    assert device.free_bytes() == 2000 - held.nbytes
+    with pytest.raises(MemoryError, match="60 rows needs 1 MB of GPU memory"):
+        SVC(device="cuda").fit(*blobs(60))
+
+
+@pytest.mark.parametrize("model", [SVC(device="cuda"), TunedSVC(space=SPACE, **GRID)])
+@pytest.mark.parametrize("kernel", ["fill", "advance_solves"])
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (
+            CompileException("note\nx.cu(3): error: no\n  ^"),
+            r"not compile.*\(x.cu\(3\): error: no\)",
+        ),
+        (RuntimeError("cudaErrorLaunchTimeout: too long"), r"GPU failed \(cudaErrorLaunchTimeout"),
+        (MemoryError("Out of memory allocating 8 bytes."), "GPU ran out of memory"),
+    ],
+)
+def test_an_error_of_cupy_becomes_one_line(cupy, model, kernel, error, message):
+    def fail(*_):
+        raise error
+
+    working = cupy.RawKernel
+    cupy.RawKernel = lambda text, name, options: fail if name == kernel else working(text, name, ())
+    with pytest.raises(DeviceError, match=f"^.*{message}.*$") as caught:
+        model.fit(*blobs(30))
+    assert isinstance(caught.value, MemoryError) == isinstance(error, MemoryError)

@@ -74,6 +74,10 @@ class Array:
         self._values[...] = values
 
 
+class CompileException(Exception):
+    pass
+
+
 class EmulatedCupy:
     """Memory is poisoned before its first use and after its last."""
 
@@ -81,19 +85,29 @@ class EmulatedCupy:
         self.memory, self.used, self.n_devices, self.is_reversed = memory, 0, 1, False
         self.launches = []  # The kernel's name and the number of blocks.
         self.sources = set()
+        self.limit = self.split = 0  # The pool's limit, and the free parts of its blocks.
         runtime = SimpleNamespace(
             getDeviceCount=self._count_devices,
-            memGetInfo=lambda: (self.memory - self.used, self.memory),
+            memGetInfo=lambda: (self.memory - self.used - self.split, self.memory),
         )
         stream = SimpleNamespace(synchronize=lambda: None)
-        self.cuda = SimpleNamespace(runtime=runtime, get_current_stream=lambda: stream)
+        self.cuda = SimpleNamespace(
+            runtime=runtime,
+            get_current_stream=lambda: stream,
+            compiler=SimpleNamespace(CompileException=CompileException),
+        )
 
     def get_default_memory_pool(self):
-        return SimpleNamespace(free_all_blocks=lambda: None)
+        return SimpleNamespace(
+            free_all_blocks=lambda: None,
+            free_bytes=lambda: self.split,
+            used_bytes=lambda: self.used,
+            get_limit=lambda: self.limit,
+        )
 
     def empty(self, shape, dtype):
         values = np.empty(shape, dtype)
-        if self.used + values.nbytes > self.memory:
+        if self.used + values.nbytes > min(self.memory, self.limit or self.memory):
             raise MemoryError(f"Out of memory allocating {values.nbytes:,} bytes.")
         values.view(np.uint8).fill(_POISON)
         self.used += values.nbytes

@@ -9,6 +9,14 @@ from svmtune.svm.ovo import OvoSolver
 from svmtune.svm.working_sets import WorkingSetSolver
 
 
+class DeviceError(ValueError):
+    """A GPU has failed. What a search had finished before that is sound."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has too little free memory."""
+
+
 class Engine:
     """The CPU's threads, with the bytes of memory that they may take together.
 

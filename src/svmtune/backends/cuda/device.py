@@ -2,6 +2,8 @@
 
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from svmtune.runtime.memory import shown_size
+from svmtune.svm.engine import DeviceError, DeviceMemoryError
 
 DeviceArray = Any  # Always contiguous.
 MAX_THREADS = 512  # As in block.cu.
@@ -43,31 +46,63 @@ def require_gpu() -> None:
         )
 
 
+@contextmanager
+def _calling() -> Iterator[Any]:
+    """Give CuPy, and turn its errors into a DeviceError of one line."""
+    cupy = _cupy()
+    try:
+        yield cupy
+    except MemoryError as error:
+        raise DeviceMemoryError(
+            f"The GPU ran out of memory ({_gist(error)}). Use a larger GPU, or fewer rows."
+        ) from error
+    except cupy.cuda.compiler.CompileException as error:
+        raise DeviceError(f"CUDA could not compile svmtune's code ({_gist(error)}).") from error
+    # The driver's, the runtime's and NVRTC's errors, and a library that cannot be loaded.
+    except (RuntimeError, OSError, ImportError) as error:
+        raise DeviceError(f"The GPU failed ({_gist(error)}).") from error
+
+
+def _gist(error: Exception) -> str:
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return next((line for line in lines if "error" in line.lower()), lines[0]).strip().rstrip(".")
+
+
 def release_memory() -> None:
     """Give back to the driver what CuPy keeps for reuse."""
-    _cupy().get_default_memory_pool().free_all_blocks()
+    with _calling() as cupy:
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def free_bytes() -> int:
+    """What CuPy can still allocate, within the limit of `CUPY_GPU_MEMORY_LIMIT`."""
     release_memory()
-    return int(_cupy().cuda.runtime.memGetInfo()[0])
+    with _calling() as cupy:
+        pool = cupy.get_default_memory_pool()
+        # The free parts of a block that is partly in use stay in the pool.
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if limit := pool.get_limit():
+            free = min(free, max(limit - pool.used_bytes(), 0))
+        return int(free)
 
 
 def require_free(needed: int, purpose: str) -> None:
     if needed > (free := free_bytes()):
-        raise MemoryError(
+        raise DeviceMemoryError(
             f"{purpose} needs {shown_size(needed, math.ceil)} of GPU memory, and "
             f"{shown_size(free, math.floor)} is free. Use a larger GPU, or fewer rows."
         )
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
-    return _cupy().empty(shape, dtype)
+    with _calling() as cupy:
+        return cupy.empty(shape, dtype)
 
 
 def upload(values: np.ndarray, dtype: DTypeLike = np.float64) -> DeviceArray:
-    array = empty(values.shape, dtype)
-    array.set(np.ascontiguousarray(values, dtype))
+    array, values = empty(values.shape, dtype), np.ascontiguousarray(values, dtype)
+    with _calling():
+        array.set(values)
     return array
 
 
@@ -77,7 +112,8 @@ def upload_records(records: np.ndarray) -> DeviceArray:
 
 
 def download(array: DeviceArray) -> np.ndarray:
-    return array.get()
+    with _calling():
+        return array.get()
 
 
 def block_size(count: int) -> int:
@@ -91,8 +127,7 @@ def address(array: DeviceArray) -> int:
 
 def launch(source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
     """Run a kernel to its end, so that no work is queued where Ctrl-C cannot stop it."""
-    cupy = _cupy()
-    with _ONE_LAUNCH_AT_A_TIME:
+    with _ONE_LAUNCH_AT_A_TIME, _calling() as cupy:
         _kernel(cupy, source, name)((int(blocks),), (threads,), tuple(map(_argument, arguments)))
         cupy.cuda.get_current_stream().synchronize()
 

@@ -1,7 +1,7 @@
 """The GPU as an engine, on which the same searches and fits run as on the CPU."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from svmtune.backends.cuda import device
 from svmtune.backends.cuda.batching import MAP_WIDTH, BatchingThreads
@@ -12,7 +12,7 @@ from svmtune.kernels.storage import MemoryBudget
 from svmtune.runtime.memory import spare_memory
 from svmtune.runtime.threads import Threads
 from svmtune.svm.budget import MemoryPlan, Needs
-from svmtune.svm.engine import Engine
+from svmtune.svm.engine import DeviceError, Engine
 from svmtune.svm.formulation import Formulation
 
 # More jobs at once would fill the card no better, and Ctrl-C loses those under way.
@@ -64,4 +64,5 @@ def open_cuda_engine(threads: Threads) -> Iterator[CudaEngine]:
         with closing(BatchingThreads(threads, advance)) as batching:
             yield CudaEngine(batching, spare_memory())
     finally:
-        device.release_memory()
+        with suppress(DeviceError):  # A card that has failed must not hide the first error.
+            device.release_memory()
