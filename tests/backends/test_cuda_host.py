@@ -168,3 +168,24 @@ def test_an_error_of_cupy_becomes_one_line(cupy, model, kernel, error, message):
     with pytest.raises(DeviceError, match=f"^.*{message}.*$") as caught:
         model.fit(*blobs(30))
     assert isinstance(caught.value, MemoryError) == isinstance(error, MemoryError)
+
+
+def test_under_a_watchdog_every_launch_keeps_to_its_work(cupy, monkeypatch):
+    search, data = TunedSVC(space=SPACE, tol=1e-6, **GRID), blobs(90)
+    expected, reads = search.fit(*data).cv_results_["mean_test_score"], []
+
+    def measured(requests):
+        before = np.concatenate([request.solves["reads"] for request in requests])
+        finished = solver.advance(requests)
+        reads.extend(np.concatenate([request.solves["reads"] for request in requests]) - before)
+        return finished
+
+    cupy.attributes["KernelExecTimeout"], cupy.launches = 1, []
+    monkeypatch.setattr(engine, "advance", measured)
+    monkeypatch.setattr(solver, "_WATCHED_LAUNCH_WORK", 1)
+    monkeypatch.setattr(solver, "_WATCHED_ROUND_WORK", 9000)  # Three SMO steps.
+    monkeypatch.setattr(sources, "_WATCHED_OPERATIONS", 20_000)
+    assert search.fit(*data).cv_results_["mean_test_score"] == pytest.approx(expected)
+    assert max(blocks(cupy)) == 2 * cupy.attributes["MultiProcessorCount"]
+    assert 0 < max(reads) <= 3 * 4 * 90  # A step reads two rows, and their update two more.
+    assert [name for name, _ in cupy.launches].count("fill") > 5

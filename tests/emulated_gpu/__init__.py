@@ -85,6 +85,7 @@ class EmulatedCupy:
         self.memory, self.used, self.n_devices, self.is_reversed = memory, 0, 1, False
         self.launches = []  # The kernel's name and the number of blocks.
         self.sources = set()
+        self.attributes = {"KernelExecTimeout": 0, "MultiProcessorCount": 2}
         self.limit = self.split = 0  # The pool's limit, and the free parts of its blocks.
         runtime = SimpleNamespace(
             getDeviceCount=self._count_devices,
@@ -93,6 +94,7 @@ class EmulatedCupy:
         stream = SimpleNamespace(synchronize=lambda: None)
         self.cuda = SimpleNamespace(
             runtime=runtime,
+            Device=lambda: SimpleNamespace(attributes=self.attributes),
             get_current_stream=lambda: stream,
             compiler=SimpleNamespace(CompileException=CompileException),
         )

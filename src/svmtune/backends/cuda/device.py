@@ -94,6 +94,13 @@ def require_free(needed: int, purpose: str) -> None:
         )
 
 
+def watchdog_cores() -> int:
+    """The GPU's multiprocessors if a display's watchdog ends launches after 2 s, or else 0."""
+    with _calling() as cupy:
+        attributes = cupy.cuda.Device().attributes
+    return int(attributes["MultiProcessorCount"]) if attributes["KernelExecTimeout"] else 0
+
+
 def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
     with _calling() as cupy:
         return cupy.empty(shape, dtype)

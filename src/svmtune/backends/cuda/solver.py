@@ -12,7 +12,11 @@ from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import COLD, OvoSolver, Setting, Solutions, Start, largest_pair
 
 # A launch has so many blocks at most, and each stops after the round that spends so much work.
-_MAX_BLOCKS, _LAUNCH_WORK = 1024, 100_000_000
+# Work is counted in entries read. A round's SMO steps have a limit, and its update the same again.
+_MAX_BLOCKS, _LAUNCH_WORK, _ROUND_WORK = 1024, 100_000_000, 400_000_000
+# Under a watchdog, a multiprocessor has two blocks and so 1e8 entries at most. That is estimated at
+# 1 s where it is slowest: on four float64 units at 1 GHz, with 40 operations for an exponential.
+_WATCHED_BLOCKS, _WATCHED_LAUNCH_WORK, _WATCHED_ROUND_WORK = 2, 10_000_000, 20_000_000
 _MAX_SCRATCH_BYTES = 1 << 30
 
 
@@ -85,7 +89,12 @@ def advance(requests: list[Request]) -> list[Request]:
     result therefore does not depend on the company.
     """
     size = requests[0].size
-    parts, space = [], _max_blocks(size)
+    parts, space, work = [], _max_blocks(size), (_LAUNCH_WORK, _ROUND_WORK)
+    if cores := device.watchdog_cores():
+        space, work = (
+            min(space, _WATCHED_BLOCKS * cores),
+            (_WATCHED_LAUNCH_WORK, _WATCHED_ROUND_WORK),
+        )
     for request in requests:
         if space and request.size == size:
             parts.append((request, request.unfinished[:space]))
@@ -93,7 +102,7 @@ def advance(requests: list[Request]) -> list[Request]:
     solves = np.concatenate([request.solves[chosen] for request, chosen in parts])
     order = _longest_first(solves)
     records = device.upload_records(solves[order])
-    arguments = records, device.empty((len(solves), SCRATCH_COLUMNS, size)), size, _LAUNCH_WORK
+    arguments = records, device.empty((len(solves), SCRATCH_COLUMNS, size)), size, *work
     device.launch(SOLVER, "advance_solves", len(solves), device.block_size(size), *arguments)
     solves[order] = device.download(records).view(SOLVE)
     for request, chosen in parts:

@@ -39,6 +39,8 @@ _MEASURES = {
 _TRANSFORMS = {"poly": Transform.POWER, "sigmoid": Transform.TANH}
 _MEASURE_REACH = 4  # Cheap terms are bound by loads, which a square of pairs shares.
 _LAUNCH_OPERATIONS = 500_000_000_000
+# For each multiprocessor, under a watchdog: estimated at 0.5 s on four float64 units at 1 GHz.
+_WATCHED_OPERATIONS = 2_000_000_000
 _STRIP_VALUES = 1 << 24
 _TRANSPOSED_ROWS = 256
 
@@ -147,7 +149,8 @@ class CudaSource(Source):
         else:
             with self._lock:
                 vectors = self._vectors
-            height = _LAUNCH_OPERATIONS // (program.cost * (self._bytes // 8 + n))
+            operations = _WATCHED_OPERATIONS * device.watchdog_cores() or _LAUNCH_OPERATIONS
+            height = operations // (program.cost * (self._bytes // 8 + n))
         for some in runs(0, len(chosen), max(height, 1)):
             self._threads.check()
             strip = chosen[some]

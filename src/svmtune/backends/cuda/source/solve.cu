@@ -3,7 +3,6 @@
 // The host defines MAX_GROWTH, WAYPOINT_TOL and BOUNDED_SHARE, as the CPU's solver has them.
 
 #define STEP_OVERHEAD 4000  // Work is counted in entries read. A step's barriers are worth this.
-#define MAX_ROUND_WORK 400000000LL
 
 // `top` is the highest negative gradient of a variable that can rise, and `bottom` the lowest of
 // one that can fall. The KKT violation is their difference.
@@ -88,15 +87,16 @@ __device__ double start(const Solve& s) {
     return C;
 }
 
-__device__ i64 round_limit(i64 size, i64 count, i64 n_free) {
+__device__ i64 round_limit(i64 size, i64 count, i64 n_free, i64 most) {
     // Rounds on most of the variables are short, in the hope that fewer will be active after them.
     i64 limit = count > 0.4 * size ? greater(2 * n_free, size / 8 + 10) : 10 * count;
-    limit = lesser(limit, MAX_ROUND_WORK / (2 * count + STEP_OVERHEAD));
+    limit = lesser(limit, most / (2 * count + STEP_OVERHEAD) + 1);
     // Each variable that moves costs a whole row in `commit`.
-    return count * size > MAX_ROUND_WORK ? lesser(limit, MAX_ROUND_WORK / (2 * size) + 1) : limit;
+    return count * size > most ? lesser(limit, most / (2 * size) + 1) : limit;
 }
 
-template <class Real> __device__ void advance(Solve& s, const Active<Real> active, i64 work) {
+template <class Real>
+__device__ void advance(Solve& s, const Active<Real> active, i64 work, i64 round_work) {
     const i64 size = size_of(s);
     double C = s.stage == NEW ? start(s) : s.C, violation = INF, intercept = 0, noise = 0;
     i64 steps = s.steps, reads = s.reads, stage = UNDER_WAY;
@@ -109,7 +109,8 @@ template <class Real> __device__ void advance(Solve& s, const Active<Real> activ
         if (violation >= tol && steps < s.max_steps) {
             const double middle = (now.top + now.bottom) / 2;
             const int count = activate(s, active, C, middle, violation / 4);
-            const i64 limit = lesser(round_limit(size, count, now.n_free), s.max_steps - steps);
+            const i64 most = round_limit(size, count, now.n_free, round_work);
+            const i64 limit = lesser(most, s.max_steps - steps);
             const i64 taken = smo_steps<Real>(s, active, count, C, middle, 0.9 * tol, limit);
             const i64 read = 2 * taken * count + commit(s, active, count) * size;
             steps += taken;
@@ -135,9 +136,9 @@ template <class Real> __device__ void advance(Solve& s, const Active<Real> activ
 
 // A block for each solve. No class pair has more rows than `size`.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
-advance_solves(Solve* solves, double* scratch, i64 size, i64 work) {
+advance_solves(Solve* solves, double* scratch, i64 size, i64 work, i64 round_work) {
     Solve& s = solves[blockIdx.x];
     double* own = scratch + (i64)blockIdx.x * SCRATCH_COLUMNS * size;
-    if (s.matrix.is_float64) advance(s, Active<double>(own, size), work);
-    else advance(s, Active<float>(own, size), work);
+    if (s.matrix.is_float64) advance(s, Active<double>(own, size), work, round_work);
+    else advance(s, Active<float>(own, size), work, round_work);
 }
