@@ -1,7 +1,7 @@
 """Generated CUDA source: that it compiles, what it computes, and how it fails."""
 
-import shutil
-import subprocess
+import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,18 +117,40 @@ def test_names_and_numbers_stay_out_of_the_source():
     assert (one.numbers[0], other.numbers[0]) == (0.25, 7.5)
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="Compiling CUDA source needs nvcc.")
-@pytest.mark.parametrize("name", ["solver", "copy", "dense", "sparse"])
-def test_the_source_compiles(name, tmp_path):
+def compiled_by_nvrtc(source, architecture):
+    """The binary and the log, from the compiler that CuPy calls. It needs no GPU."""
+    package = pytest.importorskip("nvidia.cuda_nvrtc", reason="NVRTC is in the dev extra on Linux.")
+    folder = Path(package.__path__[0], "lib")
+    ctypes.CDLL(str(next(folder.glob("libnvrtc-builtins.so.12*"))))
+    nvrtc, program = ctypes.CDLL(str(folder / "libnvrtc.so.12")), ctypes.c_void_p()
+
+    def output(name):
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size))
+        getattr(nvrtc, f"nvrtcGet{name}")(program, text := ctypes.create_string_buffer(size.value))
+        return text.raw
+
+    options = [option.encode() for option in (*device.OPTIONS, f"-arch={architecture}")]
+    assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
+    nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    binary, log = output("CUBIN"), output("ProgramLog").rstrip(b"\0").decode()
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return binary, log
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", ["solver", "copy", "distance", "dense", "sparse"])
+def test_every_kernel_compiles_with_nvrtc(name, architecture):
     distance, formula = (make_kernel(text, {"a": 2.5}) for text in ("norm1(x-y)", EVERYTHING))
     source = {
         "solver": SOLVER,
         "copy": COPY.source,
-        "dense": program_of(distance.form(5), 4, False).source,
+        "distance": program_of(distance.form(5), 4, False).source,
+        "dense": program_of(formula.form(5), 1, False).source,
         "sparse": program_of(formula.form(5), 1, True).source,
     }[name]
-    assert "#include" not in source  # NVRTC, which compiles it for the GPU, has no headers.
-    (tmp_path / "source.cu").write_text(source)
-    command = ["nvcc", *device.OPTIONS, "--ptx", "--Werror=all-warnings", "source.cu"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    assert ".entry" in (tmp_path / "source.ptx").read_text()
+    binary, log = compiled_by_nvrtc(source, architecture)
+    assert log == ""
+    kernels = ["advance_solves", "column_extremes", "products"] if name == "solver" else ["fill"]
+    assert source.count("__global__") == len(kernels)
+    assert all(f".text.{kernel}".encode() in binary for kernel in kernels)
