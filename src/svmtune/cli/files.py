@@ -11,7 +11,7 @@ from svmtune.io import image_sets
 from svmtune.io.reading import read_training
 from svmtune.io.schema import Dataset
 from svmtune.io.table import ReadOptions
-from svmtune.io.writing import check_writable
+from svmtune.io.writing import check_writable, is_same_file
 from svmtune.runtime.memory import require_memory, spare_memory
 
 
@@ -25,12 +25,12 @@ def read_options(*groups: Notation | Columns) -> ReadOptions:
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
     """Raise unless each output can be written, and is no input and no other output."""
-    taken = {Path(path).resolve() for path in inputs if path}
+    taken = [path for path in inputs if path]
     for path in (path for path in outputs if path is not None):
         check_writable(path)
-        if Path(path).resolve() in taken and not Path(path).is_char_device():
+        if any(is_same_file(path, other) for other in taken) and not Path(path).is_char_device():
             raise ValueError(f"{path} is named twice, so writing it would destroy the other file.")
-        taken.add(Path(path).resolve())
+        taken.append(path)
 
 
 def read_data(source: str, reading: ReadOptions, imaging: Imaging) -> Dataset:

@@ -1,7 +1,5 @@
 """`svmtune predict`: a block of rows at a time, so that any number of them fits in memory."""
 
-import csv
-import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +12,7 @@ from svmtune.io import image_sets
 from svmtune.io.models.model_file import Record, read_record
 from svmtune.io.reading import read_rows
 from svmtune.io.table import ReadOptions
-from svmtune.io.writing import atomic_write, spreadsheet_safe
+from svmtune.io.writing import atomic_write, csv_text
 from svmtune.kernels.points import Matrix, dense
 from svmtune.tuning.recipe import Model
 
@@ -84,9 +82,5 @@ def _lines(rows: list[list[object]]) -> str:
 
 
 def _csv(rows: list[list[object]], separator: str) -> str:
-    text = io.StringIO()
-    safe = (
-        [spreadsheet_safe(printable(c)) if isinstance(c, str) else c for c in row] for row in rows
-    )
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(safe)
-    return text.getvalue()
+    shown = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return csv_text(shown, separator)

@@ -1,5 +1,6 @@
 """Everything that goes to standard error: progress, warnings and errors."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,6 +24,11 @@ def printable(text: object) -> str:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Print one line for each warning, and one line with exit status 2 for bad input."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Redirected, Windows would write its own code page, which lacks most letters.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
         try:
