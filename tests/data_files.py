@@ -1,8 +1,10 @@
 """What the tests of the readers share."""
 
+import io
 import re
 
 import numpy as np
+import openpyxl
 import pytest
 from scipy.sparse import csr_matrix
 
@@ -62,3 +64,18 @@ def assert_holds(data, X, y):
     assert_equal(data.X, X)
     assert data.y.tolist() == y
     assert data.y.dtype.kind == np.array(y).dtype.kind
+
+
+def saved(save, *arrays, **named):
+    content = io.BytesIO()
+    save(content, *arrays, **named)
+    return content.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return saved(book.save)

@@ -94,7 +94,7 @@ def test_distinct_measurements_are_no_id(files):
 
 def test_too_many_categories(files):
     content = numbered(lambda i: f"w{i // 2}", 2 * MAX_CATEGORIES + 2)
-    with files.refused('Column "a" has 2,001: leave it out with --ignore'):
+    with files.refused('Column "a" has 2,001. Leave it out with --ignore "a"'):
         files.train(content)
 
 
@@ -114,3 +114,57 @@ def test_too_many_categories(files):
 def test_labels(files, labels, y):
     data = files.train("a;kind\n" + "".join(f"7;{label}\n" for label in labels))
     assert_holds(data, [[7]] * len(y), y)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers", "unit"),
+    [
+        (["12.5%", "-3 %", "0", "100%"], [12.5, -3, 0, 100], "%"),
+        (["12,5%", "1\u00a0200 %"], [12.5, 1200], "%"),
+        (
+            ["$1,200.50", "-$3", "$-4", "($5.25)", "$ (6)", "$ -"],
+            [1200.5, -3, -4, -5.25, -6, 0],
+            "$",
+        ),
+        (["£1,200", "£7"], [1200, 7], "£"),
+        (["1.200,50 €", "€3", "\N{MINUS SIGN}4€"], [1200.5, 3, -4], "€"),
+        (["R$ 1.200,50", "R$ 3"], [1200.5, 3], "R$"),
+        (["CHF 1'200.50", "3 CHF"], [1200.5, 3], "CHF"),
+    ],
+)
+def test_percentages_and_money_are_numbers(files, cells, numbers, unit):
+    content = "a;y\n" + "".join(f"{cell};{cell}\n" for cell in cells)
+    data, X = files.train(content), [[number] for number in numbers]
+    assert_equal(data.X, X)
+    assert (data.y.tolist(), data.schema.units) == (numbers, {0: unit})
+    assert f'"a" in {unit}' in data.description
+    assert_equal(files.rows(content, data.schema), X)
+    assert files.test(content, data).y.tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    "cells", [["$1", "€2"], ["$", "$$"], ["0%", "1-50%", "100%"], ["(1)", "(2)"]]
+)
+def test_text_that_only_looks_like_amounts(files, cells):
+    data = files.train("a,y\n" + "".join(f"{cell},{cell}\n" for cell in cells), text=("y",))
+    assert (data.schema.categories, data.schema.units) == ({0: tuple(sorted(cells))}, {})
+
+
+def test_a_later_file_may_not_change_the_unit(files):
+    schema = files.train("share,price,size,y\n5%,$2,1,0\n").schema
+    assert_equal(files.rows("12,3,$4\n", schema), [[12, 3, 4]])
+    with pytest.warns(UserWarning, match='"share" was in % in training'):
+        assert_equal(files.rows("share,price,size\n0.12,3,4\n", schema), [[0.12, 3, 4]])
+    with files.refused('"€3" is in €, but the model takes amounts in $'):
+        files.rows("12%,€3,4\n", schema)
+    with files.refused('"4%" is in %, but the model takes plain numbers'):
+        files.rows("12%,$3,4%\n", schema)
+    with files.refused("decimals or thousands"):
+        files.train("a;y\n1.200 €;1\n")
+
+
+def test_a_model_that_took_amounts_for_categories_still_does(files):
+    content = "a,y\n12.5%,$1\n7%,$2\n"
+    data = files.train(content, text=("a", "y"))
+    assert data.schema.format_version == 1
+    assert_holds(files.test(content, data), [[0], [1]], ["$1", "$2"])

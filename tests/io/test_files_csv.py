@@ -22,7 +22,7 @@ from data_files import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmtune.io.later import code_table
+from svmtune.io.frames import code_table
 
 
 @pytest.fixture
@@ -41,6 +41,9 @@ def files(tmp_path):
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
         lambda text: text.replace(",", "|"),
+        lambda text: text.replace(",", "  "),
+        lambda text: "# pets, as weighed, in May, by us\n% again\n" + text,
+        lambda text: "|second wave\n" + text,
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: re.sub(r"(\d+)\.(\d)", r'"\1,\2"', text),
         lambda text: text.replace("1234", '"1,234').replace("234.5", '234.5"'),
@@ -89,7 +92,7 @@ def test_gzip(files):
         ),
         (CSV.encode("utf-16-le"), "NUL bytes"),
         ("a,b,kind\n", "a header but no data"),
-        ("a b kind\n1 2 cat\n", "--separator"),
+        ("a\n1\n2\n", "only one column"),
         (",kind\n0,cat\n", "no feature column"),
         (CSV + "\n1,cat\n", "line 6 has 2 cells, but line 1 has 3"),
         (CSV + "1,2,3,cat\n", "line 5 has 4 cells"),
@@ -220,3 +223,38 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
             files.test(text, training)
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         files.train(text)
+
+
+@pytest.mark.parametrize("separator", " \t,")
+@pytest.mark.parametrize("rows", [("1", "2", "7"), ("Rex II", "Tom", "Bo")])
+@pytest.mark.parametrize("options", [{}, {"header": 1}])
+def test_tables_from_r_lose_their_row_names(files, separator, rows, options):
+    lines = ['"a","b","kind"', *map('"{}",{}'.format, rows, HEADERLESS.splitlines())]
+    content = "\n".join(lines).replace(",", separator)
+    data = files.train(content, "table.txt", **options)
+    assert_holds(data, X, Y)
+    assert data.schema.names == ("a", "b")
+    assert_holds(files.test(content, files.train(CSV)), X, Y)
+
+
+def test_a_short_header_above_measurements_is_no_table_from_r(files):
+    with files.refused("line 2 has 3 cells, but line 1 has 2"):
+        files.train("b,kind\n" + HEADERLESS)
+
+
+def test_a_lone_text_above_rows_without_a_header(files):
+    training = files.train(HEADERLESS)
+    with pytest.warns(UserWarning, match="line 1 holds a single text"):
+        assert_holds(files.test("Second wave\n" + HEADERLESS, training), X, Y)
+    colours = files.train("colour,size,kind\n#f00,1,cat\nred,2,dog\n").schema
+    for rows in ("red\nred,2\nred,3\n", "#f00\n#f00,2\n#f00,3\n"):
+        with files.refused("it has 1 column"):
+            files.rows(rows, colours)
+
+
+def test_a_line_beyond_the_limits_is_refused(files, monkeypatch):
+    with files.refused("line 1 has more than 1,000,000 columns"):
+        files.train("1," * 1_000_000 + "1\n")
+    monkeypatch.setattr("svmtune.io.formats.text.MAX_LINE", 20)
+    with files.refused("line 5 is over the limit of 20 characters"):
+        files.train(CSV + "1" * 21)

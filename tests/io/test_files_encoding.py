@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 from svmtune.io.encoding import OneHot, TableEncoding, needs_encoding
-from svmtune.io.later import code_table
+from svmtune.io.frames import code_table
 from svmtune.io.schema import Schema
 
 
@@ -70,12 +70,23 @@ def damaged(content):
 def test_json_is_validated(files):
     content = "id,site,size,colour,kind\n1,p,1,red,cat\n2,q,,blue,dog\n"
     schema = files.train(content, ignore=("id",), groups="site", missing=("-",)).schema
-    for original in (schema, files.train(LIBSVM).schema, TableEncoding.fit(SCHEMA, TRAINING)):
+    options = {"header": 2, "encoding": "cp1252", "decimal": ","}
+    newer = files.train("t\nprice;kind\n$1;cat\n", **options).schema
+    binary = Schema(1, categories={0: ("n", "y")}, two_valued=(0,))
+    assert [each.format_version for each in (schema, newer, binary)] == [1, 3, 3]
+    for original in (
+        schema,
+        newer,
+        binary,
+        files.train(LIBSVM).schema,
+        TableEncoding.fit(SCHEMA, TRAINING),
+    ):
         content, kind = json.loads(json.dumps(original.to_json())), type(original)
         assert kind.from_json(content) == original
         for junk in damaged(content):
             with suppress(ValueError):
-                assert kind.from_json(junk).to_json() == junk
+                kept = kind.from_json(junk).to_json()
+                assert kept == {key: junk[key] for key in junk if key in kept or junk[key]}
         with pytest.raises(ValueError, match="must have the fields"):
             kind.from_json({})
     with pytest.raises(ValueError, match='invalid "names"'):

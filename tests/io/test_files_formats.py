@@ -6,7 +6,6 @@ import warnings
 from contextlib import suppress
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from data_files import (
@@ -20,8 +19,12 @@ from data_files import (
     all_rows,
     assert_equal,
     assert_holds,
+    saved,
+    workbook,
 )
+from scipy.io import savemat
 
+from svmtune.io.encoding import MAX_CATEGORIES, TableEncoding
 from svmtune.io.reading import read_test, read_training
 from svmtune.io.schema import Schema
 
@@ -42,21 +45,6 @@ ARFF = """% pets
 
 def frame():
     return pd.read_csv(io.StringIO(MIXED), na_values="?")
-
-
-def saved(save, *arrays, **named):
-    content = io.BytesIO()
-    save(content, *arrays, **named)
-    return content.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    return saved(book.save)
 
 
 def idx(values):
@@ -132,7 +120,7 @@ def test_text_formats_import_nothing_heavy(files):
 def test_sheets(files):
     pets = [["Pets"], [], ["a", "tame", "kind"], [1.0, True, 7], ["2.5", False, 8]]
     book = workbook(notes=[["read me"]], dogs=pets[:3], pets=pets)
-    with files.refused('"dogs", "pets". Choose one with --sheet'):
+    with files.refused('"dogs", "pets". Choose one, as in --sheet'):
         files.train(book, "a.xlsx")
     with files.refused('no sheet "cars"'):
         files.train(book, "a.xlsx", sheet="cars")
@@ -210,3 +198,91 @@ def test_bad_sample():
         read_training("sample:iris")
     with pytest.raises(ValueError, match="cannot be a test set"):
         read_test("sample:wine", Schema.plain(13), None)
+
+
+def test_the_sheet_is_remembered(files):
+    pets = [["a", "kind"], [1, 7]]
+    book = workbook(dogs=[*pets, [3, 8]], pets=pets)
+    schema = files.train(book, "a.xlsx", sheet="pets").schema
+    assert_equal(files.rows(book, schema, "a.xlsx"), [[1]])
+    assert_equal(files.rows(book, schema, "a.xlsx", sheet="dogs"), [[1], [3]])
+    assert_equal(files.rows(workbook(cats=[["a"], [5]]), schema, "a.xlsx"), [[5]])
+
+
+@pytest.mark.parametrize("row", [0, 90, 140])
+@pytest.mark.parametrize("note", [["again"], [None, "again", 5]])
+@pytest.mark.parametrize("title", [[], [["Pets"]]])
+def test_a_note_beside_the_table(files, row, note, title):
+    rows = [[*features, label] for features, label in zip(X * 50, Y * 50, strict=True)]
+    rows[row] += note
+    rows = [*title, ["a", "b", "kind"], *rows]
+    exported = pd.DataFrame(map(pd.Series, rows)).to_csv(index=False, header=False)
+    for content, name in ((workbook(pets=rows), "a.xlsx"), (exported, "a.csv")):
+        with pytest.warns(UserWarning, match=f'such as "again" in .* {row + 2 + len(title)}'):
+            assert_holds(files.train(content, name), X * 50, Y * 50)
+
+
+@pytest.mark.parametrize(
+    ("plain", "written"),
+    [
+        ("integer", "integer [1,10]"),
+        ("integer", "REAL(0, 1.5] % grams"),
+        ("'colour' {red, blue}", "colour{red,blue}"),
+        ("'colour' {red, blue}", "'colour'{ 'red'\tblue }"),
+        ("@relation pets", "\t@RELATION our pets"),
+        ("1.5,red,cat", "1.5\tred  'cat'"),
+        ("1.5,red,cat", "1.5 , red cat % it's, {2} small"),
+        ("1.5,red,cat", "1.5,red,cat% small"),
+        ("1.5,red,cat", "1.5,red,cat, {1}"),
+        ("1.5,red,cat", "{0 1.5} {1.0}"),
+    ],
+)
+def test_arff_as_weka_reads_it(files, plain, written):
+    assert plain in ARFF
+    assert_holds(files.train(ARFF.replace(plain, written), "a.arff"), MIXED_X, MIXED_Y)
+
+
+def test_arff_weights_are_reported_and_percent_signs_kept(files):
+    header = "@relation r\n@attribute a {'x % y',b}\n@attribute y {5%,10%}\n@data\n"
+    with pytest.warns(UserWarning, match="weights, as on line 6, were ignored"):
+        data = files.train(header + "'x % y',5%\nb,10%,{3}\n", "a.arff")
+    assert_holds(data, [[1], [0]], ["5%", "10%"])
+
+
+@pytest.mark.parametrize(("absent", "present"), ["01", "ny"])
+def test_a_two_valued_attribute_is_one_column(files, absent, present):
+    n = MAX_CATEGORIES + 1
+    header = "".join(f"@attribute w{i} {{{absent},{present}}}\n" for i in range(n))
+    rows = "".join(
+        "{" + "".join(f"{i} {present}," for i in range(row, n, 2)) + f"{n} {row}}}\n"
+        for row in (0, 1)
+    )
+    data = files.train(f"@relation r\n{header}@attribute y {{0,1}}\n@data\n{rows}", "a.arff")
+    encoding = TableEncoding.from_json(TableEncoding.fit(data.schema, data.X).to_json())
+    assert_equal(encoding(data.X), [np.arange(n) % 2 == 0, np.arange(n) % 2 == 1])
+
+
+def test_a_parquet_label_may_hold_a_newline(files):
+    content = saved(pd.DataFrame({"a": [1, 2], "y": ["two\nlines", "one"]}).to_parquet)
+    data = files.train(content, "a.parquet")
+    assert_holds(files.test(content, data, "a.parquet"), [[1], [2]], ["two\nlines", "one"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.mat", lambda: saved(savemat, {"X": X}), "MATLAB files are not read"),
+        ("a.json", lambda: frame().to_json(), "JSON files are not read"),
+        ("a.csv.zip", lambda: saved(np.savez, X), "an archive"),
+        ("a", lambda: saved(savemat, {"X": X}), "in no format that svmtune reads"),
+        ("a.npy", lambda: saved(np.save, np.zeros((1, 1_000_001), bool)), "1,000,000 columns"),
+    ],
+)
+def test_what_is_not_read_is_named(files, name, content, cause):
+    with files.refused(cause) as refusal:
+        files.train(content(), name)
+    assert "--" not in str(refusal.value)
+
+
+def test_text_is_read_whatever_its_name(files):
+    assert_holds(files.train(MIXED, "a.mat"), MIXED_X, MIXED_Y)

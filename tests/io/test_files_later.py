@@ -70,7 +70,7 @@ def test_regression_targets_are_never_unseen(files):
         ("a,kind\n5,1\n", "a,kind\n5,cat\n", "The training labels are numbers"),
         ("a;kind\n5,5;1\n", "a;kind\n1.234;1\n", "--decimal"),
         (CSV, LIBSVM, "the training file was a table"),
-        (LIBSVM, "1,2,1\n", "give --target"),
+        (LIBSVM, "1,2,1\n", "Write it as LIBSVM text"),
     ],
 )
 def test_bad_test_file(files, training, test, cause):
@@ -124,7 +124,7 @@ def test_model_fitted_in_python(files):
     assert_equal(files.rows("b,a\n2,1\n", Schema.plain(2, ["a", "b"])), [[1, 2]])
     assert_equal(files.rows(CSV, Schema.plain(2), target="kind"), X)
     assert_equal(files.rows(LIBSVM, Schema.plain(2)), X)
-    with files.refused("give --target"):
+    with files.refused('--target "kind"'):
         files.rows(CSV, Schema.plain(2))
     with files.refused("index 0"):
         files.rows("1 0:1\n", Schema.plain(2))
@@ -159,3 +159,42 @@ def test_header_with_numbers_after_training_without_one(files):
     with files.refused("could be a header or data"):
         files.rows("0,1\n5,6\n", training.schema)
     assert_equal(files.rows("0,1\n", training.schema, header=0), [[0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("training", "options", "alike"),
+    [
+        (CSV.replace(",", ":"), {"separator": ":"}, "1.5:2\n"),
+        (CSV.replace(",", " "), {}, "1.5 2\n"),
+        ("the,pet,survey\n" + CSV, {"header": 2}, "more,pets\na,b\n1.5,2\n"),
+        ("a;b;kind\n1,5;2;cat\n", {}, "1,500;2\n"),
+        ("a;b;kind\n1.500;2;cat\n", {"decimal": ","}, "1,500;2\n"),
+        ("0,1,2\n5,6,1\n", {"header": 0}, "1.5,2\n"),
+    ],
+)
+def test_the_training_dialect_is_a_default_that_gives_way(files, training, options, alike):
+    data = files.train(training, **options)
+    schema = Schema.from_json(data.schema.to_json())
+    assert_equal(files.rows(training, schema), data.X)
+    for rows in (alike, "a,b\n1.5,2\n", "1.5, 2\n", "a\tb\n1.5\t2\n", "1,5;2\n"):
+        assert_equal(files.rows(rows, schema), [[1.5, 2]])
+    assert_equal(files.rows("1.500/2\n", schema, separator="/", decimal="."), [[1.5, 2]])
+
+
+def test_options_for_the_training_file_give_way_to_the_test_file(files):
+    options = {"separator": ":", "header": 2, "decimal": ","}
+    training = files.train("the:pet:survey\n" + CSV.replace(",", ":").replace(".", ","), **options)
+    assert_holds(files.test(CSV, training, **options), X, Y)
+
+
+def test_one_feature_is_not_split(files):
+    assert_equal(files.rows("1,5\n2,5\n", files.train("a;y\n1,5;0\n").schema), [[1.5], [2.5]])
+    assert_equal(files.rows("a,y\n1,5\n", files.train("a;y\n1,5;0\n").schema), [[1]])
+    towns = files.train("town,y\nLa Paz,0\nLe Mans,1\n").schema
+    assert_equal(files.rows("Le Mans\nLa Paz\n", towns), [[1], [0]])
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16"])
+def test_the_encoding_is_remembered(files, encoding):
+    content = "town,y\nŁódź,0\nBrno,1\n".encode(encoding)
+    assert_equal(files.rows(content, files.train(content, encoding=encoding).schema), [[1], [0]])

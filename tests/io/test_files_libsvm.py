@@ -19,7 +19,7 @@ def files(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("# note\n\n" + LIBSVM + "1 2:1 1:1\n", "line 6: indices must increase"),
+        ("# note\n\n" + LIBSVM + "1 2:1 1:1 2:3\n", "line 6: index 2 is repeated"),
         (LIBSVM + "cat 1:1\n", 'line 4: the label "cat" is not a finite number'),
         (LIBSVM + "nan 1:1\n", 'line 4: the label "nan"'),
         (LIBSVM + "1:1 2:1\n", "line 4: the label is missing"),
@@ -36,6 +36,12 @@ def files(tmp_path):
 def test_bad_content(files, content, cause):
     with files.refused(cause):
         files.train(content)
+
+
+def test_indices_in_any_order(files):
+    data = files.train("1 30:3 1:1 2:2\n2\n2 5:1 4:2\n")
+    assert data.X.has_canonical_format
+    assert_equal(data.X[:, [0, 1, 3, 4, 29]], [[1, 2, 0, 0, 3], [0] * 5, [0, 0, 2, 1, 0]])
 
 
 def test_column_options_are_refused(files):

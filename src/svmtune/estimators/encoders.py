@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from svmtune.io.encoding import TableEncoding
+from svmtune.io.frames import code_table
 from svmtune.io.image_encoding import ImageEncoding
-from svmtune.io.later import code_table
 from svmtune.io.schema import Schema
 
 

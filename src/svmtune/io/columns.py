@@ -1,9 +1,10 @@
 """Reads one column as numbers, as categories or as labels."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from svmtune.io.values import (
     as_written_number,
     cell_text,
     counted,
+    flag,
     is_gap,
     is_number,
     is_word,
@@ -21,11 +23,29 @@ from svmtune.io.values import (
     listed,
     meaning,
     quoted,
+    split_unit,
     warn,
 )
 
 SAMPLED_CELLS = 200
 UNSEEN = -1  # the code of a category that training did not have
+MAX_ADVISED_WORDS = 3
+
+
+class Numbers(NamedTuple):
+    """A column read as numbers."""
+
+    values: np.ndarray  # NaN for gaps and words
+    is_word: np.ndarray
+    units: dict[str, int]  # each "%" or currency, and the first row that has it
+
+
+class AmbiguousMark(ValueError):
+    """Numbers such as "1,234", whose `marks` could set off decimals or thousands."""
+
+    def __init__(self, message: str, marks: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.marks = set(marks)
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,7 @@ class Notation:
 
     decimal: str = "."
     missing: tuple[str, ...] = ()
+    is_given: bool = False  # whether `decimal` is the user's word
 
     @cached_property
     def _gaps(self) -> set[float | str]:
@@ -42,17 +63,24 @@ class Notation:
     def is_gap(self, text: str) -> bool:
         return is_gap(text) or (bool(self.missing) and meaning(text) in self._gaps)
 
-    def numbers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the numbers, with NaN for gaps and words, and which cells are words."""
+    def numbers(self, values: np.ndarray) -> Numbers:
+        units: dict[str, int] = {}
         numbers, is_word = self._plain_numbers(values), np.zeros(len(values), bool)
         if numbers is None:
             texts, codes = _distinct(values)
             read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in texts]
             numbers = np.array(read, float)[codes]
             is_word = np.array([number is None for number in read])[codes]
+            for code, text in enumerate(texts):
+                # Only a unit or a gap starts or ends with more than a digit and its sign.
+                is_bare = text[-1:].isdigit() and text.lstrip("-")[:1].isdigit()
+                if is_bare or read[code] is None or self.is_gap(text):
+                    continue
+                if (unit := split_unit(text)[1]) and unit not in units:
+                    units[unit] = int((codes == code).argmax())
         if self.missing:
             numbers[np.isin(numbers, [gap for gap in self._gaps if type(gap) is float])] = np.nan
-        return numbers, is_word
+        return Numbers(numbers, is_word, units)
 
     def _plain_numbers(self, values: np.ndarray) -> np.ndarray | None:
         """Convert a whole column at once, which is several times faster, where that is right."""
@@ -68,12 +96,15 @@ class Notation:
         return None if self.missing and np.isinf(numbers).any() else numbers
 
 
-def decimal_mark(columns: Sequence[Cells], doubt_points: bool = False) -> str | None:
+def decimal_mark(
+    columns: Sequence[Cells], doubt_points: bool = False, is_file: bool = True
+) -> str | None:
     """Return the mark that the numbers use, or None if none has one.
 
     "1.234" alone is taken as it stands, unless `doubt_points`; "1,234" alone is ambiguous.
     """
     columns = [cells for cells in columns if _is_text(cells.values)]
+    doubt_points = doubt_points or _any_number_holds(columns, "€")
     if not doubt_points and not _any_number_holds(columns, ","):
         return "." if _any_number_holds(columns, ".") else None
     votes: Counter[str] = Counter()
@@ -84,7 +115,7 @@ def decimal_mark(columns: Sequence[Cells], doubt_points: bool = False) -> str | 
         for row in marked[:SAMPLED_CELLS]:
             text = cells.values[row]
             fitting = [mark for mark in ".," if as_written_number(text, mark) is not None]
-            if len(fitting) == 1:
+            if len(fitting) == 1 or (fitting and text.lstrip("-+(").startswith(("$", "£", "¥"))):
                 votes[fitting[0]] += 1
             elif fitting:
                 doubts["." if "." in text else ","] += 1
@@ -94,9 +125,12 @@ def decimal_mark(columns: Sequence[Cells], doubt_points: bool = False) -> str | 
         return ","
     if first_doubt is None or votes["."] >= max(1, doubts[","]):
         return "." if votes else None
-    raise ValueError(
-        f"{first_doubt} the mark could set off decimals or thousands. "
-        'Give --decimal "," or --decimal ".".'
+    possible = [flag("--decimal", mark) for mark, other in (",.", ".,") if not votes[other]]
+    remedy = (
+        f"Give {' or '.join(possible)}." if possible and is_file else "Write the numbers plainly."
+    )
+    raise AmbiguousMark(
+        f"{first_doubt} the mark could set off decimals or thousands. {remedy}", doubts
     )
 
 
@@ -109,23 +143,53 @@ def _is_mostly_numbers(cells: Cells) -> bool:
     return sum(map(is_number, sample)) >= sum(map(is_word, sample))
 
 
-def refuse_infinite(cells: Cells, numbers: np.ndarray) -> None:
-    if np.isinf(numbers).any():
-        row = int(np.isinf(numbers).argmax())
+def refuse_infinite(cells: Cells, numbers: np.ndarray, takes_gaps: bool = True) -> None:
+    if (is_infinite := np.isinf(numbers)).any():
+        row = int(is_infinite.argmax())
         raise ValueError(
             f"{cells.place(row)}: {quoted(str(cells.values[row]))} is not a finite number. "
-            "Mend it, or give it to --missing if it marks a gap."
+            f"Mend it{missing_advice(cells, is_infinite) * takes_gaps}."
         )
+
+
+def missing_advice(cells: Cells, is_bad: np.ndarray) -> str:
+    """Return a clause with the options that make gaps of the bad cells, if they are few."""
+    words = _distinct(cells.values[is_bad])[0]
+    if len(words) > MAX_ADVISED_WORDS:
+        return ""
+    return f", or give {' '.join(flag('--missing', word) for word in words)} if it marks a gap"
 
 
 def not_a_number(cells: Cells, is_word: np.ndarray, notation: Notation, advice: str) -> ValueError:
     row = int(is_word.argmax())
     text = str(cells.values[row])
     if is_number(text):
-        advice = f"The decimal mark is {quoted(notation.decimal)}: mend the cell or give --decimal."
-    elif cells.unit == "line" and cells.lines[row] == 1:
-        advice += " If this line is a header, give --header 1."
+        other = replace(notation, decimal=",."[notation.decimal == ","])
+        advice = f"The decimal mark is {quoted(notation.decimal)}. Mend the cell"
+        if notation.is_given and not other.numbers(cells.values).is_word.any():
+            advice += f", or give {flag('--decimal', other.decimal)}"
+        advice += "."
     return ValueError(f"{cells.place(row)}: {quoted(text)} is not a number. {advice}")
+
+
+def header_advice(cells: Cells, is_word: np.ndarray) -> str:
+    """Return a sentence for a column whose only word is at the top of a CSV."""
+    if cells.from_csv and is_word[0] and is_word.sum() == 1 and cells.lines[0] < 100:
+        return f" If this line is a header, give --header {cells.lines[0]}."
+    return ""
+
+
+def holds_categories(cells: Cells, numbers: Numbers) -> bool:
+    """Tell text from numbers, which may still have stray words among them."""
+    values, is_word, units = numbers
+    if not is_word.any():
+        return len(units) > 1
+    # Numbers with the other decimal mark are no categories.
+    if all(map(is_number, cells.values[is_word])):
+        return False
+    finite = values[np.isfinite(values)]
+    are_bands = bool(units) and len(np.unique(finite)) <= 10  # such as "0%", "1-50%" and "100%"
+    return are_bands or len(units) > 1 or is_word.sum() > len(finite)
 
 
 def find_categories(values: np.ndarray, notation: Notation) -> tuple[str, ...]:
@@ -166,14 +230,14 @@ def report_unlabelled(source: str, lines: np.ndarray, unit: str) -> list[str]:
 
 def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.ndarray:
     """Return numbers if every cell is one, else text with one spelling a class."""
-    numbers, is_word = notation.numbers(cells.values)
-    if not as_text:
+    numbers, is_word, units = notation.numbers(cells.values)
+    if not as_text and len(units) < 2:
         refuse_infinite(cells, numbers)
         is_long_id = np.abs(numbers) >= EXACT_INTEGER_LIMIT
         if not is_word.any() and not (is_long_id.any() and _are_digits(cells)):
             return ints_if_whole(numbers)
     texts, codes = _distinct(cells.values)
-    if broken := [code for code, text in enumerate(texts) if "\n" in text]:
+    if cells.from_csv and (broken := [code for code, text in enumerate(texts) if "\n" in text]):
         place = cells.place(int((codes == broken[0]).argmax()))
         raise ValueError(
             f"{place}: the label runs over several lines, so a quote may be left open."

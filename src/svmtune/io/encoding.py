@@ -1,5 +1,6 @@
 """From category codes and gaps to the finite numbers that an SVM takes."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from scipy.sparse import issparse
 from svmtune.io.json_fields import checked, finite, is_a, list_of, require, set_of, whole
 from svmtune.io.schema import MAX_FEATURES, Schema
 from svmtune.io.table import shown_column
+from svmtune.io.values import flag
 
 MAX_CATEGORIES = 2_000  # in all text columns together; each costs 8 bytes a row
 WHAT = "encoding"
@@ -41,7 +43,8 @@ class TableEncoding:
         X = _dense(X, schema.n_features)
         numeric = [feature for feature in range(X.shape[1]) if feature not in schema.categories]
         medians = tuple(_median(X[:, feature]) for feature in numeric)
-        one_hot = tuple(_one_hot(feature, X[:, feature]) for feature in sorted(schema.categories))
+        two_valued = set(schema.two_valued)
+        one_hot = tuple(_one_hot(f, X[:, f], f in two_valued) for f in sorted(schema.categories))
         return cls(tuple(numeric), medians, one_hot)
 
     @property
@@ -102,7 +105,8 @@ class TableEncoding:
             one_hot.append(OneHot(entry["feature"], tuple(entry["codes"]), entry["has_gap"]))
         features = sorted([*content["numeric"], *(text.feature for text in one_hot)])
         require(bool(features) and features == list(range(len(features))), WHAT, "feature")
-        require(sum(len(text.codes) for text in one_hot) <= MAX_CATEGORIES, WHAT, "codes")
+        sizes = [len(text.codes) for text in one_hot]
+        require(sum(size for size in sizes if size > 1) <= MAX_CATEGORIES, WHAT, "codes")
         return cls(tuple(content["numeric"]), tuple(map(float, content["medians"])), tuple(one_hot))
 
 
@@ -113,14 +117,23 @@ def needs_encoding(schema: Schema, X: Any) -> bool:
 
 
 def check_width(schema: Schema) -> None:
-    sizes = {feature: len(values) for feature, values in schema.categories.items()}
-    if (total := sum(sizes.values())) > MAX_CATEGORIES:
-        widest = max(sizes, key=sizes.__getitem__)
-        name = schema.feature_name(widest)
-        raise ValueError(
-            f"the text columns have {total:,} categories, and the limit is {MAX_CATEGORIES:,}. "
-            f"Column {shown_column(name)} has {sizes[widest]:,}: leave it out with --ignore."
-        )
+    sizes = Counter({feature: len(values) for feature, values in schema.categories.items()})
+    for feature in schema.two_valued:  # one column, like a number
+        del sizes[feature]
+    if (total := sizes.total()) <= MAX_CATEGORIES:
+        return
+    widest, left = [], total
+    for feature, size in sizes.most_common():
+        if left > MAX_CATEGORIES:
+            widest.append(schema.feature_name(feature))
+            left -= size
+    remedy = f"Leave out the {len(widest):,} widest" if len(widest) > 1 else "Leave it out"
+    if schema.target and len(widest) <= 8:
+        remedy += " with " + " ".join(flag("--ignore", name) for name in widest)
+    raise ValueError(
+        f"the text columns have {total:,} categories, and the limit is {MAX_CATEGORIES:,}. "
+        f"Column {shown_column(widest[0])} has {max(sizes.values()):,}. {remedy}."
+    )
 
 
 def _dense(X: Any, n_features: int) -> np.ndarray:
@@ -137,8 +150,10 @@ def _median(values: np.ndarray) -> float:
     return 2 * float(np.median(halves, overwrite_input=True)) if halves.size else 0.0
 
 
-def _one_hot(feature: int, codes: np.ndarray) -> OneHot:
+def _one_hot(feature: int, codes: np.ndarray, is_two_valued: bool) -> OneHot:
     present = np.flatnonzero(np.bincount(codes[codes >= 0].astype(np.intp)))
+    if is_two_valued:
+        present = present[-1:]
     return OneHot(feature, tuple(present.tolist()), bool(np.isnan(codes).any()))
 
 

@@ -1,15 +1,18 @@
 """From the rows of a CSV or a sheet to a table: where it starts, and whether it has a header."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
-from itertools import islice, tee
+from itertools import chain, islice, takewhile, tee
+from statistics import median_high
 
 from svmtune.io.schema import Schema
 from svmtune.io.table import INDEX_NAMES, ReadOptions, Row, Table, position, text_blocks
 from svmtune.io.values import counted, is_number, is_word, meaning, quoted, warn
 
 HEAD_ROWS = 100
+COMMENT = re.compile(r"[#%|]|//")
 
 
 def table_from_rows(
@@ -18,27 +21,49 @@ def table_from_rows(
     rows: Iterator[Row],
     options: ReadOptions,
     schema: Schema | None,
-    is_sheet: bool = False,
+    separator: str | None = None,
 ) -> Table:
-    ahead, has_header = _locate_table((row for row in rows if any(row[1])), options, schema)
-    unit, width = "row" if is_sheet else "line", len(ahead.first)
+    """Make a table of the rows of a CSV or, without a `separator`, of a sheet."""
+    unit = "line" if separator else "row"
+    top, titles, has_header = _locate_table((row for row in rows if any(row[1])), options, schema)
+    width = len(top.first)
     if not has_header:
         format += ", no header"
-        if schema:  # the last feature may be a gap in all the first rows
-            width = max(width, min(ahead.stored_width, schema.n_features))
-    elif ahead.line > 1:
-        format += f", header on {unit} {ahead.line}"
-    if has_header and not options.header and _could_be_data(ahead.first, schema):
+        # The last feature may be a gap in all the first rows.
+        width = min(top.stored_width, max(top.extent, schema.n_features if schema else 0))
+        if unmarked := [line for line, cells in titles if not COMMENT.match(cells[0])]:
+            warn(source, f"{unit} {unmarked[0]} holds a single text, and was taken for a title.")
+    elif top.line > 1:
+        format += f", header on {unit} {top.line}"
+    if has_header and not options.header and _could_be_data(top.first, schema):
         warn(
             source,
-            f"{unit} {ahead.line} holds numbers but was taken for a header; "
+            f"{unit} {top.line} holds numbers but was taken for a header; "
             "if it is data, give --header 0.",
         )
-    advice = "Mend it, or give --header" + " or --separator" * (not is_sheet)
-    first = f"{unit} {ahead.line} has {width}. {advice}."
-    body = _of_width(islice(ahead.rows, has_header, None), width, unit, first, pad=is_sheet)
-    names = ahead.first if has_header else None
-    return Table(source, format, names, width, text_blocks(body, width), unit)
+    remedy = _ragged_remedy(top)
+
+    def body(rows: Iterator[Row], first_line: int, stored_width: int) -> Iterator[Row]:
+        has_notes = False
+        for line, cells in rows:
+            if len(cells) != width:
+                beyond = [cell for cell in cells[width:] if cell]
+                # In a CSV, more cells than the header's mean a stray separator, not a note.
+                is_note = has_header and (not separator or len(cells) == stored_width)
+                if (beyond and not is_note) or (len(cells) < width and separator):
+                    found = f"{unit} {line} has {counted(len(cells), 'cell')}"
+                    raise ValueError(f"{found}, but {unit} {first_line} has {width}. {remedy}")
+                if beyond and not has_notes:
+                    has_notes, note = True, f"{quoted(beyond[0])} in {unit} {line}"
+                    warn(source, f"cells right of the named columns were ignored, such as {note}.")
+                cells = cells[:width] + [""] * (width - len(cells))
+            yield line, cells
+
+    blocks = text_blocks(
+        body(islice(top.rows, has_header, None), top.line, top.stored_width), width
+    )
+    names = top.first if has_header else None
+    return Table(source, format, names, width, blocks, unit, separator=separator)
 
 
 def _could_be_data(names: list[str], schema: Schema | None) -> bool:
@@ -47,13 +72,16 @@ def _could_be_data(names: list[str], schema: Schema | None) -> bool:
     return not any(map(is_word, names))
 
 
-def _of_width(rows: Iterator[Row], width: int, unit: str, first: str, pad: bool) -> Iterator[Row]:
-    for line, cells in rows:
-        if len(cells) != width:
-            if any(cells[width:]) or (len(cells) < width and not pad):
-                raise ValueError(f"{unit} {line} has {counted(len(cells), 'cell')}, but {first}")
-            cells = cells[:width] + [""] * (width - len(cells))
-        yield line, cells
+def _ragged_remedy(top: "_Lookahead") -> str:
+    """Return what to do about a row of another width: --header, if a whole table starts lower."""
+    widths = [len(cells) for _, cells in top.head]
+    start = max((n + 1 for n, width in enumerate(widths) if width != widths[-1]), default=0)
+    if 0 < start < len(widths) - 1 and any(map(is_word, top.head[start][1])):
+        line = top.head[start][0]
+        below = top.after(start)
+        if _holds_names(below) or sum(map(below.is_word_above_numbers, range(len(below.first)))):
+            return f"Mend it, or give --header {line} if that is the header."
+    return "Mend it."
 
 
 class _Lookahead:
@@ -66,10 +94,31 @@ class _Lookahead:
             raise ValueError("every cell is empty.")
         self.line, first = self.head[0]
         self.stored_width = len(first)
-        self.first = first[: max(_extent(cells) for _, cells in self.head)]
+        extents = [_extent(cells) for _, cells in self.head]
+        self.extent = max(extents)
+        # A few cells right of a row of names are notes, not a column.
+        are_notes = 2 * sum(extent > extents[0] for extent in extents) < len(extents) - 1
+        is_named = are_notes and sum(map(is_word, first)) > sum(map(is_number, first))
+        self.first = first[: extents[0] if is_named else self.extent]
 
     def after(self, n_rows: int) -> "_Lookahead":
         return _Lookahead(islice(copy(self.rows), n_rows, None))
+
+    def with_row_names(self) -> "_Lookahead | None":
+        """Return the rows with the header that R leaves one cell short filled up, if it is so."""
+        names, below = self.head[0][1], [cells for _, cells in self.head[1:]]
+        names = names[: _extent(names)]
+        firsts = [cells[0] for cells in below]
+        if (
+            below
+            and all(map(is_word, names))
+            and max(map(_extent, below)) == len(names) + 1 <= min(map(len, below))
+            and self.stored_width < len(below[0])
+            and len({*firsts}) == len(firsts)
+            and (all(map(str.isdecimal, firsts)) or all(map(is_word, firsts)))
+        ):
+            return _Lookahead(chain([(self.line, ["", *names])], islice(copy(self.rows), 1, None)))
+        return None
 
     def recurs(self, column: int, whole_file: bool = False) -> bool:
         rows = islice(copy(self.rows), 1, None if whole_file else HEAD_ROWS)
@@ -84,21 +133,52 @@ class _Lookahead:
 
 def _locate_table(
     rows: Iterator[Row], options: ReadOptions, schema: Schema | None
-) -> tuple[_Lookahead, bool]:
-    """Return the rows from the table's first on, and whether that is a header."""
+) -> tuple[_Lookahead, list[Row], bool]:
+    """Return the rows from the table's first on, those above, and whether the first is a header."""
     if options.header:
         ahead = _Lookahead(_from_line(rows, options.header))
-        return ahead, True
+        return ahead.with_row_names() or ahead, [], True
     ahead = _Lookahead(rows)
+    if options.header is None and schema and schema.names and (usual := schema.dialect.header):
+        for n, (line, cells) in enumerate(takewhile(lambda row: row[0] <= usual, copy(ahead.rows))):
+            if line == usual and set(schema.names) <= set(cells):
+                below = ahead.after(n)
+                return below.with_row_names() or below, [], True
+    titles = ahead.head[: _count_remarks(ahead, schema)]
+    rest = ahead.after(len(titles)) if titles else ahead
     if options.header == 0:
-        return ahead, False
-    if n_titles := _count_titles(ahead):
-        below = ahead.after(n_titles)
+        return rest, titles, False
+    if n_titles := _count_titles(rest):
+        below = rest.after(n_titles)
         if _holds_names(below) if schema is None else _is_later_header(below, schema):
-            return below, True
+            return below, [], True
+    # One name alone is more likely a title.
+    if (named := rest.with_row_names()) and (schema or len(named.first) > 2):
+        return named, [], True
     if schema is None:
-        return ahead, _is_training_header(ahead, (options.target or "-1").strip())
-    return ahead, _is_later_header(ahead, schema)
+        return rest, titles, _is_training_header(rest, (options.target or "-1").strip())
+    return rest, titles, _is_later_header(rest, schema)
+
+
+def _count_remarks(ahead: _Lookahead, schema: Schema | None) -> int:
+    """Count the first rows that are a comment or a lone text, above a table of several columns."""
+    lower = [cells for _, cells in ahead.head[len(ahead.head) // 2 :]]
+    width = median_high(map(len, lower))
+    if max(map(_extent, lower)) < 2:
+        return 0
+    # A row that lacks all but its first value is data, and so is one that starts like the others.
+    known = {*schema.categories.get(0, ()), *schema.labels, *(schema.names or ())} if schema else ()
+    are_marked = COMMENT.match(lower[-1][0])
+
+    def is_remark(row: Row) -> bool:
+        cells = row[1]
+        if not is_word(cells[0]) or cells[0] in known:
+            return False
+        if COMMENT.match(cells[0]) and not are_marked:
+            return len(cells) != width or _extent(cells) == 1
+        return len(cells) == 1
+
+    return len([*takewhile(is_remark, ahead.head[:-1])])
 
 
 def _from_line(rows: Iterator[Row], wanted: int) -> Iterator[Row]:
@@ -116,7 +196,8 @@ def _extent(cells: list[str]) -> int:
 def _count_titles(ahead: _Lookahead) -> int:
     """Count the first rows that end short of the table's last column."""
     extents = [_extent(cells) for _, cells in ahead.head]
-    full = max(extents[len(extents) // 2 :])
+    lower = sorted(extents[len(extents) // 2 :])
+    full = lower[3 * len(lower) // 4]  # not the longest, which may end in a note
     return next(n for n, extent in enumerate(extents) if extent >= full)
 
 
@@ -174,6 +255,8 @@ def _is_later_header(ahead: _Lookahead, schema: Schema) -> bool:
     words = [cell for cell in first if is_word(cell) and meaning(cell) not in known]
     if schema.names and (set(schema.names) <= set(first) or set(schema.names) & set(words)):
         return True
+    if schema.dialect.header == 0:  # only names above numbers show a header plainly
+        return len(words) == len(first) and len(schema.categories) < schema.n_features
     if any(is_word(cell) and cell in schema.labels for cell in first):
         return False
     if len(first) > 2 and (_counts(first) or (len(first) > 3 and _counts(first[:-1]))):

@@ -4,33 +4,34 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import csr_matrix
 
 from svmtune.io.columns import (
     UNSEEN,
+    AmbiguousMark,
     Notation,
     category_codes,
     decimal_mark,
+    header_advice,
     ints_if_whole,
     is_filled,
+    missing_advice,
     not_a_number,
     read_labels,
     refuse_infinite,
     report_unlabelled,
 )
 from svmtune.io.schema import Dataset, Schema, describe
-from svmtune.io.table import INDEX_NAMES, TEXT, Block, Cells, ReadOptions, Table, shown_column
-from svmtune.io.values import cell_text, counted, joined, listed, quoted, warn
+from svmtune.io.table import INDEX_NAMES, Block, Cells, ReadOptions, Table, shown_column
+from svmtune.io.values import counted, flag, joined, listed, quoted, warn
 
-ADVICE = " Mend the cell, or give it to --missing if it marks a gap."
 SHOWN_CATEGORIES = 5
 
 
 def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[np.ndarray]:
-    coder, is_empty = _Coder(table, schema, options, needs_target=False), True
+    coder, is_empty = Coder(table, schema, options, needs_target=False), True
     for block in table.blocks:
         coder.settle_decimal(block, [])
         is_empty = False
@@ -43,7 +44,7 @@ def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Ite
 def read_test_table(
     table: Table, schema: Schema, options: ReadOptions, text_labels: bool
 ) -> Dataset:
-    coder = _Coder(table, schema, options, needs_target=True)
+    coder = Coder(table, schema, options, needs_target=True)
     target = coder.match.target
     assert target is not None
     coded, targets, unlabelled = [], [], []
@@ -51,7 +52,7 @@ def read_test_table(
         keep = is_filled(table.cells(block, target), coder.notation)
         unlabelled.append(block.lines[~keep])
         if keep.any():
-            block = Block(block.lines[keep], [column[keep] for column in block.columns])
+            block = Block(block.lines[keep], [block.columns[c][keep] for c in range(table.width)])
             targets.append(table.cells(block, target))
             coder.settle_decimal(block, [] if text_labels else targets[-1:])
             coded.append(coder.code(block))
@@ -70,30 +71,7 @@ def read_test_table(
     return Dataset(_as_trained(X, schema), y, schema, description)
 
 
-def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
-    """Code raw values: a data frame by name, a 2-D array or a list of rows by position."""
-    if issparse(data):
-        if schema.categories or data.shape[1:] != (schema.n_features,):
-            raise ValueError(f"a sparse X needs a model of {data.shape[-1]} numeric features.")
-        return csr_matrix(data, dtype=np.float64)
-    names, columns = _frame_columns(data) if hasattr(data, "iloc") else (None, _columns(data))
-    if not columns or not len(columns[0]):
-        raise ValueError("X is empty.")
-    table = Table("X", "table", names, len(columns), iter(()))
-    if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
-        found = counted(len(columns), "column")
-        raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
-    coder = _Coder(table, schema, ReadOptions(), needs_target=False, advice="")
-    for feature, column in enumerate(coder.match.features):
-        columns[column] = _cells(columns[column], feature in schema.categories)
-    block = Block(np.arange(len(columns[0])) + 1, columns)
-    coder.settle_decimal(block, [])
-    X = coder.code(block)
-    coder.report()
-    return X
-
-
-class _Coder:
+class Coder:
     """A table's coder, a block at a time, with a bounded tally of what to warn of."""
 
     def __init__(
@@ -102,13 +80,14 @@ class _Coder:
         schema: Schema,
         options: ReadOptions,
         needs_target: bool,
-        advice: str = ADVICE,
+        is_file: bool = True,
     ) -> None:
-        self.table, self.schema = table, schema
-        self._advice = "The model takes numbers here." + advice
+        self.table, self.schema, self._is_file = table, schema, is_file
         self.match = _match_columns(table, schema, options.target, needs_target)
-        self.notation = Notation(options.decimal or ".", (*schema.missing, *options.missing))
         self._knows_decimal = options.decimal is not None
+        missing = (*schema.missing, *options.missing)
+        self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
+        self._fractions: set[int] = set()
         self._unseen: dict[int, list[str]] = {}
         self._n_unseen: Counter[int] = Counter()
         self._n_gaps = np.zeros(schema.n_features, np.int64)
@@ -121,7 +100,16 @@ class _Coder:
             for feature, column in enumerate(self.match.features)
             if feature not in self.schema.categories
         ]
-        if mark := decimal_mark(voters + also, doubt_points=self.schema.decimal == ","):
+        usual, dialect = self.schema.decimal, self.schema.dialect
+        try:
+            mark = decimal_mark(voters + also, usual == ",", self._is_file)
+        except AmbiguousMark as doubt:
+            # Thousands are assumed only on the user's word, since a slip would be a thousandfold.
+            is_alike = self.table.separator in (None, dialect.separator or ",")
+            if not (is_alike and (dialect.decimal or doubt.marks == {usual})):
+                raise
+            mark = usual
+        if mark:
             self.notation, self._knows_decimal = replace(self.notation, decimal=mark), True
 
     def code(self, block: Block) -> np.ndarray:
@@ -131,7 +119,7 @@ class _Coder:
             if feature in self.schema.categories:
                 by_feature[feature] = self._codes(feature, cells)
             else:
-                by_feature[feature] = self._numbers(cells)
+                by_feature[feature] = self._numbers(feature, cells)
         self._n_gaps += np.isnan(by_feature).sum(axis=1)
         return np.ascontiguousarray(by_feature.T)
 
@@ -143,24 +131,57 @@ class _Coder:
             self._n_unseen[feature] += int((codes == UNSEEN).sum())
         return codes
 
-    def _numbers(self, cells: Cells) -> np.ndarray:
-        numbers, is_word = self.notation.numbers(cells.values)
+    def _numbers(self, feature: int, cells: Cells) -> np.ndarray:
+        numbers, is_word, units = self.notation.numbers(cells.values)
+        if is_word.any():  # A data frame's truth values were fitted as 0 and 1.
+            lowered = np.strings.lower(cells.values)
+            for number, word in enumerate(("false", "true")):
+                numbers[lowered == word], is_word[lowered == word] = number, False
+        schema = self.schema
+        takes_gaps = self._is_file and bool(schema.target or schema.categories or schema.with_gaps)
         if is_word.any():
-            raise not_a_number(cells, is_word, self.notation, self._advice)
-        refuse_infinite(cells, numbers)
+            advice = "The model takes numbers here."
+            if takes_gaps:
+                advice += f" Mend the cell{missing_advice(cells, is_word)}."
+            if not (schema.names or self.table.names):
+                advice += header_advice(cells, is_word)
+            raise not_a_number(cells, is_word, self.notation, advice)
+        refuse_infinite(cells, numbers, takes_gaps)
+        self._check_units(feature, cells, numbers, units)
         if self.schema.sparse and np.isnan(numbers).any():
             place = cells.place(int(np.isnan(numbers).argmax()))
             raise ValueError(f"{place}: the value is missing, and a sparse model fills no gaps.")
         return numbers
 
+    def _check_units(
+        self, feature: int, cells: Cells, numbers: np.ndarray, units: dict[str, int]
+    ) -> None:
+        """Refuse another unit. A sum may gain its currency, but 12% could be 12 or 0.12."""
+        trained = self.schema.units.get(feature)
+        for unit, row in units.items():
+            if unit != trained and (trained or unit == "%"):
+                raise ValueError(
+                    f"{cells.place(row)}: {quoted(str(cells.values[row]))} is in {unit}, but the "
+                    f"model takes {f'amounts in {trained}' if trained else 'plain numbers'} here."
+                )
+        if trained == "%" and not units and 0 < np.nanmax(np.abs(numbers), initial=0) <= 1:
+            self._fractions.add(feature)
+
     def report(self) -> None:
+        for feature in sorted(self._fractions):
+            warn(
+                self.table.source,
+                f"column {self._shown(feature)} was in % in training, so 0.5 was read as 0.5%. "
+                "If these are fractions, multiply them by 100.",
+            )
         for feature, texts in self._unseen.items():
             shown = ", ".join(map(quoted, texts[:SHOWN_CATEGORIES]))
             warn(
                 self.table.source,
                 f"column {self._shown(feature)} has categories not seen in training, in "
                 f"{counted(self._n_unseen[feature], 'row')}, which count as none of the known "
-                f"ones: {shown}{' and more' * (len(texts) > SHOWN_CATEGORIES)}.",
+                f"ones: {shown}{' and more' * (len(texts) > SHOWN_CATEGORIES)}."
+                + _encoding_advice(self.table, texts),
             )
         new = np.setdiff1d(np.flatnonzero(self._n_gaps), self.schema.with_gaps).tolist()
         if new:
@@ -203,7 +224,7 @@ def _by_name(
     if missing := [name for name in wanted if _composed(name) not in places]:
         raise ValueError(
             f"these columns of the training file are missing: {listed(missing)}. "
-            f"The header holds {listed(names)}."
+            f"The header holds {listed(names)}.{_encoding_advice(table, names)}"
         )
     columns = [places[_composed(name)] for name in wanted]
     used, aside = {*columns, target}, {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
@@ -211,6 +232,15 @@ def _by_name(
         warn(table.source, f"columns not in the training file were dropped: {listed(extra)}.")
     features, found = columns[: schema.n_features], columns[schema.n_features :]
     return _Match(tuple(features), found[0] if found else target)
+
+
+def _encoding_advice(table: Table, texts: list[str]) -> str:
+    if table.assumed_encoding is None or all(map(str.isascii, texts)):
+        return ""
+    return (
+        f" It was read as {table.assumed_encoding} text, like the training file. "
+        'If it is UTF-8, give --encoding "utf-8".'
+    )
 
 
 def _composed(name: str) -> str:
@@ -238,7 +268,12 @@ def _by_position(table: Table, schema: Schema, target: int | None, needs_target:
             f"left out. Give all {full} columns, or only the {schema.n_features} features."
         )
     if not matches or (needs_target and target is None and not label):
-        advice = "" if label else " If one is the target, give --target."
+        advice = ""
+        if needs_target and schema.first_index is not None:
+            advice = " Write it as LIBSVM text, like the training file."
+        elif not label and target is None and len(columns) == full + 1:
+            option = flag("--target", table.name(columns[-1]))
+            advice = f" If one is the target, name it, as in {option}."
         raise ValueError(
             f"it has {counted(table.width - table.has_index, 'column')}, but the training file "
             f"has {counted(schema.n_features, 'feature')} and a target.{advice}"
@@ -249,40 +284,13 @@ def _by_position(table: Table, schema: Schema, target: int | None, needs_target:
 def _labels(cells: Cells, notation: Notation, as_text: bool) -> np.ndarray:
     if as_text:
         return read_labels(cells, notation, as_text)
-    numbers, is_word = notation.numbers(cells.values)
+    numbers, is_word, _ = notation.numbers(cells.values)
     if is_word.any():
-        raise not_a_number(cells, is_word, notation, "The training labels are numbers.")
+        advice = f"The training labels are numbers. Mend the cell{missing_advice(cells, is_word)}."
+        raise not_a_number(cells, is_word, notation, advice)
     refuse_infinite(cells, numbers)
     return ints_if_whole(numbers)
 
 
 def _as_trained(X: np.ndarray, schema: Schema) -> np.ndarray | csr_matrix:
     return csr_matrix(X) if schema.sparse else X
-
-
-def _frame_columns(frame: Any) -> tuple[list[str] | None, list[np.ndarray]]:
-    if frame.ndim != 2:
-        raise ValueError("X must be a table with a row for each case.")
-    names = [str(name).strip() for name in frame.columns]
-    columns = [
-        series.to_numpy(object, na_value=None) if series.hasnans else series.to_numpy()
-        for _, series in frame.items()
-    ]
-    is_numbered = list(frame.columns) == list(range(len(names)))  # pandas' stand-in for no names
-    return None if is_numbered else names, columns
-
-
-def _columns(rows: Any) -> list[np.ndarray]:
-    values = np.asarray(rows, object if isinstance(rows, list | tuple) else None)
-    if values.ndim != 2:
-        raise ValueError("X must be a table with a row for each case, all of one length.")
-    return list(values.T)
-
-
-def _cells(values: np.ndarray, is_text: bool) -> np.ndarray:
-    if values.dtype.kind in ("iuf" if is_text else "biuf"):
-        return values
-    cells = values.tolist()
-    if not is_text:
-        cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in cells]
-    return np.array(list(map(cell_text, cells)), TEXT)

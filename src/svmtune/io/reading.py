@@ -1,9 +1,12 @@
 """Reads data to train on, test on or predict. Bad input raises a ValueError fit to print."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -13,15 +16,33 @@ from svmtune.io.columns import are_text, match_classes
 from svmtune.io.formats import arff, arrays, libsvm, parquet, xlsx
 from svmtune.io.formats.libsvm import LibsvmText
 from svmtune.io.formats.pictures import is_named_as_image
-from svmtune.io.formats.text import read_csv, read_lines
+from svmtune.io.formats.text import TextError, read_csv, read_lines
 from svmtune.io.later import read_table_blocks, read_test_table
 from svmtune.io.schema import Dataset, Schema
-from svmtune.io.table import ReadOptions, Table
+from svmtune.io.table import Dialect, ReadOptions, Table
 from svmtune.io.training import read_training_table
 from svmtune.io.values import errors_naming
 
 SNIFFED_LINES = 1000
 DEFAULTS = ReadOptions()
+UNREAD_FORMATS = {
+    ending: name
+    for name, endings in {
+        "MATLAB": ".mat",
+        "R": ".rds .rda .rdata",
+        "SPSS": ".sav",
+        "Stata": ".dta",
+        "SAS": ".sas7bdat .xpt",
+        "HDF5": ".h5 .hdf5",
+        "Arrow": ".feather .arrow",
+        "pickle": ".pkl .pickle .joblib",
+        "SQLite": ".sqlite .db",
+        "PDF": ".pdf",
+        "JSON": ".json .jsonl .ndjson",
+    }.items()
+    for ending in endings.split()
+}
+ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".bz2", ".xz", ".zst")
 
 
 def read_training(source: str, options: ReadOptions = DEFAULTS) -> Dataset:
@@ -30,7 +51,7 @@ def read_training(source: str, options: ReadOptions = DEFAULTS) -> Dataset:
         if isinstance(content, Table):
             return read_training_table(content, options)
         options.refuse_column_options("and this is LIBSVM text")
-        return libsvm.read_training(content)
+        return libsvm.read_training(content, options)
 
 
 def read_test(
@@ -40,8 +61,23 @@ def read_test(
     if source.startswith(arrays.SAMPLE_PREFIX):
         raise ValueError(f"{source}: a sample cannot be a test set. Give --test a file.")
     read = image_sets.read_test if schema.images else _read_test_rows
-    test = read(source, schema, classes, options)
+    test = _with_shared_options(partial(read, source, schema, classes), options)
     return replace(test, y=match_classes(test.y, classes, source))
+
+
+def _with_shared_options(read: Callable[[ReadOptions], Dataset], options: ReadOptions) -> Dataset:
+    """Read a test file. Options that only the training file needed give way to it."""
+    try:
+        return read(options)
+    except ValueError as error:
+        relaxed = replace(options, separator=None, decimal=None, header=None, sheet=None)
+        if relaxed != options:
+            with suppress(ValueError):
+                return read(relaxed)
+        if not re.search(r"--(separator|decimal|header|encoding|sheet) ", str(error)):
+            raise
+        caveat = "An option holds for both files, so if they differ in this, save them alike."
+        raise ValueError(f"{error} {caveat}") from error
 
 
 def _read_test_rows(
@@ -98,13 +134,31 @@ def _open_self_contained(
             "this is an image, not a table. A model of images is trained on a folder with a "
             "subfolder for each class, or on an array with --features."
         )
-    lines = files.enter_context(closing(read_lines(source, options.encoding)))
-    name = name.removesuffix(".gz")
-    if name.endswith(".arff"):
-        return arff.read(source, lines)
-    if name.endswith((".csv", ".tsv")) or options.separator:
-        return read_csv(source, lines, options, schema)
-    head = list(islice(lines, SNIFFED_LINES))
-    if libsvm.looks_like_libsvm(head, schema):
-        return LibsvmText(source, chain(head, lines))
-    return read_csv(source, chain(head, lines), options, schema)
+    usual = schema.dialect if schema else Dialect()
+    lines = files.enter_context(closing(read_lines(source, options.encoding or usual.encoding)))
+    head = _first_lines(source, lines)
+    ending, rest = Path(name.removesuffix(".gz")).suffix, chain(head, lines)
+    is_csv = ending in (".csv", ".tsv") or options.separator or usual.separator == " "
+    if ending == ".arff":
+        table = arff.read(source, rest)
+    elif not is_csv and libsvm.looks_like_libsvm(head, schema):
+        return LibsvmText(source, rest)
+    else:
+        table = read_csv(source, rest, options, schema)
+    return table if options.encoding else replace(table, assumed_encoding=usual.encoding)
+
+
+def _first_lines(source: str, lines: Iterator[str]) -> list[str]:
+    """Return the first lines, or name the format of a file that holds no table as text."""
+    name = source.lower()
+    format = UNREAD_FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    unread = f"{format} files are not read. Save the data as CSV, Parquet or npz."
+    try:
+        head = list(islice(lines, SNIFFED_LINES))
+    except TextError as error:
+        if not Path(source).is_file() or not (format or name.endswith(ARCHIVES)):
+            raise
+        raise ValueError(unread if format else "this is an archive. Unpack it first.") from error
+    if format == "JSON" and head[0].lstrip().startswith(("{", "[")):
+        raise ValueError(unread)
+    return head

@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix
 from svmtune.io.columns import Notation
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.json_fields import checked, is_a, list_of, optional, require, set_of, whole
-from svmtune.io.table import Table, shown_column
+from svmtune.io.table import Dialect, Table, shown_column
 from svmtune.io.values import counted, joined, quoted
 
 MAX_FEATURES = 50_000_001  # beyond this, one number a column is enough to exhaust memory
@@ -42,6 +42,9 @@ class Schema:
     first_index: int | None = None  # the LIBSVM index that became feature 0
     sparse: bool = False
     images: ImageEncoding | None = None  # then the features here are pixels
+    units: Mapping[int, str] = field(default_factory=dict)  # "%" or a currency, by feature
+    two_valued: tuple[int, ...] = ()  # text features that are encoded as one column
+    dialect: Dialect = field(default_factory=Dialect)
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -52,6 +55,12 @@ class Schema:
     @property
     def set_aside(self) -> list[Column]:
         return [column for column in (self.target, self.groups, *self.ignored) if column]
+
+    @property
+    def format_version(self) -> int:
+        """The lowest version of a model file that can hold this."""
+        is_frame = self.target is None and bool(self.categories)
+        return 3 if is_frame or self._optional_json() else 2 if self.images else 1
 
     def feature_name(self, feature: int) -> str | int:
         """Return the name, or without a header the position in the training file, from 1."""
@@ -79,10 +88,21 @@ class Schema:
             "missing": list(self.missing),
             "first_index": self.first_index,
             "sparse": self.sparse,
+        } | self._optional_json()
+
+    def _optional_json(self) -> dict[str, Any]:
+        """Return the fields of format version 3 that differ from their defaults."""
+        fields = {
+            "units": [{"feature": feature, "unit": unit} for feature, unit in self.units.items()],
+            "two_valued": list(self.two_valued),
+            "dialect": self.dialect != Dialect() and asdict(self.dialect),
         }
+        return {name: value for name, value in fields.items() if value}
 
     @classmethod
     def from_json(cls, content: Any) -> "Schema":
+        if isinstance(content, dict):
+            content = {"units": [], "two_valued": [], "dialect": asdict(Dialect())} | content
         checked(
             content,
             WHAT,
@@ -98,11 +118,18 @@ class Schema:
             missing=list_of(is_a(str)),
             first_index=optional(whole(0, 1)),
             sparse=is_a(bool),
+            units=list_of(is_a(dict)),
+            two_valued=set_of(is_a(int)),
+            dialect=is_a(dict),
         )
         n_features, names = content["n_features"], content["names"]
         texts = [
             checked(entry, WHAT, feature=whole(0, n_features - 1), values=set_of(is_a(str)))
             for entry in content["categories"]
+        ]
+        units = [
+            checked(entry, WHAT, feature=whole(0, n_features - 1), unit=is_a(str))
+            for entry in content["units"]
         ]
         schema = cls(
             n_features,
@@ -117,17 +144,33 @@ class Schema:
             missing=tuple(content["missing"]),
             first_index=content["first_index"],
             sparse=content["sparse"],
+            units={entry["feature"]: entry["unit"] for entry in units},
+            two_valued=tuple(content["two_valued"]),
+            dialect=_dialect(content["dialect"]),
         )
         positions = [column.position for column in schema.set_aside]
         require(names is None or len(names) == n_features, WHAT, "names")
         require(len(schema.categories) == len(texts), WHAT, "categories")
-        require(not (texts and schema.target is None), WHAT, "target")
+        require(set(schema.two_valued) <= set(schema.categories), WHAT, "two_valued")
         require(set_of(whole(0, n_features + len(positions) - 1))(positions), WHAT, "position")
         return schema
 
 
 def _column(content: Any) -> Column:
     return Column(**checked(content, WHAT, name=optional(is_a(str)), position=is_a(int)))
+
+
+def _dialect(content: Any) -> Dialect:
+    checked(
+        content,
+        WHAT,
+        separator=optional(lambda mark: is_a(str)(mark) and len(mark) == 1 and mark not in '"\r\n'),
+        decimal=lambda mark: mark in (None, ".", ","),
+        header=optional(whole(0, 2**63)),
+        encoding=optional(is_a(str)),
+        sheet=optional(is_a(str)),
+    )
+    return Dialect(**content)
 
 
 @dataclass(frozen=True)
@@ -144,7 +187,7 @@ def describe(
 ) -> str:
     """Say how a table was understood, for the user to check."""
     parts = [table.format]
-    if table.format.startswith("CSV") or notation.decimal != ".":
+    if table.separator or notation.decimal != ".":
         parts.append(f"decimal mark {quoted(notation.decimal)}")
     if not (table.ends_in_labels and target == table.width - 1):
         name = table.name(target)
@@ -152,6 +195,8 @@ def describe(
     if schema.categories:
         names = joined(shown_column(schema.feature_name(i)) for i in schema.categories)
         parts.append(f"{counted(len(schema.categories), 'text column')} ({names})")
+    if units := [f"{shown_column(schema.feature_name(i))} in {u}" for i, u in schema.units.items()]:
+        parts.append(joined(units))
     if n_gaps := int(np.isnan(X).sum()):
         parts.append(counted(n_gaps, "gap"))
     if schema.groups:

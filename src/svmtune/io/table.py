@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,6 +14,8 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 TEXT = np.dtypes.StringDType()
 BLOCK_CELLS = 200_000
+MAX_COLUMNS = 1_000_000  # each costs about a kilobyte, however few the rows
+TOO_WIDE = f"more than {MAX_COLUMNS:,} columns, which is the limit for a table."
 INDEX_NAMES = ("", "Unnamed: 0")  # as pandas writes an index, and after one more round trip
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -49,15 +51,37 @@ class ReadOptions:
         return SEPARATOR_NAMES.get(self.separator or "", self.separator)
 
     def refuse_column_options(self, reason: str) -> None:
-        for flag in ("target", "ignore", "groups", "text", "missing"):
-            if getattr(self, flag):
-                raise ValueError(f"--{flag} is for tables of columns, {reason}.")
+        for name in ("target", "ignore", "groups", "text", "missing"):
+            if getattr(self, name):
+                raise ValueError(f"--{name} is for tables of columns, {reason}.")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the training file was read, where a later file might not show it. None is the default."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def of(cls, options: ReadOptions, found_separator: str | None = None) -> "Dialect":
+        is_utf8 = re.fullmatch(r"(?i)utf[-_]?8([-_]sig)?", options.encoding or "utf8")
+        return cls(
+            options.delimiter or (None if found_separator == "," else found_separator),
+            options.decimal,
+            None if options.header == 1 else options.header,  # the names will show it
+            None if is_utf8 else options.encoding,
+            options.sheet,
+        )
 
 
 @dataclass(frozen=True)
 class Block:
     lines: np.ndarray
-    columns: Sequence[np.ndarray]  # each of numbers or of TEXT
+    columns: Sequence[np.ndarray] | Mapping[int, np.ndarray]  # each of numbers or of TEXT
 
 
 @dataclass(frozen=True)
@@ -68,6 +92,7 @@ class Cells:
     lines: np.ndarray
     name: str | int  # a position from 1 if there is no header
     unit: str
+    from_csv: bool = False
 
     @property
     def shown(self) -> str:
@@ -86,9 +111,14 @@ class Table:
     blocks: Iterator[Block]  # can be read once
     unit: str = "row"  # what a message calls a row
     declared_text: frozenset[int] = frozenset()
+    two_valued: frozenset[int] = frozenset()  # those of `declared_text` that can take no third
     ends_in_labels: bool = False  # the last column came from an array of labels
+    separator: str | None = None  # of a CSV
+    assumed_encoding: str | None = None  # the training file's, if this was read in it unasked
 
     def __post_init__(self) -> None:
+        if self.width > MAX_COLUMNS:
+            raise ValueError(f"there are {TOO_WIDE}")
         names = self.names or []
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             fix = "Rename them" if any(map(is_word, names)) else "If that is data, give --header 0"
@@ -102,9 +132,10 @@ class Table:
         return (self.names[column] if self.names else "") or column + 1
 
     def cells(self, block: Block, column: int) -> Cells:
-        return Cells(block.columns[column], block.lines, self.name(column), self.unit)
+        values, from_csv = block.columns[column], self.separator is not None
+        return Cells(values, block.lines, self.name(column), self.unit, from_csv)
 
-    def find(self, wanted: str, flag: str) -> int:
+    def find(self, wanted: str, option: str) -> int:
         """Return the column that an option names."""
         wanted = wanted.strip()
         if self.names and wanted in self.names:
@@ -112,7 +143,7 @@ class Table:
         if (column := position(wanted, self.width)) is None:
             known = f"the header holds {listed(self.names)}" if self.names else "there is no header"
             raise ValueError(
-                f"there is no column {quoted(wanted)}: {known}. Give {flag} a name from the "
+                f"there is no column {quoted(wanted)}: {known}. Give {option} a name from the "
                 f"header, or a position from 1 to {self.width}."
             )
         return column

@@ -11,26 +11,24 @@ from svmtune.io.columns import (
     category_codes,
     decimal_mark,
     find_categories,
+    header_advice,
+    holds_categories,
     is_filled,
+    missing_advice,
     not_a_number,
     read_labels,
     refuse_infinite,
     report_unlabelled,
 )
-from svmtune.io.encoding import check_width
+from svmtune.io.encoding import MAX_CATEGORIES, check_width
 from svmtune.io.schema import Column, Dataset, Schema, describe
-from svmtune.io.table import Cells, ReadOptions, Table, shown_column
-from svmtune.io.values import is_number, joined, likeness, listed, quoted, warn
+from svmtune.io.table import Block, Cells, Dialect, ReadOptions, Table, shown_column
+from svmtune.io.values import flag, joined, likeness, listed, quoted, warn
 
 ID_FROM_ROWS = 20  # in fewer, values often differ by chance
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index|no|nr)\.?)|.*[a-z](Id|ID)")
 STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
-ID_ADVICE = "looks like an id, which tells a model nothing or leaks the target. Consider --ignore."
-
-STRAY_WORD = (
-    "The column is mostly numbers: mend the cell, give it to --missing if it marks a gap, "
-    "or give the column to --text."
-)
+TARGET_NAMES = ("class", "label", "target")
 
 
 @dataclass(frozen=True)
@@ -47,17 +45,20 @@ class _Roles:
 
 def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     roles = _assign_roles(table, options)
-    notation = Notation(missing=options.missing)
+    notation = Notation(missing=options.missing, is_given=options.decimal is not None)
     columns, unlabelled = _labelled_columns(table, roles, notation)
     text = roles.text | table.declared_text
     voters = [columns[c] for c in (*roles.features, roles.target) if c not in text]
     notation = replace(notation, decimal=options.decimal or decimal_mark(voters) or ".")
 
     y = _read_target(table, columns[roles.target], roles, notation)
+    if not options.target:
+        _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
-    coded, categories = _read_features(table, columns, roles, notation)
+    coded, categories, units = _read_features(table, columns, roles, notation)
     X = np.empty((len(y), len(coded)))
     kept = list(coded)
+    two_valued = table.two_valued & categories.keys()
     for start in range(0, len(kept), 64):  # a column at a time would stride through all of X
         part = [coded.pop(column) for column in kept[start : start + 64]]
         X[:, start : start + 64] = np.array(part).T
@@ -77,6 +78,9 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         ignored=tuple(map(aside, sorted(roles.ignored | set(roles.features) - set(kept)))),
         decimal=notation.decimal,
         missing=tuple(options.missing),
+        units={i: units[column] for i, column in enumerate(kept) if column in units},
+        two_valued=tuple(i for i, column in enumerate(kept) if column in two_valued),
+        dialect=Dialect.of(options, table.separator),
     )
     check_width(schema)
     notes = ["index column dropped"] * roles.drops_index
@@ -88,16 +92,17 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
 def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
     if table.width < 2:
         raise ValueError(
-            "there is only one column, but a table needs features and a target. "
-            "If they are not separated by commas, semicolons, tabs or bars, give --separator."
+            "there is only one column, but a table needs features and a target."
+            + _separator_advice(table)
         )
     target = table.find(options.target, "--target") if options.target else table.width - 1
     groups = None if options.groups is None else table.find(options.groups, "--groups")
     ignored = {table.find(name, "--ignore") for name in options.ignore} - {groups}
     if target in (groups, *ignored):
+        option = "--groups" if target == groups else "--ignore"
         raise ValueError(
             f"column {shown_column(table.name(target))} is the target, so it cannot go to "
-            "--ignore or --groups. Choose the target with --target."
+            f"{option}. Choose another target{_such_as(table, {groups, *ignored})}."
         )
     drops_index = table.has_index and 0 not in (target, groups)
     taken = {target, groups, *ignored}
@@ -106,6 +111,23 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
     return _Roles(
         target, groups, ignored - {0} if drops_index else ignored, text, features, drops_index
     )
+
+
+def _separator_advice(table: Table) -> str:
+    """Return a sentence that names a mark which splits every line alike, if there is one."""
+    block = next(table.blocks, None) if table.separator else None
+    texts = (table.names or []) + (block.columns[0][:100].tolist() if block else [])
+    for mark in dict.fromkeys(re.findall(r"[^\w.+\-\"\n]", texts[-1] if block else "")):
+        if len({text.count(mark) for text in texts}) == 1:
+            option = flag("--separator", {"\t": "tab", " ": "space"}.get(mark, mark))
+            return f" If {quoted(mark)} separates them, give {option}."
+    return ""
+
+
+def _such_as(table: Table, taken: set[int | None]) -> str:
+    """Return a clause that offers the last free column as the target."""
+    free = [c for c in range(table.width) if c not in taken and (not table.names or table.names[c])]
+    return f", such as {flag('--target', table.name(free[-1]))}" if len(free) > 1 else ""
 
 
 def _labelled_columns(
@@ -126,19 +148,26 @@ def _labelled_columns(
         raise ValueError("there is a header but no data.")
     if not len(kept := np.concatenate(lines)):
         name = shown_column(table.name(roles.target))
-        raise ValueError(f"the target, column {name}, has no values. Choose one with --target.")
-    columns = {
-        c: Cells(np.concatenate(parts.pop(c)), kept, table.name(c), table.unit) for c in used
-    }
+        others = _such_as(table, {roles.target, roles.groups, *roles.ignored})
+        raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
+    joined_up = Block(kept, {c: np.concatenate(parts.pop(c)) for c in used})
+    columns = {column: table.cells(joined_up, column) for column in used}
     return columns, np.concatenate(unlabelled)
 
 
 def _read_target(table: Table, cells: Cells, roles: _Roles, notation: Notation) -> np.ndarray:
     if table.names and not table.names[roles.target] and roles.target > 0:
-        raise ValueError(f"column {cells.shown} has no name. Name it, or choose with --target.")
-    y = read_labels(cells, notation, as_text=roles.target in roles.text)
+        others = _such_as(table, {roles.groups, *roles.ignored})
+        raise ValueError(
+            f"column {cells.shown} has no name. Name it, or choose another target{others}"
+            + f" {flag('--ignore', cells.name)}" * bool(others)
+            + "."
+        )
+    # A declared class such as "5%" keeps its spelling.
+    is_spelled = roles.target in table.declared_text and notation.numbers(cells.values).units
+    y = read_labels(cells, notation, as_text=roles.target in roles.text or bool(is_spelled))
     if y.dtype.kind == "U" and roles.target not in roles.text | table.declared_text:
-        _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values)[1], y))
+        _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values).is_word, y))
     return y
 
 
@@ -151,52 +180,78 @@ def _read_groups(cells: Cells, notation: Notation) -> np.ndarray:
 
 def _read_features(
     table: Table, columns: dict[int, Cells], roles: _Roles, notation: Notation
-) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, ...]]]:
-    """Return the coded features that have any value, and the categories of those with text."""
-    coded, categories, empty = {}, {}, []
+) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, ...]], dict[int, str]]:
+    """Return the coded features that have any value, and their categories and units."""
+    coded, categories, units, empty = {}, {}, {}, []
     for column in roles.features:
         cells = columns.pop(column)
-        is_declared = column in roles.text or column in table.declared_text
-        values, found = _read_feature(cells, is_declared, notation)
         is_unnamed = table.names is not None and not table.names[column]
-        if np.isnan(values).all():
-            empty += [cells.shown] * (not is_unnamed)
-            continue
-        if is_unnamed:
-            raise ValueError(f"column {cells.shown} has no name. Name it, or give it to --ignore.")
-        coded[column] = values
-        if found is None:
-            _warn_of(table, _doubt_numbers(cells, values))
-        else:
-            categories[column] = found
-            _warn_of(table, None if is_declared else _doubt_text(cells, found))
+        if is_unnamed and is_filled(cells, notation).any():
+            option = flag("--ignore", cells.name)
+            raise ValueError(f"column {cells.shown} has no name. Name it, or give {option}.")
+        is_binary = column in table.two_valued and {*cells.values.tolist()} <= {"0", "1", ""}
+        is_declared = column in roles.text or (column in table.declared_text and not is_binary)
+        numbers = None if is_declared else notation.numbers(cells.values)
+        if numbers is None or holds_categories(cells, numbers):
+            found = find_categories(cells.values, notation)
+            if found:
+                coded[column] = category_codes(cells.values, found, notation)[0]
+                categories[column] = found
+                _warn_of(table, None if is_declared else _doubt_text(cells, found))
+        elif numbers.is_word.any():
+            advice = _stray_word_advice(cells, numbers.is_word)
+            raise not_a_number(cells, numbers.is_word, notation, advice)
+        elif not np.isnan(numbers.values).all():
+            refuse_infinite(cells, numbers.values)
+            coded[column] = numbers.values
+            if numbers.units:
+                [units[column]] = numbers.units
+            _warn_of(table, _doubt_numbers(cells, numbers.values))
+        if column not in coded and not is_unnamed:
+            empty.append(cells.shown)
     if not coded:
         raise ValueError("there is no feature column with values beside the target.")
     if empty:
         warn(table.source, f"columns without any value were ignored: {joined(empty)}.")
-    return coded, categories
+    return coded, categories, units
 
 
-def _read_feature(
-    cells: Cells, is_text: bool, notation: Notation
-) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    if not is_text:
-        numbers, is_word = notation.numbers(cells.values)
-        if not is_word.any():
-            refuse_infinite(cells, numbers)
-            return numbers, None
-        # Numbers with the other decimal mark are no categories either.
-        if is_word.sum() <= np.isfinite(numbers).sum() or all(
-            map(is_number, cells.values[is_word])
-        ):
-            raise not_a_number(cells, is_word, notation, STRAY_WORD)
-    categories = find_categories(cells.values, notation)
-    return category_codes(cells.values, categories, notation)[0], categories
+def _stray_word_advice(cells: Cells, is_word: np.ndarray) -> str:
+    if len({*cells.values.tolist()}) > MAX_CATEGORIES:
+        other = f"To leave it out, give {flag('--ignore', cells.name)}."
+    else:
+        other = f"If it holds categories, give {flag('--text', cells.name)}."
+    return (
+        f"The column is mostly numbers. Mend the cell{missing_advice(cells, is_word)}. {other}"
+        + header_advice(cells, is_word)
+    )
 
 
 def _warn_of(table: Table, doubt: str | None) -> None:
     if doubt:
         warn(table.source, doubt)
+
+
+def _doubt_target(table: Table, roles: _Roles, y: np.ndarray) -> str | None:
+    """Doubt the last column as the target where the first looks like the class."""
+    if not (table.names and roles.features) or table.ends_in_labels:
+        return None
+    first, name = roles.features[0], table.names[roles.target]
+    is_only_nominal = table.declared_text == {first} == {0} and table.format == "ARFF"
+    looks_so = is_only_nominal or table.names[first].lower() in TARGET_NAMES
+    if looks_so and y.dtype.kind != "U" and name.lower() not in TARGET_NAMES:
+        return (
+            f"the target is the last column, {quoted(name)}. If it is meant to be the first, "
+            f"give {flag('--target', table.name(first))}."
+        )
+    return None
+
+
+def _id_advice(cells: Cells) -> str:
+    return (
+        f"column {cells.shown} looks like an id, which tells a model nothing or leaks the target. "
+        f"Consider {flag('--ignore', cells.name)}."
+    )
 
 
 def _doubt_numbers(cells: Cells, numbers: np.ndarray) -> str | None:
@@ -206,7 +261,7 @@ def _doubt_numbers(cells: Cells, numbers: np.ndarray) -> str | None:
     is_packed = numbers.max() - 1.1 * len(numbers) < numbers.min()  # a count, with few left out
     # Most columns fail on their first rows, which spares sorting them whole.
     if (is_named or is_packed) and _all_differ(numbers[:100]) and _all_differ(numbers):
-        return f"column {cells.shown} {ID_ADVICE}"
+        return _id_advice(cells)
     return None
 
 
@@ -214,11 +269,11 @@ def _doubt_text(cells: Cells, categories: Sequence[str]) -> str | None:
     if len(categories) > 10 and all(map(STARTS_AS_NUMBER.match, categories)):
         return (
             f"column {cells.shown} holds values such as {quoted(categories[0])}, which were read "
-            f"as {len(categories):,} categories. Write them as plain numbers, or give the column "
-            "to --ignore or --text."
+            f"as {len(categories):,} categories. Write them as plain numbers, or give "
+            f"{flag('--ignore', cells.name)} or {flag('--text', cells.name)}."
         )
     if len(cells.values) >= ID_FROM_ROWS and len(categories) >= 0.9 * len(cells.values):
-        return f"column {cells.shown} {ID_ADVICE}"
+        return _id_advice(cells)
     return _doubt_spelling(cells, categories)
 
 
@@ -227,8 +282,8 @@ def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str 
         row = int(is_word.argmax())
         return (
             f"{cells.place(row)}: {quoted(str(cells.values[row]))} makes a target of mostly "
-            "numbers into classes of text. Give it to --missing if it marks a gap, or give the "
-            "column to --text."
+            f"numbers into classes of text. Mend it{missing_advice(cells, is_word)}. "
+            f"If they are classes, give {flag('--text', cells.name)}."
         )
     return _doubt_spelling(cells, np.unique(y).tolist())
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shlex
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,14 @@ GROUPED = {  # by decimal mark: a number with thousands separators
     mark: re.compile(rf"([-+]?[1-9]\d?\d?([{other}'\s])\d{{3}}(?:\2\d{{3}})*)([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+CURRENCY = (
+    r"[A-Z]{0,2}\$|[¢£¥฿\u20a0-\u20c0\uffe1\uffe5]|AUD|CAD|CHF|CNY|EUR|GBP|INR|JPY|USD|kr\.?|zł"
+)
+DIGITS = r"[.,]?\d[\d.,'\s]*+"
+AMOUNTS = [
+    re.compile(rf"(?P<sign>[-+(]?)(?P<unit>{CURRENCY})\s*+(?P<rest>[-+(]?{DIGITS}\)?|-)"),
+    re.compile(rf"(?P<sign>[-+(]?)(?P<rest>{DIGITS})(?P<unit>%|{CURRENCY})\)?"),
+]
 
 
 def as_number(text: str) -> float | None:
@@ -26,9 +35,24 @@ def as_number(text: str) -> float | None:
         return None
 
 
-def as_written_number(text: str, decimal: str) -> float | None:
-    """Read a number as people write it, with the given decimal mark."""
+def split_unit(text: str) -> tuple[str, str]:
+    """Return a percentage or a sum of money without its unit, and the unit, which may be empty.
+
+    >>> split_unit("12.5 %"), split_unit("($1,200)"), split_unit("7")
+    (('12.5', '%'), ('-1,200', '$'), ('7', ''))
+    """
     text = text.replace("\N{MINUS SIGN}", "-")
+    amount = AMOUNTS[0].fullmatch(text) or AMOUNTS[1].fullmatch(text)
+    if not amount or text.count("(") != text.count(")"):
+        return text, ""
+    # Accountants put a loss in brackets, and write a dash for zero.
+    number = (amount["sign"] + amount["rest"]).replace("(", "-").rstrip(")").rstrip()
+    return "0" if number == "-" else number, amount["unit"]
+
+
+def as_written_number(text: str, decimal: str) -> float | None:
+    """Read a number as people write it, with the given decimal mark and perhaps a unit."""
+    text = split_unit(text)[0]
     if grouped := GROUPED[decimal].fullmatch(text):
         text = text.replace(grouped[2], "")
     if decimal == "," and "." in text:
@@ -81,6 +105,15 @@ def quoted(text: str) -> str:
     """Make a file's text fit for a one-line message, with nothing that a terminal acts on."""
     shown = json.dumps(text if len(text) <= 40 else text[:37] + "...", ensure_ascii=False)
     return printable(shown)
+
+
+def flag(name: str, value: str | int) -> str:
+    """Spell an option so that it can be copied from a message into a shell."""
+    if isinstance(value, int):
+        return f"{name} {value}"
+    if not value.isprintable() or len(value) > 200:
+        return f"{name} with that text"
+    return f"{name} {shlex.quote(value)}" if re.search(r'["$`\\!]', value) else f'{name} "{value}"'
 
 
 def printable(text: str) -> str:

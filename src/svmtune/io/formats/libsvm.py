@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import isfinite, nan
@@ -11,7 +12,7 @@ from scipy.sparse import csr_matrix, vstack
 
 from svmtune.io.columns import ints_if_whole
 from svmtune.io.schema import MAX_FEATURES, Dataset, Schema
-from svmtune.io.table import BLOCK_CELLS
+from svmtune.io.table import BLOCK_CELLS, Dialect, ReadOptions
 from svmtune.io.values import as_number, is_finite, quoted, warn
 
 DESCRIPTION = "LIBSVM text"
@@ -39,14 +40,15 @@ def looks_like_libsvm(head: list[str], schema: Schema | None) -> bool:
     )
 
 
-def read_training(text: LibsvmText) -> Dataset:
+def read_training(text: LibsvmText, options: ReadOptions) -> Dataset:
     [(by_index, y)] = _parse(text.lines, needs_labels=True, block_rows=None)
     if by_index.nnz == 0:
         raise ValueError("no line has a feature.")
     first_index = min(1, int(by_index.indices.min()))
     X = by_index[:, first_index:]
     sparse = X.nnz / (X.shape[0] * X.shape[1]) < DENSE_FROM
-    schema = Schema(X.shape[1], first_index=first_index, sparse=sparse)
+    dialect = Dialect(encoding=Dialect.of(options).encoding)
+    schema = Schema(X.shape[1], first_index=first_index, sparse=sparse, dialect=dialect)
     return Dataset(X if sparse else X.toarray(), ints_if_whole(y), schema, DESCRIPTION)
 
 
@@ -60,7 +62,7 @@ def read_blocks(
     text: LibsvmText, schema: Schema, needs_labels: bool
 ) -> Iterator[tuple[np.ndarray | csr_matrix, np.ndarray]]:
     """Yield rows with their columns as in the training file, and their labels."""
-    if schema.target is not None:
+    if schema.target is not None or schema.categories:
         raise ValueError("this is LIBSVM text, but the training file was a table of columns.")
     first = 1 if schema.first_index is None else schema.first_index
     end, dropped = first + schema.n_features, False
@@ -102,18 +104,21 @@ def _parse_block(
         try:
             label = fields.pop(0) if needs_labels or ":" not in fields[0] else ""
             labels.append(_label(label) if needs_labels else nan)
-            previous = -1
-            for pair in fields[1:] if fields and fields[0].startswith("qid:") else fields:
-                previous, value = _feature(pair, previous)
-                indices.append(previous)
-                values.append(value)
+            pairs = fields[1:] if fields and fields[0].startswith("qid:") else fields
+            if len(row := dict(map(_feature, pairs))) < len(pairs):
+                [(index, _)] = Counter(index for index, _ in map(_feature, pairs)).most_common(1)
+                raise ValueError(f"index {index} is repeated")
+            indices.extend(row)
+            values.extend(row.values())
         except ValueError as error:
             raise ValueError(f"line {number}: {error}.") from None
         ends.append(len(values))
         if block_rows and (len(labels) == block_rows or len(values) >= BLOCK_CELLS):
             break
     shape = len(labels), max(indices, default=0) + 1
-    return csr_matrix((values, indices, ends), shape), np.array(labels)
+    X = csr_matrix((values, indices, ends), shape)
+    X.sort_indices()
+    return X, np.array(labels)
 
 
 def _label(text: str) -> float:
@@ -126,14 +131,12 @@ def _label(text: str) -> float:
     return float(text)
 
 
-def _feature(pair: str, previous: int) -> tuple[int, float]:
+def _feature(pair: str) -> tuple[int, float]:
     digits, colon, text = pair.partition(":")
     if not (colon and digits.removeprefix("+").isdecimal()):
         raise ValueError(f"{quoted(pair)} is not an index:value pair")
     if len(digits) > 20 or (index := int(digits)) > MAX_INDEX:
         raise ValueError(f"the index in {quoted(pair)} is above the limit of {MAX_INDEX:,}")
-    if index <= previous:
-        raise ValueError(f"indices must increase, but {quoted(pair)} follows index {previous}")
     if (value := as_number(text)) is None or not isfinite(value):
         raise ValueError(f"the value in {quoted(pair)} is not a finite number")
     return index, value

@@ -10,7 +10,7 @@ from typing import Any
 from svmtune.io.header import HEAD_ROWS, table_from_rows
 from svmtune.io.schema import Schema
 from svmtune.io.table import ReadOptions, Row, Table
-from svmtune.io.values import cell_text, import_extra, library_errors, listed, quoted
+from svmtune.io.values import cell_text, flag, import_extra, library_errors, listed, quoted
 
 KIND = "xlsx"
 
@@ -20,13 +20,15 @@ def read(source: str, options: ReadOptions, schema: Schema | None, files: ExitSt
     with library_errors(KIND), warnings.catch_warnings(action="ignore"):  # about lost styling
         file = files.enter_context(Path(source).open("rb"))  # noqa: SIM115
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    sheet = _choose(book.worksheets, options.sheet)
+    sheet = _choose(book.worksheets, options.sheet, schema.dialect.sheet if schema else None)
     format = f"xlsx, sheet {quoted(sheet.title)}"
-    return table_from_rows(source, format, _rows(sheet), options, schema, is_sheet=True)
+    return table_from_rows(source, format, _rows(sheet), options, schema)
 
 
-def _choose(sheets: list[Any], wanted: str | None) -> Any:
+def _choose(sheets: list[Any], wanted: str | None, usual: str | None) -> Any:
     titles = [sheet.title for sheet in sheets]
+    if wanted is None and usual in titles:
+        wanted = usual
     if wanted is not None:
         if wanted not in titles:
             raise ValueError(f"there is no sheet {quoted(wanted)}. --sheet takes {listed(titles)}.")
@@ -39,7 +41,8 @@ def _choose(sheets: list[Any], wanted: str | None) -> Any:
         raise ValueError("every visible sheet is empty.")
     if len(tables) > 1:
         choices = listed(sheet.title for sheet in tables)
-        raise ValueError(f"several sheets hold tables: {choices}. Choose one with --sheet.")
+        option = flag("--sheet", tables[0].title)
+        raise ValueError(f"several sheets hold tables: {choices}. Choose one, as in {option}.")
     return tables[0]
 
 
