@@ -1,11 +1,15 @@
 """Clusters of worker processes on loopback, for the other tests."""
 
 import logging
+import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
 from distributed import Client, LocalCluster
+
+from svmtune.backends import cluster as backend
 
 PATIENCE = 120  # Seconds, for what takes a moment on an idle machine.
 
@@ -17,6 +21,7 @@ def local_cluster(n_workers, threads=1, **options):
             n_workers=n_workers,
             threads_per_worker=threads,
             host="127.0.0.1",
+            protocol="tcp://",
             dashboard_address=None,
             # The scheduler serves HTTP even with no dashboard, by default on a fixed port.
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -25,7 +30,21 @@ def local_cluster(n_workers, threads=1, **options):
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        client.get_task_stream()  # The first call starts the log.
         yield client
+
+
+def jobs_executed(client):
+    """How many of svmtune's jobs each worker has finished as Dask tasks, by the scheduler's log."""
+    return Counter(
+        event["worker"] for event in client.get_task_stream() if "svmtune-job" in event["key"]
+    )
+
+
+def holdings():
+    """How many searches and solving threads this worker has."""
+    threads = [each for each in threading.enumerate() if each.name.startswith("svmtune")]
+    return len(backend._searches) + len(threads)
 
 
 def eventually(holds):

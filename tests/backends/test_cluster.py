@@ -1,9 +1,9 @@
 """Searches on two real workers, against the same searches on this process's threads."""
 
-import gc
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from clusters import PATIENCE, assert_same_results, eventually, local_cluster
+from clusters import assert_same_results, eventually, holdings, jobs_executed, local_cluster
 from commands import refusal, result_of
 from distributed import Client, default_client
 from oracles import blobs, curve
@@ -22,10 +22,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 import svmtune
 from svmtune import Grid, KernelSearchSVC, NestedSwarm, TunedSVC, TunedSVR
-from svmtune.backends.cluster import host
-from svmtune.backends.cluster.courier import Courier
-from svmtune.runtime.threads import Deadline
-from svmtune.tuning.cross_validation import ThreadRunner
+from svmtune.backends.cluster import open_cluster
+from svmtune.runtime.resources import Resources
+from svmtune.runtime.threads import Deadline, open_threads
 
 SPACE = {"C": [0.1, 10], "gamma": [0.01, 0.03, 0.1, 0.3, 1, 3]}
 
@@ -37,32 +36,13 @@ def grid(**settings):
 @pytest.fixture(scope="module")
 def client():
     with local_cluster(2, threads=2) as client:
-        client.run(host.version)  # So that a short search finds both awake.
+        client.run(holdings)  # So that a short search finds both awake.
         yield client
-
-
-@pytest.fixture
-def requests(monkeypatch):
-    """What was asked of the workers: (address, request, details)."""
-    asked, ask = [], Courier._ask
-
-    def noting(courier, request, *details):
-        asked.append((courier.address, request, details))
-        return ask(courier, request, *details)
-
-    monkeypatch.setattr(Courier, "_ask", noting)
-    return asked
-
-
-def holdings():
-    """On a worker: how many runners and solving threads it has."""
-    gc.collect()
-    runners = sum(type(each) is ThreadRunner for each in gc.get_objects())
-    return runners + sum(each.name.startswith("svmtune") for each in threading.enumerate())
 
 
 def assert_released(client):
     eventually(lambda: not any(client.run(holdings).values()))
+    eventually(lambda: not client.cluster.scheduler.tasks)
 
 
 CASES = {
@@ -93,19 +73,19 @@ def test_the_result_is_the_local_one(client, case):
 
 
 @pytest.mark.usefixtures("short_finals")
-def test_a_formula_search_runs_there_too(client, requests):
+def test_a_formula_search_runs_there_too(client):
     X, y = blobs(80)
+    before = jobs_executed(client)
     local = KernelSearchSVC(n_candidates=12, cv=3, random_state=0).fit(X, y)
     search = clone(local).set_params(cluster=client).fit(X, y)
     assert_same_results(search, local)
     for theirs, ours in zip(search.history_, local.history_, strict=True):
         assert (theirs["formula"], theirs["reward"]) == (ours["formula"], ours["reward"])
-    jobs = [job for _, name, details in requests if name == "work" for job in details[0].values()]
-    assert any(job.formula for job in jobs)
+    assert (jobs_executed(client) - before).total() > len(local.history_) / 2
 
 
-def test_both_workers_score_and_each_fits_a_fold_once(client, tmp_path):
-    parent = os.getpid()
+def test_both_workers_execute_tasks_and_each_fits_a_fold_once(client, tmp_path):
+    parent, before = os.getpid(), jobs_executed(client)
 
     def note_fit(X):
         with (tmp_path / f"fits-{os.getpid()}").open("a") as file:
@@ -124,29 +104,37 @@ def test_both_workers_score_and_each_fits_a_fold_once(client, tmp_path):
     for worker in client.run(os.getpid).values():
         assert (tmp_path / f"scored-{worker}").exists()
         assert (tmp_path / f"fits-{worker}").read_text() == "xxx"
+    assert len(jobs_executed(client) - before) == 2
     assert_released(client)
 
 
-def test_rows_travel_once_for_searches_in_a_row_and_then_are_dropped(client, requests, monkeypatch):
-    monkeypatch.setattr("svmtune.backends.cluster.courier._CHUNK_BYTES", 100_000)
-    X, y = blobs(100, n_features=500)
-    client.run(lambda: setattr(host, "LINGER_SECONDS", PATIENCE))
-    for kernel in ("rbf", "laplacian"):
-        search = grid(kernel=kernel, scale=None)
-        assert_same_results(clone(search).set_params(cluster=client).fit(X, y), search.fit(X, y))
-    chunks = [(worker, details[2]) for worker, name, details in requests if name == "receive"]
-    sent = [worker for worker, chunk in chunks if chunk == X.tobytes()[-100_000:]]
-    assert 0 < len(sent) == len(set(sent))
+def test_a_worker_runs_no_more_jobs_than_fit_and_then_frees_its_evaluator(client, tmp_path):
+    class Counting:
+        jobs_at_once = 1
 
-    def pieces(dask_worker):
-        dask_worker.extensions["svmtune"].close()
-        return len(dask_worker.extensions["svmtune"].pieces)
+        def __init__(self, engine):
+            self.running = []
+            (tmp_path / str(os.getpid())).touch(exist_ok=False)
 
-    client.run(lambda: setattr(host, "LINGER_SECONDS", 0))
-    eventually(lambda: not any(client.run(pieces).values()))
+        def run(self, job, trials):
+            self.running.append(job)
+            time.sleep(0.02)  # Long enough for the worker's other thread to start one.
+            trials += self.running
+            self.running.remove(job)
+
+        def __del__(self):
+            (tmp_path / str(os.getpid())).unlink()
+
+    work = [(number, []) for number in range(12)]
+    resources = Resources(cluster=client)
+    with open_threads(1) as threads, open_cluster(resources, Counting, threads) as run:
+        assert sorted(run(work)) == [*range(12)]
+        assert any(tmp_path.iterdir())
+    assert all(trials == [number] for number, trials in work)
+    eventually(lambda: not any(tmp_path.iterdir()))
 
 
-def test_two_searches_at_once_take_turns(client):
+def test_two_searches_at_once_do_not_mix(client):
     problems = [blobs(90, seed=seed) for seed in (1, 2)]
     with ThreadPoolExecutor(2) as pool:
         searches = [*pool.map(lambda each: grid(cluster=client).fit(*each), problems)]
@@ -154,23 +142,18 @@ def test_two_searches_at_once_take_turns(client):
         assert_same_results(search, grid().fit(*problem))
 
 
-def test_a_checkpoint_moves_between_the_cluster_and_this_machine(client, requests, tmp_path):
+def test_a_checkpoint_moves_between_the_cluster_and_this_machine(client, tmp_path):
     X, y = blobs(90)
-    began = time.perf_counter()
     first = grid(cluster=client, checkpoint=tmp_path).fit(X, y)
-    assert all(0 < trial.elapsed < time.perf_counter() - began for trial in first._history.trials)
     (file,) = tmp_path.iterdir()
     whole = file.read_text()
     assert_same_results(grid(checkpoint=tmp_path).fit(X, y), first)
     assert file.read_text() == whole
 
-    # Four jobs are left, and those say that the search has already run for a long time.
-    file.write_text("\n".join(whole.split("\n")[:5]).replace('"elapsed": ', '"elapsed": 9000'))
-    requests.clear()
-    again = grid(cluster=client, checkpoint=tmp_path).fit(X, y)
-    assert_same_results(again, first)
-    assert sum(len(details[0]) for _, name, details in requests if name == "work") == 2
-    assert min(trial.elapsed for trial in again._history.trials) > 9000
+    file.write_text("\n".join(whole.split("\n")[:5]))  # Four of the six jobs.
+    before = jobs_executed(client)
+    assert_same_results(grid(cluster=client, checkpoint=tmp_path).fit(X, y), first)
+    assert (jobs_executed(client) - before).total() == 2
 
 
 @pytest.mark.parametrize("reason", ["time_limit", "interrupted"])
@@ -214,17 +197,21 @@ def test_a_time_limit_stops_a_solve_on_the_workers(client):
     assert_released(client)
 
 
-def test_a_worker_lets_go_of_a_client_that_falls_silent(client, monkeypatch):
-    async def vanish(courier):
-        pass
-
-    monkeypatch.setattr(Courier, "release", vanish)
-    client.run(lambda: setattr(host, "SILENCE_SECONDS", 1))
-    try:
-        grid(cluster=client).fit(*blobs(60))
-        assert_released(client)
-    finally:
-        client.run(lambda: setattr(host, "SILENCE_SECONDS", 30))
+def test_workers_stop_and_let_go_when_the_client_is_killed(client):
+    code = f"""
+import numpy as np
+from svmtune import NestedSwarm, TunedSVC
+endless = NestedSwarm(inner_generations=10**9, patience=None, resolution=None)
+search = TunedSVC(search=endless, space=dict(gamma=0.1), cluster="{client.scheduler.address}")
+search.fit(np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2)
+"""
+    assert_released(client)
+    with subprocess.Popen([sys.executable, "-c", code]) as process:
+        try:
+            eventually(lambda: any(client.run(holdings).values()))
+        finally:
+            process.kill()
+    assert_released(client)
 
 
 def test_an_address_gets_a_client_that_is_never_the_default(client):
@@ -289,53 +276,23 @@ def test_what_cannot_travel_is_named(client, tmp_path, monkeypatch):
         grid(scoring=lambda model, X, y: float(lock.locked()), cluster=client).fit(*blobs(60))
     (tmp_path / "only_here.py").write_text("def score(model, X, y): return 1.0")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(ValueError, match="code that the worker lacks: No module named 'only_here'"):
+    with pytest.raises(ValueError, match="a Dask worker lacks: No module named 'only_here'"):
         grid(scoring=__import__("only_here").score, cluster=client).fit(*blobs(60))
 
 
-@pytest.mark.parametrize(("n_rows", "limit"), [(1000, "1MB"), (60, None)])
-def test_a_worker_keeps_within_the_limit_given_or_its_own(client, n_rows, limit):
-    def set_own_limit(size, dask_worker):
-        dask_worker.memory_manager.memory_limit = size
-        dask_worker.extensions["svmtune"] = host.Host(dask_worker)
-        dask_worker.memory_manager.memory_limit = 2 * 10**9  # Or Dask would pause the worker.
+def test_a_worker_keeps_within_the_limit_given(client):
+    with pytest.raises(MemoryError, match=r"worker tcp.* needs .* may take 1 MB"):
+        grid(cluster=client, memory_limit="1MB", refit=False).fit(*blobs(1000))
+    assert_released(client)
 
-    client.run(set_own_limit, 2e9 if limit else 1e6)
+
+def test_a_worker_of_another_version_is_named(client):
+    def set_version(version):
+        svmtune.__version__ = version
+
+    client.run(set_version, "0.0.1")
     try:
-        with pytest.raises(MemoryError, match=r"worker tcp.* needs .* may take [01] MB"):
-            grid(cluster=client, memory_limit=limit, refit=False).fit(*blobs(n_rows))
-    finally:
-        client.run(set_own_limit, 2e9)
-
-
-def test_workers_of_another_version_are_left_out_or_refused(client, caplog):
-    X, y = blobs(60)
-    first, _ = client.nthreads()
-    try:
-        client.run(lambda: setattr(svmtune, "__version__", "0.0.1"), workers=[first])
-
-        class Patient(TunedSVC):
-            def _report(self, *progress):
-                eventually(lambda: "leaves out" in caplog.text)
-
-        search = Patient(**grid().get_params(deep=False)).set_params(cluster=client).fit(X, y)
-        assert_same_results(search, grid().fit(X, y))
-        assert f"leaves out the Dask worker {first}. It has svmtune 0.0.1." in caplog.text
-        client.run(lambda: setattr(svmtune, "__version__", "0.0.1"))
         line = refusal("tune", "sample:wine", "--cluster", client.scheduler.address)
         assert f"It has svmtune 0.0.1. Install svmtune {svmtune.__version__} there." in line
     finally:
-        client.run(lambda version: setattr(svmtune, "__version__", version), svmtune.__version__)
-
-
-def test_workers_without_svmtune_are_refused(client):
-    def swap(dask_worker):
-        name = "svmtune.backends.cluster.host"
-        sys.modules[name], dask_worker.kept = vars(dask_worker).get("kept"), sys.modules[name]
-
-    client.run(swap)
-    try:
-        with pytest.raises(ValueError, match=r"It cannot import svmtune .* Install svmtune"):
-            grid(cluster=client).fit(*blobs(60))
-    finally:
-        client.run(swap)
+        client.run(set_version, svmtune.__version__)

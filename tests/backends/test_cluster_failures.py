@@ -1,4 +1,4 @@
-"""Workers that come late or die, and schedulers that are not there."""
+"""Workers that come late, die or cannot run a search, and schedulers that are not there."""
 
 import os
 import signal
@@ -8,11 +8,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
-from clusters import assert_same_results, eventually, local_cluster
+from clusters import assert_same_results, eventually, jobs_executed, local_cluster
 from commands import python, refusal
-from distributed import Client
+from distributed import Client, Worker
 from oracles import blobs
 from sklearn.base import clone
 
@@ -30,36 +31,87 @@ def empty():
 @pytest.fixture
 def port(monkeypatch):
     """A loopback port of this test's own, and its address."""
-    monkeypatch.setattr("svmtune.backends.cluster.connection.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("svmtune.backends.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield bound, f"tcp://127.0.0.1:{bound.getsockname()[1]}"
 
 
-def test_the_only_worker_joins_late_and_is_killed(empty, tmp_path, caplog, monkeypatch):
+def test_an_adaptive_cluster_starts_a_worker_whose_death_changes_nothing(empty, tmp_path):
     parent, killed, calls = os.getpid(), tmp_path / "killed", []
 
     def score_or_die(model, X, y):
         calls.append(None)
         if os.getpid() != parent and len(calls) > 40 and not killed.exists():
             killed.touch()
-            os._exit(1)  # Its nanny starts another, which has nothing.
+            os._exit(1)  # It takes the only copy of the data with it. Its nanny starts another.
         return np.mean(model.predict(X) == y)
 
     X, y = blobs(120, 3)
     local = TunedSVC(scoring=score_or_die, cv=3, random_state=0).fit(X, y)
     calls.clear()
-    with ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(clone(local).set_params(cluster=empty).fit, X, y)
-        eventually(lambda: WAITING in caplog.text)
-        empty.cluster.scale(1)
-        assert_same_results(fitting.result(), local)
+    empty.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
+    assert_same_results(clone(local).set_params(cluster=empty).fit(X, y), local)
     assert killed.exists()
 
-    killed.unlink()
-    monkeypatch.setattr("svmtune.backends.cluster.crew._MOST_LOSSES", 0)
-    with pytest.raises(OSError, match="workers were lost at the same step"):
-        clone(local).set_params(cluster=empty).fit(X, y)
+
+def test_a_worker_that_joins_late_takes_jobs(tmp_path):
+    parent = os.getpid()
+
+    def score_together(model, X, y):
+        if os.getpid() != parent:
+            (tmp_path / str(os.getpid())).touch()
+            eventually(lambda: len([*tmp_path.iterdir()]) == 2)
+        return np.mean(model.predict(X) == y)
+
+    X, y = blobs(90)
+    local = TunedSVC(search="grid", scoring=score_together, cv=3, random_state=0).fit(X, y)
+    with local_cluster(1) as client, ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(clone(local).set_params(cluster=client).fit, X, y)
+        eventually(lambda: any(tmp_path.iterdir()))
+        client.cluster.scale(2)
+        assert_same_results(fitting.result(), local)
+        assert len(jobs_executed(client)) == 2
+
+
+def test_a_job_that_kills_its_workers_ends_the_search(monkeypatch):
+    parent = os.getpid()
+
+    def die(model, X, y):
+        return 0.5 if os.getpid() == parent else os._exit(1)
+
+    monkeypatch.setattr("svmtune.backends.cluster._MAX_SCATTERS", 1)
+    with local_cluster(1) as client, pytest.raises(OSError, match="were lost at the same step"):
+        TunedSVC(scoring=die, cluster=client).fit(*blobs(60))
+
+
+def test_a_worker_keeps_within_its_own_memory_limit():
+    # With no nanny, and no pausing, the worker outlives a limit that it is already past.
+    with (
+        dask.config.set({"distributed.worker.memory.pause": False}),
+        local_cluster(1, worker_class=Worker, memory_limit="1MB") as client,
+        pytest.raises(MemoryError, match=r"worker tcp.* needs .* may take 0 MB"),
+    ):
+        TunedSVC(cluster=client).fit(*blobs(60))
+
+
+def test_a_scheduler_needs_no_svmtune_and_a_worker_without_it_is_named():
+    code = """
+import sys
+sys.modules["svmtune"] = None
+from distributed import LocalCluster, Worker
+with LocalCluster(
+    n_workers=1, worker_class=Worker, protocol="tcp://", host="127.0.0.1", silence_logs=50,
+    dashboard_address=None,
+    scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        line = refusal("tune", "sample:wine", "--cluster", process.stdout.readline().strip())
+    assert "cannot run the search. It cannot import svmtune" in line
 
 
 def test_the_time_limit_holds_with_no_workers(empty):

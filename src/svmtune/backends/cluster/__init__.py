@@ -1,1 +1,0 @@
-"""The back end that runs jobs on Dask's workers."""
