@@ -16,14 +16,14 @@ from benchmarks import contestants
 from benchmarks.harness import Row, timed
 from benchmarks.suite import Data
 from svmtune.kernels.sources import MeasuredSource
-from svmtune.svm import ovo as duels
-from svmtune.tuning.judge import FoldScorer
+from svmtune.svm import ovo
+from svmtune.tuning.scoring import FoldScorer
 
 _PARTS = {
     "distances": (MeasuredSource, "__init__"),
     "kernel matrices": (MeasuredSource, "gram"),
-    "solver": (duels, "solve_pairs"),
-    "scoring": (FoldScorer, "verdicts"),
+    "solver": (ovo, "solve_pairs"),
+    "scoring": (FoldScorer, "scores"),
 }
 _ARRAY_BYTES = {"1 GB": 10**9, "36 MB": 36 * 10**6, "256 kB": 256 * 10**3}
 _BYTES_A_TIMING, _TIMINGS = 10**9, 7

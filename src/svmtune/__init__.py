@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from svmtune.search.nested_swarm import NestedSwarm as NestedSwarm
     from svmtune.search.random_search import RandomSearch as RandomSearch
     from svmtune.search.space import Range as Range
+    from svmtune.search.strategy import Strategy as Strategy
     from svmtune.search.swarm import Swarm as Swarm
 
 __version__ = "0.1.0"
@@ -39,6 +40,7 @@ _HOMES = {
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",
     "Range": "search.space",
+    "Strategy": "search.strategy",
     "Swarm": "search.swarm",
 }
 __all__ = [*_HOMES, "images"]

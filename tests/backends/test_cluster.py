@@ -103,7 +103,7 @@ def test_both_workers_execute_tasks_and_each_fits_a_fold_once(client, tmp_path):
     search.set_params(preprocessor=FunctionTransformer(note_fit)).fit(*blobs(90))
     for worker in client.run(os.getpid).values():
         assert (tmp_path / f"scored-{worker}").exists()
-        assert (tmp_path / f"fits-{worker}").read_text() == "xxx"
+        assert (tmp_path / f"fits-{worker}").read_text() == "xx"  # The first came fitted.
     assert len(jobs_executed(client) - before) == 2
     assert_released(client)
 

@@ -140,7 +140,7 @@ def test_slow_imports_are_avoided(wine):
 def test_compiling_is_announced_once_and_then_cached(tmp_path):
     code = """
 import numpy as np
-from svmtune.kernels.exponential import exponential
+from svmtune.kernels.builtin import exponential
 exponential(*np.ones((2, 16), np.float32), 1.0, 0.0)"""
     first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in range(2))
     assert first.count("compiling") == 1

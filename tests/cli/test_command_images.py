@@ -143,11 +143,8 @@ def test_a_file_of_version_2_still_opens():
     assert (model.best_params_, model.best_score_) == (expected["params"], expected["score"])
 
 
-def test_only_models_of_images_take_version_2(home, tmp_path):
+def test_a_model_of_a_table_refuses_images(home, tmp_path):
     result_of("tune", home / "train.npz", "-o", tmp_path / "table", *ONE_POINT)
-    for path, version in ((tmp_path / "table", 1), (home / "m", 2)):
-        with zipfile.ZipFile(path) as archive:
-            assert json.loads(archive.read("model.json"))["version"] == version
     assert "is an image, not a table" in refusal("predict", tmp_path / "table", "a.png")
     assert "no model of images" in refusal("predict", tmp_path / "table", "a.csv", "b.csv")
 

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, make_friedman1
 from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse
-from svmtune.tuning.cross_validation import ThreadRunner
+from svmtune.tuning.stages import StagedEvaluator
 
 
 def directions(rows=slice(240)):
@@ -82,13 +82,13 @@ def test_paper_mode_rewards_what_scikit_learn_scores_at_c_of_1():
 
 
 def test_equal_formulas_are_scored_once(monkeypatch):
-    jobs, run = [], ThreadRunner.run
+    jobs, run = [], StagedEvaluator.run
 
-    def counted_run(self, work):
-        jobs.extend(job for job, _ in work if job.formula)
-        return run(self, work)
+    def counted_run(self, job, trials):
+        jobs.extend([job] * bool(job.formula))
+        run(self, job, trials)
 
-    monkeypatch.setattr(ThreadRunner, "run", counted_run)
+    monkeypatch.setattr(StagedEvaluator, "run", counted_run)
     search = KernelSearchSVC(grammar="paper", n_candidates=200, cv=2, random_state=0)
     search.fit(*blobs(30))
     forms = [canonical(parse(job.formula)) for job in jobs]

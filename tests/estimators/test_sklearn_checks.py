@@ -24,7 +24,13 @@ EXPECTED_FAILURES = dict.fromkeys(
 )
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
+def expected_failures(estimator):
+    reason = "As with LIBSVM's probabilities, the most probable class may lose the vote."
+    is_calibrated = getattr(estimator, "calibration", None)
+    return EXPECTED_FAILURES | ({"check_classifiers_train": reason} if is_calibrated else {})
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.usefixtures("short_finals")
 def test_scikit_learn_conventions(estimator, check):

@@ -24,7 +24,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from svmtune import Grid, NestedSwarm, Range, TunedSVC
 from svmtune.features.scaling import Scaling
-from svmtune.tuning import cross_validation
+from svmtune.tuning import stages
 from svmtune.tuning.folds import shuffled_splits
 
 LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
@@ -133,8 +133,8 @@ def test_a_class_missing_from_a_training_fold_is_never_predicted_there():
     ],
 )
 def test_scaling_is_fitted_per_fold(scale, scaler, container, kept_bytes, monkeypatch):
-    monkeypatch.setattr(cross_validation, "_FEW_FOLDS", 2)
-    monkeypatch.setattr(cross_validation, "_MANY_FOLDS_BYTES", kept_bytes)
+    monkeypatch.setattr(stages, "_FEW_FOLDS", 2)
+    monkeypatch.setattr(stages, "_MANY_FOLDS_BYTES", kept_bytes)
     X, y = load_wine(return_X_y=True)
     X = container(np.column_stack([np.where(X.mean(0) < X, X, 0), np.full(len(X), 0.1)]))
     ours = TunedSVC(search="grid", space=SMALL_GRID, scale=scale).fit(X, y)
@@ -264,8 +264,8 @@ def test_verbose_reports_the_best_so_far(capsys):
         ({"space": {"C": []}}, "no values for C"),
         ({"space": {"C": [1, -1]}}, "C must be above 0"),
         ({"space": {"C": Range(0, 1, log=False)}}, "C must be above 0"),
-        ({"space": {"gamma": "scale"}}, "gamma must be a finite number"),
-        ({"space": [{"C": [1]}]}, "space must be a dict"),
+        ({"space": {"gamma": "wide"}}, "gamma must be a finite number"),
+        ({"space": [{"C": [1]}, 3]}, "space must be a dict"),
         ({"scale": "robust"}, "scale must be one of"),
         ({"refit": "f1"}, "refit must be True or False"),
         ({"cv": []}, "no folds"),

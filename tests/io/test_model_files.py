@@ -122,7 +122,7 @@ def rewritten(source, target, change=lambda document: document, compression=zipf
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "format version 3.*Upgrade svmtune"),
+        ({"version": 4}, "format version 4.*Upgrade svmtune"),
         ({"format": "keras"}, "not an svmtune model"),
         ({"estimator": "os.system"}, "damaged"),
         ({"svm": {"kernel": "__import__('os')"}}, "not allowed"),

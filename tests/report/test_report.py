@@ -82,7 +82,7 @@ def written(tmp_path):
     def write(history=None, truth=None, predictions=None, is_regression=False, summary=None):
         history, path = history or grid(C=[1]), tmp_path / "page.html"
         page.write_page(
-            path, history, summary or {}, truth, predictions, "test rows", is_regression
+            path, history, summary or {}, truth, predictions, "test rows", not is_regression
         )
         return Page(path)
 
@@ -117,7 +117,7 @@ def test_a_formula_search_shows_its_rewards_and_leaderboard(tmp_path):
     assert drawn(report.plot_progress, search).lines[0].get_ydata()[-1] == highest
     with pytest.raises(ValueError, match="no landscape"):
         report.plot_landscape(search)
-    search._adopt(replace(search._history, proposals=[]))  # As after an early Ctrl-C.
+    search._adopt(replace(search._result, proposals=[]))  # As after an early Ctrl-C.
     for plot in (report.plot_rewards, report.plot_progress):
         assert drawn(plot, search).texts[0].get_text() == "No formula was scored."
 

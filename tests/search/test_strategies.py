@@ -8,9 +8,9 @@ from sklearn.base import clone
 
 from svmtune import Grid, NestedSwarm, RandomSearch, Range, Swarm, TunedSVC
 from svmtune.search.job import Trial, best_trial
+from svmtune.search.log import TrialLog
 from svmtune.search.swarm import Particles
-from svmtune.tuning.progress import Progress
-from svmtune.tuning.running import _search_widening
+from svmtune.tuning.running import Progress, search_widening
 
 SPACE = {"C": Range(2**-3, 2**10), "gamma": Range(2**-13, 2**-1)}
 STRATEGIES = [NestedSwarm(), NestedSwarm.paper(), Swarm(), Swarm.paper(), Grid(), RandomSearch()]
@@ -31,21 +31,25 @@ class Landscape:
         score = self.score(params)
         return Trial(params, score + self.noise, failure="It failed." * int(score == -np.inf))
 
-    def run(self, jobs):
-        self.generations.append(jobs)
-        return [self._run(pickle.loads(pickle.dumps(job))) for job in jobs]
+    def __call__(self, work):
+        self.generations.append([job for job, _ in work])
+        for position, (job, trials) in enumerate(work):
+            trials += self._run(pickle.loads(pickle.dumps(job)))
+            yield position
 
     def _run(self, job):
         trials = []
         while settings := job.inner.ask():
-            candidates = [setting | job.kernel_params for setting in settings]
+            candidates = [setting | job.params for setting in settings]
             trials += map(self._trial, candidates)
             job.inner.tell(trials[-len(settings) :])
         return trials
 
 
 def tried(strategy, space=SPACE, seed=0, backend=None):
-    return strategy._search(space, backend or Landscape(), (seed,)).trials
+    log = TrialLog(backend or Landscape())
+    strategy.search(space, log, (seed,))
+    return log.since()
 
 
 @every_strategy
@@ -92,8 +96,9 @@ def test_the_nested_swarm_beats_random_search_at_its_own_budget():
 
 @pytest.mark.parametrize("strategy", [NestedSwarm(), Swarm()])
 def test_default_swarms_stop_when_they_stall_and_repeat_nothing(strategy):
-    trials, reason = strategy._search(SPACE, Landscape(lambda params: 0.5), (0,))
-    assert reason == "stalled"
+    log = TrialLog(Landscape(lambda params: 0.5))
+    assert strategy.search(SPACE, log, (0,)) == "stalled"
+    trials = log.since()
     assert len({tuple(trial.params.values()) for trial in trials}) == len(trials)
 
 
@@ -101,9 +106,9 @@ def test_the_paper_swarms_have_the_published_sizes():
     nested, flat = Landscape(), Landscape()
     assert len(tried(NestedSwarm.paper(), backend=nested)) == 10 * 10 * 6 * 10
     assert [len(jobs) for jobs in nested.generations] == [10] * 10
-    first_penalties = [job.inner.ask() for jobs in nested.generations for job in jobs]
-    assert {len(settings) for settings in first_penalties} == {6}
-    assert len({settings[0]["C"] for settings in first_penalties}) == 100  # A fresh swarm each.
+    first_Cs = [job.inner.ask() for jobs in nested.generations for job in jobs]
+    assert {len(settings) for settings in first_Cs} == {6}
+    assert len({settings[0]["C"] for settings in first_Cs}) == 100  # A fresh swarm each.
     assert len(tried(Swarm.paper(), backend=flat)) == 60 * 10
 
 
@@ -134,15 +139,17 @@ def test_the_paper_swarm_follows_the_published_equations():
     assert swarm.ask() == []
 
 
-def test_the_grid_shares_a_job_among_the_penalties_of_a_kernel():
+def test_the_grid_shares_a_job_among_the_values_of_c_of_a_kernel():
     backend = Landscape()
     trials = tried(Grid(n_points=3), {"C": Range(1, 100), "gamma": (2, 1)}, backend=backend)
-    assert [job.kernel_params for job in backend.generations[0]] == [{"gamma": 2}, {"gamma": 1}]
+    assert [job.params for job in backend.generations[0]] == [{"gamma": 2}, {"gamma": 1}]
     assert [trial.params["C"] for trial in trials] == pytest.approx([1, 1, 10, 10, 100, 100])
 
 
 def widened(score, movable):
-    return _search_widening(Grid(), SPACE, movable, Landscape(score), 0, Progress()).trials
+    log = TrialLog(Landscape(score))
+    search_widening(Grid(), SPACE, movable, log, 0, Progress())
+    return log.since()
 
 
 def test_only_derived_ranges_widen_and_only_for_a_real_gain():

@@ -56,8 +56,8 @@ def test_predict_is_the_most_probable_class_on_few_noisy_rows(kind, n_classes):
     chances = search.predict_proba(new)
     assert chances.sum(axis=1) == pytest.approx(1)
     np.testing.assert_array_equal(search.predict(new), search.classes_[chances.argmax(axis=1)])
-    assert not hasattr(search, "decision_function")
-    assert not hasattr(search.best_estimator_, "decision_function")
+    plain = clone(search).set_params(calibration=None).fit(X, y)
+    np.testing.assert_array_equal(search.decision_function(new), plain.decision_function(new))
     for copy in (clone(search.best_estimator_).fit(X, y), pickle.loads(pickle.dumps(search))):
         np.testing.assert_array_equal(copy.predict_proba(new), chances)
 

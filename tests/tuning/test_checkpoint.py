@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
 from svmtune import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
-from svmtune.tuning.cross_validation import ThreadRunner
+from svmtune.tuning.stages import StagedEvaluator
 
 pytestmark = pytest.mark.usefixtures("short_finals")
 
@@ -44,8 +44,8 @@ search.fit(X, y)
 
 @pytest.fixture
 def jobs_run(monkeypatch):
-    jobs, run_job = [], ThreadRunner._run_job
-    monkeypatch.setattr(ThreadRunner, "_run_job", lambda *job: jobs.append(run_job(*job)))
+    jobs, run_job = [], StagedEvaluator.run
+    monkeypatch.setattr(StagedEvaluator, "run", lambda *job: jobs.append(run_job(*job)))
     return jobs
 
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from svmtune import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
-from svmtune.svm.ovo import OvoSolver
+from svmtune.svm.working_sets import WorkingSetSolver
 
 pytestmark = pytest.mark.usefixtures("short_finals")
 
@@ -19,7 +19,7 @@ ONE = {"search": "grid", "space": {"C": 10, "gamma": 0.5}}
 
 @pytest.fixture
 def no_fitting(monkeypatch):
-    monkeypatch.setattr(OvoSolver, "solve", lambda *_: pytest.fail("A fit was started."))
+    monkeypatch.setattr(WorkingSetSolver, "solve", lambda *_: pytest.fail("A fit was started."))
 
 
 def near_copies():
@@ -165,9 +165,11 @@ def test_a_class_of_one_row_works(search, calibration, n_classes):
     ("settings", "message"),
     [
         ({"scoring": "f1_marco"}, "Did you mean 'f1_macro'"),
-        ({"scoring": "f1"}, "cannot be scored by f1: Target is multiclass"),
-        ({"scoring": "neg_log_loss"}, "predictions and margins, but no probabilities"),
-        ({"scoring": lambda model, X, y: model.predict_proba(X)}, "but no probabilities"),
+        ({"scoring": "f1"}, "cannot be scored by f1: it is for two classes"),
+        (
+            {"scoring": lambda model, X, y: model.predict_proba(X)},
+            "with calibration, probabilities",
+        ),
         ({"scoring": lambda model, X, y: {"a": 1}}, "Pass a dict of scorers"),
         ({"scoring": lambda truth, predictions: 1}, r"function \(estimator, X, y\)"),
         ({"scoring": 3}, "A scoring is a name or a function"),

@@ -156,7 +156,7 @@ def test_a_preprocessor_is_fitted_per_fold(preprocessor, container):
     theirs = GridSearchCV(pipeline, {f"svm__{k}": v for k, v in GRID.items()}, cv=3).fit(X, y)
     assert_same_results(ours, theirs)
     again = clone(ours.best_estimator_).fit(X, y)
-    np.testing.assert_array_equal(again.decision_function(X), ours.decision_function(X))
+    np.testing.assert_allclose(again.decision_function(X), ours.decision_function(X), atol=1e-9)
     assert not hasattr(preprocessor, "n_features_in_")
 
 

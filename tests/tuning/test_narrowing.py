@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score
 
 from svmtune import NestedSwarm, Range, TunedSVC, TunedSVR, load, save
 from svmtune.runtime.threads import StoppedError
-from svmtune.tuning import tuner
-from svmtune.tuning.cross_validation import ThreadRunner
+from svmtune.tuning import config
+from svmtune.tuning.stages import StagedEvaluator
 
 X, Y = blobs(1700)
 SWARM = NestedSwarm(narrow_above=200)
@@ -53,14 +53,14 @@ def test_a_subsample_with_too_few_groups_is_skipped():
 
 
 def test_a_stop_keeps_the_last_stage_with_a_result(monkeypatch):
-    run_job = ThreadRunner._run_job
+    run_job = StagedEvaluator.run
 
-    def out_of_time_on_all_rows(runner, work):
-        if len(runner._experiment.samples) == len(Y):
+    def out_of_time_on_all_rows(evaluator, *work):
+        if len(evaluator._data) == len(Y):
             raise StoppedError
-        run_job(runner, work)
+        run_job(evaluator, *work)
 
-    monkeypatch.setattr(ThreadRunner, "_run_job", out_of_time_on_all_rows)
+    monkeypatch.setattr(StagedEvaluator, "run", out_of_time_on_all_rows)
     search = narrowing(time_limit=1000).fit(X, Y)
     assert (search.stop_reason_, search.narrowed_on_) == ("time_limit", [106])
     assert search.best_estimator_["svm"].support_.max() > 1600
@@ -68,12 +68,12 @@ def test_a_stop_keeps_the_last_stage_with_a_result(monkeypatch):
 
 def test_a_checkpoint_holds_every_stage(tmp_path, monkeypatch):
     first = narrowing(checkpoint=tmp_path).fit(X, Y)
-    monkeypatch.setattr(ThreadRunner, "_run_job", lambda *_: pytest.fail("A job ran again."))
+    monkeypatch.setattr(StagedEvaluator, "run", lambda *_: pytest.fail("A job ran again."))
     assert narrowing(checkpoint=tmp_path).fit(X, Y).best_params_ == first.best_params_
 
 
 def test_the_command_says_so(monkeypatch):
-    monkeypatch.setitem(tuner._STRATEGIES, "npso", lambda: SWARM)
+    monkeypatch.setitem(config.STRATEGIES, "npso", lambda: SWARM)
     assert result_of("tune", "sample:breast-cancer")["narrowed_on"] == [142]
     words = "ranges were narrowed on 142 rows; the scores are from 569 rows"
     assert words in svmtune("tune", "sample:breast-cancer").stdout

@@ -11,11 +11,11 @@ from oracles import blobs
 from sklearn.exceptions import NotFittedError
 
 from svmtune import SVC, Grid, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
-from svmtune.discovery import finals as contest
+from svmtune.discovery import finals
 from svmtune.discovery.finals import Finalist
 from svmtune.runtime.threads import Deadline
-from svmtune.svm import ovo as duels
-from svmtune.tuning.cross_validation import ThreadRunner
+from svmtune.svm import ovo
+from svmtune.tuning.stages import StagedEvaluator
 
 GENEROUS = 20  # Seconds. Each of these searches would take minutes if it were not stopped.
 ENDLESS = {
@@ -55,8 +55,8 @@ def slow_problem():
 @pytest.mark.parametrize("name", ENDLESS)
 def test_a_time_limit_gives_the_best_so_far(name, monkeypatch):
     # A clock that ticks with the jobs, so that a busy machine gets as far as an idle one.
-    jobs, run_job = [], ThreadRunner._run_job
-    monkeypatch.setattr(ThreadRunner, "_run_job", lambda *job: jobs.append(run_job(*job)))
+    jobs, run_job = [], StagedEvaluator.run
+    monkeypatch.setattr(StagedEvaluator, "run", lambda *job: jobs.append(run_job(*job)))
     monkeypatch.setattr(Deadline, "share_used", property(lambda deadline: len(jobs) / 100))
     X, y = blobs(100)
     search = ENDLESS[name]().set_params(time_limit=1, cv=3, random_state=0).fit(X, y)
@@ -87,14 +87,14 @@ def test_a_bad_time_limit_is_named(limit):
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_keeps_the_finished_candidates(name, press_ctrl_c, monkeypatch):
-    jobs, run_job = [], ThreadRunner._run_job
+    jobs, run_job = [], StagedEvaluator.run
 
     def counted(*job):
         jobs.append(run_job(*job))
         if len(jobs) >= 50:
             press_ctrl_c()
 
-    monkeypatch.setattr(ThreadRunner, "_run_job", counted)
+    monkeypatch.setattr(StagedEvaluator, "run", counted)
     X, y = blobs(100)
     search = ENDLESS[name]().set_params(cv=3, random_state=0)
     with pytest.raises(KeyboardInterrupt):
@@ -112,7 +112,7 @@ def test_ctrl_c_while_the_winner_is_scored_again_keeps_the_leaderboard(press_ctr
         time.sleep(GENEROUS)
 
     monkeypatch.setattr(Finalist, "inspected", lambda each, X: replace(each, is_semidefinite=False))
-    monkeypatch.setattr(contest, "by_fresh_fits", interrupted)
+    monkeypatch.setattr(finals, "by_fresh_fits", interrupted)
     search = KernelSearchSVC(grammar="paper", n_candidates=4, space={"C": 1}, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         search.fit(*blobs(60))
@@ -123,7 +123,7 @@ def test_ctrl_c_while_the_winner_is_scored_again_keeps_the_leaderboard(press_ctr
 @pytest.mark.parametrize("is_search", [False, True])
 def test_ctrl_c_ends_a_solve(is_search, press_ctrl_c, monkeypatch):
     X, y, space = slow_problem()
-    solve, steps = duels.solve_pairs, []
+    solve, steps = ovo.solve_pairs, []
 
     def interrupted(task, *span):
         timer = threading.Timer(0.05, press_ctrl_c)
@@ -132,7 +132,7 @@ def test_ctrl_c_ends_a_solve(is_search, press_ctrl_c, monkeypatch):
         timer.join()
         steps.append(task.out.steps.ravel()[span[0]])
 
-    monkeypatch.setattr(duels, "solve_pairs", interrupted)
+    monkeypatch.setattr(ovo, "solve_pairs", interrupted)
     model = TunedSVC(search="grid", space=space) if is_search else SVC(**space)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)

@@ -1,39 +1,52 @@
-"""Picks the back end: this machine's threads, its GPU, or a cluster."""
+"""Back ends, which run jobs and hold no policy: this machine's threads, its GPU, or Dask."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from svmtune.runtime.resources import Resources
-from svmtune.runtime.threads import Threads, thread_count
-from svmtune.svm.fitting import FitSolver, solve_on_cpu
-from svmtune.tuning.cross_validation import ThreadRunner, plan_search
-from svmtune.tuning.experiment import Experiment
-from svmtune.tuning.ledger import Runner
+from svmtune.runtime.threads import Deadline, Threads, open_threads
+from svmtune.search.job import Evaluator, Job, Runner, Trial
+from svmtune.svm.engine import Engine
 
 
+@contextmanager
+def open_engine(
+    resources: Resources, deadline: Deadline | None = None, time_share: float = 1.0
+) -> Iterator[Engine]:
+    """This machine's CPU or GPU. Its work stops when that share of the deadline's time is used."""
+    with open_threads(resources.n_jobs, deadline, time_share) as threads:
+        if resources.device == "cuda":
+            from svmtune.backends.cuda.engine import open_cuda_engine
+
+            with open_cuda_engine(threads) as engine:
+                yield engine
+        else:
+            yield Engine(threads, resources.budget())
+
+
+@contextmanager
 def open_runner(
-    experiment: Experiment, resources: Resources, threads: Threads
-) -> AbstractContextManager[Runner]:
-    if resources.cluster is not None:
-        from svmtune.backends.cluster.runner import open_cluster_runner
+    make_evaluator: Callable[[Engine], Evaluator],
+    resources: Resources,
+    deadline: Deadline | None,
+    time_share: float,
+) -> Iterator[Runner]:
+    """The back end that the resources name."""
+    with open_engine(resources, deadline, time_share) as engine:
+        if resources.cluster is None:
+            yield partial(run_on_threads, make_evaluator(engine), engine.threads)
+            return
+        from svmtune.backends.cluster import open_cluster
 
-        return open_cluster_runner(experiment, resources, threads)
-    if resources.device == "cuda":
-        from svmtune.backends.cuda.runner import open_cuda_runner
-
-        return open_cuda_runner(experiment, threads)
-    return nullcontext(ThreadRunner(experiment, threads, resources.budget()))
-
-
-def check_memory(experiment: Experiment, resources: Resources) -> None:
-    """Of this machine. What a GPU or a cluster has is known only once it is opened."""
-    if resources.cluster is None and resources.device == "cpu":
-        plan_search(experiment, thread_count(resources.n_jobs), resources.budget())
+        with open_cluster(resources, make_evaluator, engine.threads) as runner:
+            yield runner
 
 
-def fit_solver(resources: Resources) -> FitSolver:
-    """A single fit runs on this machine, even where the search ran on a cluster."""
-    if resources.device == "cuda":
-        from svmtune.backends.cuda.fit import solve_on_gpu
-
-        return solve_on_gpu
-    return solve_on_cpu
+def run_on_threads(
+    evaluator: Evaluator, threads: Threads, work: Sequence[tuple[Job, list[Trial]]]
+) -> Iterator[int]:
+    """Threads take whole jobs, and then help with the folds of the last ones."""
+    evaluator.prepare(work[0][0])
+    finished = threads.as_completed(lambda each: evaluator.run(*each), work, evaluator.jobs_at_once)
+    return (position for position, _ in finished)

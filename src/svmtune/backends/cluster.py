@@ -14,7 +14,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from itertools import count
@@ -250,31 +250,34 @@ class _WorkerSearch:
     """One search on one worker: the pool of threads and the evaluator that its jobs share."""
 
     def __init__(self, worker: Any, key: str, make_evaluator: Any, memory_limit: Any) -> None:
-        with ExitStack() as stack:
-            self._threads = stack.enter_context(open_threads(worker.state.nthreads))
-            self._evaluator = make_evaluator(Engine(self._threads, _budget(worker, memory_limit)))
-            self._slots = threading.Semaphore(self._evaluator.jobs_at_once)
-            self.watcher = threading.Thread(
-                target=self._watch, args=(worker, key, stack.pop_all()), daemon=True
-            )
+        opened: Future[None] = Future()
+        arguments = worker, key, make_evaluator, _budget(worker, memory_limit), opened
+        self.watcher = threading.Thread(target=self._watch, args=arguments, daemon=True)
+        self.watcher.start()
+        opened.result()
 
     def run(self, job: Job) -> tuple[str, list[Trial]]:
         trials: list[Trial] = []
         try:
             with self._slots:
-                [
-                    *self._threads.as_completed(
-                        lambda job: self._evaluator.run(job, trials), [job], 1
-                    )
-                ]
+                next(self._threads.as_completed(lambda j: self._evaluator.run(j, trials), [job], 1))
         except Exception:
             if not self._threads.stop[0]:
                 raise
             return _STOPPED, trials
         return _DONE, trials
 
-    def _watch(self, worker: Any, key: str, pool: ExitStack) -> None:
-        with pool:  # Closing it stops the solves.
+    def _watch(self, worker: Any, key: str, make: Any, memory: int, opened: Future[None]) -> None:
+        """Hold the pool open while the search goes on. Closing it stops the solves."""
+        with open_threads(worker.state.nthreads) as self._threads:
+            try:
+                self._evaluator = make(Engine(self._threads, memory))
+            except BaseException as error:
+                opened.set_exception(error)
+                return
+            self._slots = threading.Semaphore(self._evaluator.jobs_at_once)
+            _searches[worker, key] = self
+            opened.set_result(None)
             while _goes_on(worker, key):
                 time.sleep(_WATCH_SECONDS)
         del self._evaluator, _searches[worker, key]
@@ -295,8 +298,7 @@ def _run_on_worker(worker: Any, request: bytes) -> tuple[str, list[Trial]]:
                     earlier.watcher.join()
             if (data := _on_loop(worker, _fetch(worker, data_key))) is None:
                 return _NO_DATA, []
-            search = _searches[worker, key] = _WorkerSearch(worker, key, _loads(data), memory_limit)
-            search.watcher.start()
+            search = _WorkerSearch(worker, key, _loads(data), memory_limit)
             del data
     return search.run(job)
 

@@ -2,56 +2,49 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from svmtune.cli.options import Discover, ScaleName, Searching, TaskName, Tune
-from svmtune.io.encoding import TableEncoding, needs_encoding
-from svmtune.io.schema import Dataset, Schema
+from svmtune.io.encoding import for_search
+from svmtune.io.schema import Dataset
 from svmtune.io.values import listed, meaning, quoted
-from svmtune.kernels.builtin import Measure
 from svmtune.kernels.catalogue import family
-from svmtune.runtime.resources import Resources
-from svmtune.svm.formulation import ClassWeight
+from svmtune.kernels.points import Measure
+from svmtune.svm.formulation import Classification, ClassWeight, Formulation, Regression
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import KFolds, Samples
-from svmtune.tuning.metrics import OWN_METRICS, Metric, Metrics, Predictions
-from svmtune.tuning.progress import Listener
-from svmtune.tuning.recipe import Recipe
-from svmtune.tuning.study import Plan, start_clock
-from svmtune.tuning.tuner import Tuning, tune
+from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, PositiveScorer, Predictions
+from svmtune.tuning.result import SearchResult
+from svmtune.tuning.running import Listener
+from svmtune.tuning.search import tune
 
 _MOST_PLAIN_CLASSES = 20
 _FEWEST_ROWS_OF_A_CLASS = 5
 
-_ABOUT_ONE_CLASS = (
-    *("f1", "precision", "recall", "jaccard", "average_precision"),
-    *("positive_likelihood_ratio", "neg_negative_likelihood_ratio"),
-)
-
-# Above this, distances of their own for each fold would take gigabytes.
-PER_FOLD_ENCODING_ROWS = 8000
 _MAX_GRID_VALUES = 1000
 
 
-def pick_regression(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> bool:
+def pick_formulation(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[Formulation]:
+    """Classification or regression, if the target is fit for it."""
     labels, counts = np.unique(y, return_counts=True)
-    is_regression = (
+    is_measured = (
         _looks_measured(labels, counts) if task is TaskName.auto else task is TaskName.regression
     )
-    if is_regression and y.dtype.kind not in "biuf":
+    if is_measured and y.dtype.kind not in "biuf":
         raise ValueError(f"{where}: regression needs a target of numbers, not {listed(labels)}.")
     if len(labels) == 1:
-        kind = "value" if is_regression else "class"
+        kind = "value" if is_measured else "class"
         raise ValueError(f"{where}: there is only one {kind}, {listed(labels)}; an SVM needs two.")
-    if not is_regression:
+    if not is_measured:
         _check_classes(labels, counts, n_folds, where)
-    elif len(y) < 2 * n_folds:
+        return Classification
+    if len(y) < 2 * n_folds:
         raise ValueError(f"{where}: there are only {len(y)} rows, too few for --cv {n_folds}.")
-    return is_regression
+    return Regression
 
 
 def _looks_measured(labels: np.ndarray, counts: np.ndarray) -> bool:
@@ -78,13 +71,13 @@ def _check_classes(labels: np.ndarray, counts: np.ndarray, n_folds: int, where: 
 
 
 def label_named(text: str, classes: np.ndarray) -> Any:
-    """None if there is no such class."""
+    """The class that some text names, or None."""
     return {meaning(str(label)): label for label in classes.tolist()}.get(meaning(text.strip()))
 
 
 def positive_class(options: Searching, classes: np.ndarray | None) -> Any:
-    """None unless the metric is about one class of two."""
-    if classes is None or len(classes) > 2 or options.scoring not in _ABOUT_ONE_CLASS:
+    """The class that the metric is about, or None if it is not about one class of two."""
+    if classes is None or len(classes) > 2 or options.scoring not in ABOUT_ONE_CLASS:
         if options.positive is not None:
             raise ValueError("--positive is for two classes and a --scoring such as f1 or recall.")
         return None
@@ -95,21 +88,8 @@ def positive_class(options: Searching, classes: np.ndarray | None) -> Any:
     return label
 
 
-def choose_metrics(options: Searching, classes: np.ndarray | None) -> Metrics:
-    default, positive = "r2" if classes is None else "accuracy", positive_class(options, classes)
-    if options.scoring in (None, default):
-        return {default: OWN_METRICS[default]}
-    from svmtune.estimators.scorers import metrics_for  # It imports scikit-learn.
-
-    metrics = metrics_for(options.scoring, classes is None)
-    if classes is None:
-        return metrics
-    is_reversed = positive is not None and positive == classes[0]
-    return {name: _OnCodes(metric, classes, is_reversed) for name, metric in metrics.items()}
-
-
 def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | None) -> None:
-    """Before the search, by scoring made-up answers."""
+    """Refuse test rows that the metric cannot score, by trying it on made-up predictions."""
     ((name, metric),) = metrics.items()
     unseen = truth[:0] if classes is None else np.setdiff1d(truth, classes)
 
@@ -122,15 +102,20 @@ def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | N
         is_own = (truth[:, None] == classes).astype(float)
         return is_own[:, 1] if is_own.shape[1] == 2 else is_own
 
-    if name in _ABOUT_ONE_CLASS and len(unseen):
+    if name in ABOUT_ONE_CLASS and len(unseen):
         refuse(f"it is for two classes, and they also have {listed(unseen)}.")
     mixed = np.roll(truth, 1)  # Some metrics are undefined where nothing is wrong.
-    answers = Predictions(
-        Samples(truth[:, None], truth), slice(None), classes, lambda: mixed, decisions
-    )
+
+    def probabilities() -> np.ndarray:
+        decisions()
+        count = 1 if classes is None else len(classes)
+        return np.full((len(truth), count), 1 / count)
+
+    samples = Samples(truth[:, None], truth)
+    predicted = Predictions(samples, slice(None), classes, lambda: mixed, decisions, probabilities)
     try:
         with warnings.catch_warnings(action="ignore"):
-            score = metric(answers)
+            score = metric(predicted)
     except ValueError as error:
         refuse(error)
     if math.isnan(score):
@@ -138,106 +123,85 @@ def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | N
 
 
 @dataclass(frozen=True)
-class _OnCodes:
-    """scikit-learn takes the label 1 for the positive class, and fractions for measurements."""
-
-    metric: Metric
-    classes: np.ndarray
-    is_reversed: bool
-
-    def __call__(self, answers: Predictions) -> float:
-        truth, sign = self._codes(answers.truth), -1 if self.is_reversed else 1
-        return self.metric(
-            Predictions(
-                Samples(truth[:, None], truth),
-                slice(None),
-                np.sort(self._codes(np.asarray(answers.classes))),
-                lambda: self._codes(answers.predictions()),
-                lambda: sign * answers.decisions(),
-            )
-        )
-
-    def _codes(self, labels: np.ndarray) -> np.ndarray:
-        """Labels that training never saw come after the others."""
-        codes = np.searchsorted(self.classes, labels)
-        is_unseen = ~np.isin(labels, self.classes)
-        codes[is_unseen] = len(self.classes) + np.unique(labels[is_unseen], return_inverse=True)[1]
-        return 1 - codes if self.is_reversed else codes
-
-
-@dataclass(frozen=True)
 class Method:
-    name: str
-    kernel: str
-    estimator: str  # The library's class for it, less "SVC" or "SVR".
-    settings: dict[str, Any]  # That class's own parameters.
-    run: Callable[[Plan, Listener], Tuning]
+    """The estimator that does what a command does, and the parameters that are its own."""
+
+    name: str  # For the summary.
+    estimator: str  # Its class, less "SVC" or "SVR".
+    params: dict[str, Any]
+
+    @classmethod
+    def of(cls, own: Tune | Discover, searching: Searching) -> "Method":
+        powers = {
+            "C": ("--log2c", searching.log2c),
+            "gamma": ("--log2g", getattr(own, "log2g", None)),
+        }
+        space = {
+            name: _powers_of_two(*given) for name, given in powers.items() if given[1] is not None
+        }
+        if isinstance(own, Tune):
+            if family(own.kernel).measure is Measure.GIVEN:
+                raise ValueError(
+                    "--kernel precomputed is for the library; the command reads features."
+                )
+            search = own.search.value if own.search else "grid" if space else "npso"
+            return cls(
+                search, "Tuned", {"kernel": own.kernel, "search": search, "space": space or None}
+            )
+        from svmtune.discovery.methods import Settings
+
+        given = {name: getattr(value, "value", value) for name, value in vars(own).items()}
+        chosen = Settings(**{name: value for name, value in given.items() if value is not None})
+        name = f"{chosen.controller} controller, {chosen.grammar} grammar"
+        return cls(name, "KernelSearch", vars(chosen) | {"space": space or None})
+
+    def search(self, config: SearchConfig, data: CVData, listener: Listener) -> SearchResult:
+        if "kernel" in self.params:
+            return tune(config, data, listener)
+        from svmtune.discovery.discoverer import discover
+        from svmtune.discovery.methods import Settings
+
+        return discover(config, data, listener, Settings.of(self.params))
 
 
-def choose_method(own: Tune | Discover, searching: Searching) -> Method:
-    powers = {"C": ("--log2c", searching.log2c), "gamma": ("--log2g", getattr(own, "log2g", None))}
-    space = {name: _powers_of_two(*given) for name, given in powers.items() if given[1] is not None}
-    if isinstance(own, Tune):
-        if family(own.kernel).measure is Measure.GIVEN:
-            raise ValueError("--kernel precomputed is for the library; the command reads features.")
-        search = own.search.value if own.search else "grid" if space else "npso"
-        settings = {"kernel": own.kernel, "search": search, "space": space or None}
-        return Method(
-            search,
-            own.kernel,
-            "Tuned",
-            settings,
-            lambda plan, listener: tune(plan, search, space, listener),
-        )
-    from svmtune.discovery.discoverer import discover
-    from svmtune.discovery.methods import Settings
-
-    given = {
-        name: getattr(value, "value", value)
-        for name, value in vars(own).items()
-        if value is not None
+def estimator_params(
+    dataset: Dataset, formulation: type[Formulation], method: Method, options: Searching
+) -> dict[str, Any]:
+    """The options as the parameters of the method's estimator. The model file keeps these."""
+    strata = formulation.strata(dataset.y)
+    positive = positive_class(options, None if strata is None else np.unique(strata))
+    params = method.params | {
+        "cv": KFolds(options.cv, strata, dataset.groups, options.seed, shuffles_first=True),
+        "scoring": options.scoring
+        if positive is None
+        else PositiveScorer(str(options.scoring), positive),
+        "refit": True,
+        "scale": None if options.scale is ScaleName.none else options.scale.value,
+        "return_train_score": False,
+        "error_score": np.nan,
+        "random_state": options.seed,
+        "device": options.device.value,
     }
-    chosen = Settings(**given)
-    return Method(
-        f"{chosen.controller} controller, {chosen.grammar} grammar",
-        "rbf",
-        "KernelSearch",
-        vars(chosen) | {"space": space or None},
-        lambda plan, listener: discover(plan, chosen, space, listener),
-    )
-
-
-def make_plan(data: Dataset, kernel: str, is_regression: bool, options: Searching) -> Plan:
-    if is_regression and (options.class_weight or options.calibration):
+    for name in ("tol", "time_limit", "checkpoint", "n_jobs", "memory_limit", "cluster"):
+        params[name] = getattr(options, name)
+    if strata is not None:
+        params["class_weight"] = _class_weight(options.class_weight, strata)
+        params["calibration"] = options.calibration and options.calibration.value
+    elif options.class_weight or options.calibration:
         raise ValueError(
             "--class-weight and --calibration are for classification, and this is regression."
         )
-    X, y, preprocessor = data.X, data.y.astype(float) if is_regression else data.y, None
-    if needs_encoding(data.schema, X) and len(y) <= PER_FOLD_ENCODING_ROWS:
-        preprocessor = partial(_encode, data.schema)
-    elif needs_encoding(data.schema, X):
-        X = TableEncoding.fit(data.schema, X)(X)
-    scale = None if options.scale is ScaleName.none else options.scale.value
-    weights = _class_weight(options.class_weight, y)
-    resources = Resources(
-        options.n_jobs, options.memory_limit, options.device.value, options.cluster
-    )
-    return Plan(
-        Samples(X, y),
-        KFolds(
-            options.cv, None if is_regression else y, data.groups, options.seed, shuffles_first=True
-        ),
-        Recipe(is_regression, kernel, scale, options.tol, resources, weights, preprocessor),
-        choose_metrics(options, None if is_regression else np.unique(y)),
-        options.seed,
-        start_clock(options.time_limit),
-        options.checkpoint,
-    )
+    return params
 
 
-def _encode(schema: Schema, samples: Samples) -> tuple[np.ndarray, TableEncoding]:
-    encoding = TableEncoding.fit(schema, samples.X)
-    return encoding(samples.X), encoding
+def configure(
+    dataset: Dataset, formulation: type[Formulation], params: dict[str, Any]
+) -> tuple[SearchConfig, CVData]:
+    """What the estimator with these parameters would search, and on what."""
+    (X, encoder), y = for_search(dataset.schema, dataset.X), dataset.y
+    config = SearchConfig.of(formulation, params, encoder)
+    y = y.astype(float) if formulation.strata(y) is None else y
+    return config, CVData.of(config, Samples(X, y, groups=dataset.groups), params["cv"])
 
 
 def _class_weight(text: str | None, y: np.ndarray) -> ClassWeight:

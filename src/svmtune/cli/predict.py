@@ -14,7 +14,7 @@ from svmtune.io.reading import read_rows
 from svmtune.io.table import ReadOptions
 from svmtune.io.writing import atomic_write, csv_text
 from svmtune.kernels.points import Matrix, dense
-from svmtune.tuning.recipe import Model
+from svmtune.tuning.model import Model
 
 Block = tuple[list[str], Matrix]  # The names, if these are images, and the rows.
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -5,17 +5,16 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from svmtune.cli import summary
 from svmtune.cli.config import (
+    Method,
     check_test_rows,
-    choose_method,
-    make_plan,
-    pick_regression,
-    positive_class,
+    configure,
+    estimator_params,
+    pick_formulation,
 )
 from svmtune.cli.files import check_outputs, read_data, with_features
 from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune
@@ -26,13 +25,14 @@ from svmtune.io.models import settings
 from svmtune.io.models.model_file import Record, write_record
 from svmtune.io.reading import Dataset, ReadOptions, read_test
 from svmtune.io.results import write_results
+from svmtune.runtime.threads import Deadline
 from svmtune.svm.fitting import NOT_CONVERGED
-from svmtune.tuning.assessment import held_out_predictions, nested_scores
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import KFolds, Samples, Split
-from svmtune.tuning.metrics import rehearse, shown
-from svmtune.tuning.recipe import Model
-from svmtune.tuning.running import INTERRUPTED
-from svmtune.tuning.study import Plan, Study
+from svmtune.tuning.metrics import shown
+from svmtune.tuning.model import Model, held_out_predictions, refit
+from svmtune.tuning.running import Listener, raise_if_aborted
 
 
 def run_search(
@@ -44,7 +44,7 @@ def run_search(
     outputs: Outputs,
 ) -> None:
     """Whatever goes wrong after the search, all that can be is still written and printed."""
-    method = choose_method(own, options)
+    method = Method.of(own, options)
     if reading.test_labels and not outputs.test:
         raise ValueError("--test-labels needs --test.")
     inputs = [source, outputs.test, reading.labels, reading.test_labels]
@@ -54,20 +54,21 @@ def run_search(
 
         page.check_available()
     data = read_data(source, reading, imaging)
-    is_regression = pick_regression(
-        data.y, options.task, options.cv, f"{source} ({data.description})"
-    )
-    classes = None if is_regression else np.unique(data.y)
+    where = f"{source} ({data.description})"
+    formulation = pick_formulation(data.y, options.task, options.cv, where)
+    classes = None if formulation.strata(data.y) is None else np.unique(data.y)
     test = None if outputs.test is None else read_test(outputs.test, data.schema, classes, reading)
     if data.schema.images:
-        make_plan(data, method.kernel, is_regression, options)  # A bad option should not wait.
+        # A bad option should not wait for the features.
+        SearchConfig.of(formulation, estimator_params(data, formulation, method, options))
         data = with_features(data, imaging, options)
 
     began = time.perf_counter()
-    plan = make_plan(data, method.kernel, is_regression, options)
-    outer = _outer_splits(plan, options.outer_cv, classes)
+    params = estimator_params(data, formulation, method, options)
+    config, folds = configure(data, formulation, params)
+    outer = _outer_splits(config, folds, options.outer_cv)
     if test:
-        check_test_rows(plan.metrics, test.y, classes)
+        check_test_rows(config.metrics, test.y, classes)
     troubles: list[BaseException] = []
 
     def attempt(step: Callable[[], object]) -> None:
@@ -77,37 +78,26 @@ def run_search(
             troubles.append(error)
 
     with progress_bar() as show:
-        tuning = method.run(plan, show)
-        history = tuning.history
-        run = Run(
-            data,
-            test,
-            method,
-            tuning,
-            options.task is TaskName.auto,
-            positive_class(options, classes),
-        )
-        if is_interrupted := history.stop_reason == INTERRUPTED:
-            troubles.append(KeyboardInterrupt())
+        result = method.search(config, folds, show)
+        run = Run(data, test, method, params, config, folds, result, options.task is TaskName.auto)
+        attempt(partial(raise_if_aborted, result.stop_reason))
+        is_aborted = bool(troubles)
         if outputs.results:
-            attempt(partial(write_results, history, outputs.results))
-        if outputs.output or test or not is_interrupted:
+            attempt(partial(write_results, result, outputs.results))
+        if outputs.output or test or not is_aborted:
             show(
-                f"fitting all rows at the best, {shown(history.metrics[0], history.best.score)}",
+                f"fitting all rows at the best, {shown(result.metrics[0], result.best.score)}",
                 1,
                 1,
             )
-            attempt(partial(_refit, run, options))
+            attempt(partial(_refit, run))
         run.seconds = time.perf_counter() - began
         if run.model and outputs.output:
-            attempt(partial(write_record, _record(run, run.model, options), outputs.output))
+            attempt(partial(write_record, _record(run, run.model), outputs.output))
         if run.model and test:
             attempt(partial(_score_test, run, run.model, test))
         if outer and not troubles:
-            scores = nested_scores(
-                plan, outer, lambda each: method.run(each, show), bool(options.calibration)
-            )
-            attempt(lambda: setattr(run, "outer_scores", [*scores]))
+            attempt(partial(_score_nested, run, outer, show))
     has_time = not troubles
     attempt(lambda: print((summary.as_json if outputs.json else summary.as_text)(run), flush=True))
     if outputs.report:
@@ -116,26 +106,26 @@ def run_search(
         raise min(troubles, key=lambda trouble: isinstance(trouble, KeyboardInterrupt))
 
 
-def _outer_splits(plan: Plan, n_folds: int | None, classes: np.ndarray | None) -> list[Split]:
+def _outer_splits(config: SearchConfig, data: CVData, n_folds: int | None) -> list[Split]:
     if n_folds is None:
         return []
-    assert isinstance(plan.splitter, KFolds)
-    if n_folds > len(plan.samples):
-        raise ValueError(f"--outer-cv {n_folds} is more than the {len(plan.samples):,} rows.")
+    assert isinstance(data.splitter, KFolds)
+    if n_folds > len(data):
+        raise ValueError(f"--outer-cv {n_folds} is more than the {len(data):,} rows.")
     try:
-        splits = replace(plan.splitter, n_folds=n_folds).splits(plan.rows)
-        rehearse(plan.metrics, plan.samples, splits, classes)
+        splits = replace(data.splitter, n_folds=n_folds).splits(data.rows)
+        data.subset(data.rows, splits).check(config)
         for train, _ in splits:
-            Study(replace(plan, only=train), train)  # It refuses what a search would.
+            data.subset(train).check(config)
     except ValueError as error:
         raise ValueError(f"--outer-cv {n_folds} leaves a fold with too little. {error}") from None
     return splits
 
 
-def _refit(run: Run, options: Searching) -> None:
-    model, data = run.tuning.refit(bool(options.calibration)), run.data
+def _refit(run: Run) -> None:
+    model, data = refit(run.config, run.folds, run.result), run.data
     if data.schema.images:
-        model = replace(model, transform=partial(data.schema.images, n_jobs=options.n_jobs))
+        model = replace(model, transform=partial(data.schema.images, n_jobs=model.n_jobs))
     elif not (model.transform or data.schema.sparse):  # Later files may have gaps to fill.
         model = replace(model, transform=TableEncoding.fit(data.schema, data.X))
     if not model.svm.converged:
@@ -144,26 +134,27 @@ def _refit(run: Run, options: Searching) -> None:
 
 
 def _score_test(run: Run, model: Model, test: Dataset) -> None:
-    answers = model.answers(Samples(test.X, test.y), np.arange(len(test.y)))
-    run.test_predictions = answers.predictions()
-    run.test_score = next(iter(run.tuning.study.plan.metrics.values()))(answers)
+    predicted = model.predictions(Samples(test.X, test.y), np.arange(len(test.y)))
+    run.test_predictions = predicted.values()
+    run.test_score = next(iter(run.config.metrics.values()))(predicted)
 
 
-def _record(run: Run, model: Model, options: Searching) -> Record:
-    plan, history = run.tuning.study.plan, run.tuning.history
-    recipe, is_regression = run.tuning.study.recipe, plan.recipe.is_regression
-    shared: dict[str, Any] = {"tol": recipe.tol} | (
-        {} if is_regression else {"class_weight": recipe.class_weight}
-    )
-    own = run.method.settings | shared | {"cv": options.cv, "scoring": options.scoring}
-    own |= {"scale": None if options.scale == "none" else options.scale.value}
-    own |= {"time_limit": options.time_limit, "random_state": options.seed}
-    own |= {"calibration": options.calibration.value} if options.calibration else {}
-    svm = shared | {"kernel": recipe.kernel} | history.svm_params(history.best_index)
-    name = run.method.estimator + ("SVR" if is_regression else "SVC")
-    return Record(
-        name, settings.to_json(own), settings.to_json(svm), run.data.schema, model, history
-    )
+def _score_nested(run: Run, outer: list[Split], listener: Listener) -> None:
+    """A whole search on each outer fold's training rows, scored on the rows that it never saw."""
+    scores, limit = [], run.config.deadline
+    for train, test in outer:
+        config = replace(run.config, deadline=limit and Deadline(limit.seconds))
+        result = run.method.search(config, data := run.folds.subset(train), listener)
+        raise_if_aborted(result.stop_reason)
+        predicted = refit(config, data, result).predictions(run.folds.samples, test)
+        scores.append(next(iter(config.metrics.values()))(predicted))
+    run.outer_scores = scores
+
+
+def _record(run: Run, model: Model) -> Record:
+    own, svm = map(settings.to_json, (run.params, run.result.svm_params(run.config)))
+    name = run.method.estimator + run.config.formulation.estimator
+    return Record(name, own, svm, run.data.schema, model, run.result)
 
 
 def _write_page(run: Run, path: str, *, has_time: bool) -> None:
@@ -173,8 +164,7 @@ def _write_page(run: Run, path: str, *, has_time: bool) -> None:
     if run.test and predictions is not None:
         truth = run.test.y
     elif has_time:
-        (truth, predictions), rows = held_out_predictions(run.tuning), "held-out rows of the folds"
-    is_regression = run.tuning.study.recipe.is_regression
-    write_page(
-        path, run.tuning.history, summary.lines(run), truth, predictions, rows, is_regression
-    )
+        truth, predictions = held_out_predictions(run.config, run.folds, run.result)
+        rows = "held-out rows of the folds"
+    has_classes = run.folds.formulation.labels is not None
+    write_page(path, run.result, summary.lines(run), truth, predictions, rows, has_classes)

@@ -114,11 +114,11 @@ class RecurrentController(RandomController):
         return state, anp.dot(state, weights["outputs"][:, options]) + weights["biases"][options]
 
 
-def smooth_accuracy(answers: Predictions) -> float:
+def smooth_accuracy(predicted: Predictions) -> float:
     """Accuracy in which a row near the boundary counts in part, so that it is less noisy."""
-    leads = answers.leads()
+    leads = predicted.leads()
     width = _SOFTNESS * np.abs(leads).mean() or 1.0
-    return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=answers.weights))
+    return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=predicted.weights))
 
 
 class PlainAdvantages:

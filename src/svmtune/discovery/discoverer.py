@@ -1,24 +1,30 @@
 """A whole formula search: explore, tune the finalists, and compare them on fresh folds."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
 from svmtune.discovery.controller import RandomController, RecurrentController
-from svmtune.discovery.exploration import Candidate, Explorer, step_limit
-from svmtune.discovery.finals import ANY_FORMULA, Contest, Finalist
+from svmtune.discovery.exploration import Candidate, Explorer, with_step_limit
+from svmtune.discovery.finals import ANY_FORMULA, Finalist, Finals
 from svmtune.discovery.methods import METHODS, Settings
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.space import Range, Space, value_at
+from svmtune.svm.engine import DeviceError
+from svmtune.tuning.checkpoint import NoCheckpointError
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import shown
-from svmtune.tuning.progress import Listener
-from svmtune.tuning.ranges import checked_space
-from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT
-from svmtune.tuning.study import Plan, Study
-from svmtune.tuning.subsample import subsample
-from svmtune.tuning.tuner import Tuning, require_winner
+from svmtune.tuning.result import SearchResult
+from svmtune.tuning.running import (
+    TIME_LIMIT,
+    Listener,
+    open_log,
+    raise_if_aborted,
+    reason_for,
+)
+from svmtune.tuning.search import require_winner, result_of
 
 _N_FINALISTS = 6
 _FRESH_REPEATS = 3
@@ -33,99 +39,106 @@ _REACH = 0.25
 
 
 def discover(
-    plan: Plan, settings: Settings, space: Mapping[str, Any] | None, listener: Listener
-) -> Tuning:
-    given = checked_space("linear", space, plan.recipe.is_regression, owner="A formula search")
-    return _Discoverer(plan, settings, given, listener).run()
+    config: SearchConfig, data: CVData, listener: Listener, settings: Settings
+) -> SearchResult:
+    """Search for a kernel's formula."""
+    if older := config.for_version_1():
+        with suppress(NoCheckpointError):
+            return discover(older, data, listener, settings)
+    return _Discoverer(config, data, listener, settings).run()
 
 
 class _Discoverer:
-    def __init__(self, plan: Plan, settings: Settings, given: Space, listener: Listener) -> None:
-        self._settings, self._given, self._listener = settings, given, listener
-        self._method = METHODS[settings.grammar]
-        self._search_rows = subsample(plan, settings.search_rows)
-        # What "auto" makes of the scaling must hold for every stage.
-        self._plan = plan = replace(plan, recipe=Study(plan, self._search_rows).recipe)
-        self._contest = Contest(plan, self._method.smooths_accuracy, listener)
-        self._study = self._contest.study(ANY_FORMULA, self._search_rows)
-        self._explorer = Explorer(self._study, self._method, given)
+    def __init__(
+        self, config: SearchConfig, data: CVData, listener: Listener, settings: Settings
+    ) -> None:
+        self._data, self._settings, self._listener = data, settings, listener
+        self._method, self._given = METHODS[settings.grammar], config.subspaces[0].axes
+        self._explored = explored = data.subsample(settings.search_rows, config.seed)
+        explored.check(config)
+        self._config = config = explored.with_scale_chosen(config)  # For every later step too.
+        self._finals = Finals(config, self._method.smooths_accuracy, listener)
+        self._explorer = Explorer(config, explored, self._method)
 
-    def run(self) -> Tuning:
-        contest, explorer = self._contest, self._explorer
+    def run(self) -> SearchResult:
+        finals, explorer = self._finals, self._explorer
         baseline: list[Finalist] = []
         finalists: list[Finalist] = []
         try:
             first = [(name, self._given) for name in self._method.classics[:1]]
-            baseline = contest.tuned(first, self._search_rows, 1)
-            contest.raise_if_interrupted()
-            noise = sum(each.rewards.std() for each in baseline) / np.sqrt(len(self._study.splits))
+            baseline = finals.tuned(first, self._explored, 1)
+            raise_if_aborted(finals.stop_reason)
+            noise = sum(each.rewards.std() for each in baseline) / np.sqrt(
+                len(self._explored.splits)
+            )
             self._explore(_LENGTH_COST * noise)
-            common, n_repeats = self._fresh_folds()
-            finalists = contest.compared(self._tuned(baseline, common.rows), common)
-        except KeyboardInterrupt:
-            contest.stop_reason = INTERRUPTED
+            larger, common, n_repeats = self._fresh_folds()
+            finalists = finals.compared(self._tuned(baseline, larger), common)
+        except (KeyboardInterrupt, DeviceError) as stop:
+            finals.stop_reason = reason_for(stop)
         if not finalists:  # What the exploration's own folds say will have to do.
-            common, n_repeats, finalists = self._study, 1, baseline + self._untuned(_N_FINALISTS)
+            common, n_repeats, finalists = self._explored, 1, baseline + self._untuned(_N_FINALISTS)
         if not finalists:
             trials = [draw.candidate.trial for draw in explorer.history]
-            require_winner(trials, contest.stop_reason, self._plan)
-        return self._result(contest.ranked(finalists, common, n_repeats), common)
+            require_winner(trials, finals.stop_reason, self._config)
+        return self._result(finals.ranked(finalists, common, n_repeats), common)
 
     def _explore(self, length_cost: float) -> None:
         settings, method, explorer = self._settings, self._method, self._explorer
-        random = np.random.default_rng([self._plan.seed, 1])
+        random = np.random.default_rng([self._config.seed, 1])
         controller = RandomController(method.grammar, random)
         if settings.controller == "rnn":
             controller = RecurrentController(method.grammar, random, method.learning_rate)
-        key, max_steps = [asdict(settings), self._given], step_limit(self._study)
+        config = with_step_limit(self._finals.config_for(ANY_FORMULA), self._explored)
+        purpose = [asdict(settings), self._given]
         try:
-            with self._study.open(key, time_share=_EXPLORING_SHARE, max_steps=max_steps) as log:
+            with open_log(config, self._explored, purpose, time_share=_EXPLORING_SHARE) as log:
                 explorer.run(controller, log, settings.n_candidates, length_cost, self._report)
         except StoppedError:
-            self._contest.stop_reason = TIME_LIMIT
+            self._finals.stop_reason = TIME_LIMIT
 
     def _report(self) -> None:
-        done, metric = len(self._explorer.history), next(iter(self._plan.metrics))
+        done, metric = len(self._explorer.history), next(iter(self._config.metrics))
         words = f"{done} formulas"
         for best in self._untuned(1):
             words = f"best {shown(metric, best.trial.score)} of {words}: {best.formula}"
         self._listener(words, done, self._settings.n_candidates)
 
-    def _fresh_folds(self) -> tuple[Study, int]:
-        """For the finals, and how many times they were drawn."""
-        splitter = self._plan.splitter
-        rows = subsample(self._plan, _FINALS_GROWTH * self._settings.search_rows)
+    def _fresh_folds(self) -> tuple[CVData, CVData, int]:
+        """The rows of the finals, the same with fresh folds, and how often those were drawn."""
+        splitter, count = self._data.splitter, _FINALS_GROWTH * self._settings.search_rows
+        data = self._data.subsample(count, self._config.seed)
         repeats = range(1, _FRESH_REPEATS + 1) if splitter.can_reshuffle else [0]
-        splits = [split for repeat in repeats for split in splitter.splits(rows, repeat)]
-        return self._contest.study(ANY_FORMULA, rows, splits), len(repeats)
+        splits = [split for repeat in repeats for split in splitter.splits(data.rows, repeat)]
+        common = data.subset(np.arange(len(data)), splits)
+        common.check(self._config)
+        return data, common, len(repeats)
 
-    def _tuned(self, baseline: list[Finalist], rows: np.ndarray) -> list[Finalist]:
-        ready, given = baseline if len(rows) == len(self._search_rows) else [], self._given
+    def _tuned(self, baseline: list[Finalist], data: CVData) -> list[Finalist]:
+        ready, given = baseline if len(data) == len(self._explored) else [], self._given
         leaders = self._explorer.leaders(_N_FINALISTS)
         formulas = [(str(each.proposal.shape), _around(each) | given) for each in leaders]
         classics = [(name, given) for name in self._method.classics]
         # In the order that makes the most of a time limit.
         entries = (classics[:1] + formulas[:2] + classics[1:] + formulas[2:])[len(ready) :]
-        tuned = ready + self._contest.tuned(entries, rows, _TUNING_SHARE)
-        self._contest.raise_if_interrupted()
+        tuned = ready + self._finals.tuned(entries, data, _TUNING_SHARE)
+        raise_if_aborted(self._finals.stop_reason)
         if len(tuned) < len(ready) + len(entries):
             return (tuned or baseline) + self._untuned(2)
         return tuned
 
     def _untuned(self, count: int) -> list[Finalist]:
         leaders = self._explorer.leaders(count)
-        return [self._contest.finalist(each.formula, each.trial) for each in leaders]
+        return [self._finals.finalist(each.formula, each.trial) for each in leaders]
 
-    def _result(self, board: list[Finalist], common: Study) -> Tuning:
-        plan = replace(self._plan, recipe=replace(self._plan.recipe, kernel=board[0].kernel))
-        study = Study(plan, common.rows, common.splits)
-        history = replace(
-            study.history([each.trial for each in board], 0, self._contest.stop_reason),
+    def _result(self, board: list[Finalist], common: CVData) -> SearchResult:
+        trials = [each.trial for each in board]
+        return replace(
+            result_of(self._config, common, trials, 0, self._finals.stop_reason),
             leaderboard=[each.standing for each in board],
             proposals=[draw.proposed for draw in self._explorer.history],
-            n_search_rows=len(self._search_rows),
+            n_search_rows=len(self._explored),
         )
-        return Tuning(study, history)
 
 
 def _around(candidate: Candidate) -> Space:

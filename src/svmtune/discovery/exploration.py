@@ -12,21 +12,24 @@ from svmtune.discovery.methods import Method
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.tree import Node, variable
-from svmtune.search.job import Job, Listed, Params, Trial, best_trial
-from svmtune.search.space import Axis, Range, Space, value_at
+from svmtune.search.job import Job, Listed, Trial, best_trial
+from svmtune.search.log import TrialLog
+from svmtune.search.space import Axis, Params, Range, Space, value_at
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.formula_ranges import formula_space
-from svmtune.tuning.ledger import TrialLog
 from svmtune.tuning.ranges import for_weights, in_target_units
 from svmtune.tuning.result import Proposed
-from svmtune.tuning.study import Study
 
 # Where C is tried, in a derived range and in one that the user gave.
-_DERIVED_PENALTIES, _GIVEN_PENALTIES = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
+_DERIVED_C, _GIVEN_C = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
 _STEPS_A_ROW = 100
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A proposal that has been scored."""
+
     proposal: Proposal
     space: Space  # The ranges of its constants.
     trial: Trial  # At its best C. The parameters hold its constants too.
@@ -56,23 +59,25 @@ class Draw(NamedTuple):
 
 
 def rounded(params: Params) -> Params:
-    """Constants are written into formulas, so they are kept short."""
+    """The parameters with short constants, since those are written into formulas."""
     return {
         name: value if name in ("C", "epsilon") else float(f"{value:.3g}")
         for name, value in params.items()
     }
 
 
-def step_limit(study: Study) -> int:
-    """For one solve. A formula that needs more is not worth having."""
-    return _STEPS_A_ROW * int(np.sort(np.diff(study.formulation.starts))[-2:].sum()) + 2000
+def with_step_limit(config: SearchConfig, data: CVData) -> SearchConfig:
+    """The configuration with a limit on each solve. A formula that needs more is useless."""
+    largest_pair = int(np.sort(np.diff(data.formulation.starts))[-2:].sum())
+    return replace(config, max_steps=_STEPS_A_ROW * largest_pair + 2000)
 
 
 class Explorer:
-    """`given` holds the user's values for C and epsilon."""
+    """Scores a controller's proposals, and teaches it with their rewards."""
 
-    def __init__(self, study: Study, method: Method, given: Space) -> None:
-        self._study, self._method, self._given = study, method, given
+    def __init__(self, config: SearchConfig, data: CVData, method: Method) -> None:
+        self._data, self._features, self._method = data, data.typical_features(config), method
+        self._given = config.subspaces[0].axes  # The user's values for C and epsilon.
         self._classics = [WRITTEN_OUT[name] for name in method.classics]
         self.history: list[Draw] = []
         self._candidates: dict[Node, Candidate] = {}  # By canonical form.
@@ -87,7 +92,7 @@ class Explorer:
         length_cost: float,
         on_batch: Callable[[], None],
     ) -> None:
-        """Each operation in a formula takes `length_cost` off its reward."""
+        """Draw, score and learn. Each operation in a formula takes `length_cost` off its reward."""
         method, advantages = self._method, self._method.advantages()
         for number, start in enumerate(range(0, n_candidates, method.batch_size)):
             batch = controller.draw(min(method.batch_size, n_candidates - start))
@@ -128,8 +133,8 @@ class Explorer:
         for choices in dict.fromkeys(draw for draw in draws if draw not in self._known):
             proposal = self._method.grammar.build(choices)
             space, job = self._job(proposal)
-            kernel = FormulaKernel(proposal.shape.bind(job.kernel_params))
-            forms[choices] = form = kernel.form(self._study.features.shape[1])
+            kernel = FormulaKernel(proposal.shape.bind(job.params))
+            forms[choices] = form = kernel.form(self._features.shape[1])
             if form not in self._candidates:
                 new.setdefault(form, (proposal, space, job))
         n_before = len(log.results)
@@ -146,14 +151,12 @@ class Explorer:
         return [self._known[choices] for choices in draws]
 
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
-        study, given = self._study, self._given
-        space = formula_space(proposal.shape, study.features, proposal.ranges, proposal.positions)
-        space = (
-            for_weights(in_target_units(space, study.formulation), study.samples.weights) | given
-        )
+        data, given = self._data, self._given
+        space = formula_space(proposal.shape, self._features, proposal.ranges, proposal.positions)
+        space = for_weights(in_target_units(space, data.formulation), data.samples.weights) | given
         constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}
-        penalties = _values(space["C"], _GIVEN_PENALTIES if "C" in given else _DERIVED_PENALTIES)
-        settings = [{"C": penalty} for penalty in penalties]
+        values = _values(space["C"], _GIVEN_C if "C" in given else _DERIVED_C)
+        settings = [{"C": value} for value in values]
         if "epsilon" in space:
             epsilons = _values(space["epsilon"], (0.5,))
             settings = [each | {"epsilon": epsilon} for each in settings for epsilon in epsilons]

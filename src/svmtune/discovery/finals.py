@@ -7,29 +7,38 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmtune.discovery.controller import smooth_accuracy
-from svmtune.discovery.exploration import rounded, step_limit
+from svmtune.discovery.exploration import rounded, with_step_limit
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
 from svmtune.kernels.points import Matrix
 from svmtune.runtime.threads import ONE_BLAS_THREAD, StoppedError
-from svmtune.search.job import Params, Trial, best_trial
+from svmtune.search.job import Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
-from svmtune.search.space import Space, split_by_level
-from svmtune.search.strategy import COMPLETED, score_settings
-from svmtune.tuning.finalists import by_fresh_fits
-from svmtune.tuning.folds import Split
+from svmtune.search.space import Params, Space, Stage, split_at
+from svmtune.search.strategy import COMPLETED
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import accuracy
-from svmtune.tuning.progress import Listener, Progress
 from svmtune.tuning.result import Standing
-from svmtune.tuning.running import INTERRUPTED, TIME_LIMIT, reason_for, run_strategy
-from svmtune.tuning.study import Plan, Study
+from svmtune.tuning.running import (
+    STOPS,
+    TIME_LIMIT,
+    Listener,
+    Progress,
+    is_aborted,
+    is_cut_short,
+    open_log,
+    reason_for,
+    run_strategies,
+)
+from svmtune.tuning.search import by_fresh_fits
 
 # The lead that a challenger needs, in standard errors of the difference between the two.
 _CLEAR_LEAD = 1.5
 _INSPECTED_ROWS = 600
 
-# Any formula will do for a study in which every job brings its own.
+# Any formula will do for a search in which every job brings its own.
 ANY_FORMULA = "dot(x, y)"
 # Finalists are compared by small differences, so none is spared a candidate.
 _CLASSIC_SWARM = NestedSwarm(thrifty=False)
@@ -68,7 +77,7 @@ class Finalist:
         )
 
     def inspected(self, X: Matrix) -> "Finalist":
-        """With its cost and its definiteness measured on some of the rows."""
+        """The finalist with its cost and its definiteness measured on some of the rows."""
         rows = X[:: -(-X.shape[0] // _INSPECTED_ROWS)]
         began = time.perf_counter()
         matrix = FormulaKernel(parse_kernel(self.formula)).between(rows, rows)
@@ -101,89 +110,87 @@ def _beats(challenger: Finalist, champion: Finalist, n_repeats: int) -> bool:
     return leads.mean() > _CLEAR_LEAD * error and challenger.trial.score > champion.trial.score
 
 
-class Contest:
-    """Each stage gives what it had time for, and `stop_reason` says if that was not all."""
+class Finals:
+    """The steps of the finals. One that is cut short gives what it has, and sets `stop_reason`."""
 
-    def __init__(self, plan: Plan, smooths_accuracy: bool, listener: Listener) -> None:
-        self._plan, self._listener, self.stop_reason = plan, listener, COMPLETED
-        is_smoothed = smooths_accuracy and next(iter(plan.metrics.values())) is accuracy
+    def __init__(self, config: SearchConfig, smooths_accuracy: bool, listener: Listener) -> None:
+        self._config, self._listener, self.stop_reason = config, listener, COMPLETED
+        is_smoothed = smooths_accuracy and next(iter(config.metrics.values())) is accuracy
         self._reward = {"smoothed accuracy": smooth_accuracy} if is_smoothed else {}
 
-    def raise_if_interrupted(self) -> None:
-        if self.stop_reason == INTERRUPTED:
-            raise KeyboardInterrupt
-
-    def study(self, kernel: str, rows: np.ndarray, splits: list[Split] | None = None) -> Study:
+    def config_for(self, kernel: str) -> SearchConfig:
         """Formulas follow the reward. Classic kernels follow the metric, as when tuned alone."""
-        own, reward = {**self._plan.metrics}, self._reward
+        own, reward = {**self._config.metrics}, self._reward
         metrics = own | reward if kernel in WRITTEN_OUT else reward | own
-        recipe = replace(self._plan.recipe, kernel=kernel)
-        return Study(replace(self._plan, recipe=recipe, metrics=metrics), rows, splits)
+        return replace(self._config, kernel=kernel, metrics=metrics)
 
     def finalist(self, kernel: str, trial: Trial) -> Finalist:
-        """With a formula's constants written in, and the reward set apart from the metrics."""
+        """A trial with a formula's constants written in, and the reward apart from the metrics."""
         rewards = trial.fold_scores
         if self._reward:
             place = -1 if kernel in WRITTEN_OUT else 0
             rewards = trial.scores[place]
-            trial = replace(trial, scores=np.delete(trial.scores, place, axis=0))
+            kept = slice(None, -1) if place else slice(1, None)
+            trial = replace(trial, scores=trial.scores[kept], train_scores=trial.train_scores[kept])
         params = rounded(trial.params)
         if kernel not in WRITTEN_OUT:
-            kernel, (_, params) = formula_of(kernel, params), split_by_level(params)
+            kernel, (_, params) = formula_of(kernel, params), split_at(Stage.SOLVE, params)
         return Finalist(kernel, replace(trial, params=params), rewards)
 
     def tuned(
-        self, entries: Sequence[tuple[str, Space]], rows: np.ndarray, time_share: float
+        self, entries: Sequence[tuple[str, Space]], data: CVData, time_share: float
     ) -> list[Finalist]:
+        """Each kernel at its best parameters."""
         tuned = []
         for number, (kernel, space) in enumerate(entries):
             self._listener(f"tuning {kernel}", number, len(entries))
-            study, is_classic = self.study(kernel, rows), kernel in WRITTEN_OUT
-            swarm = _CLASSIC_SWARM if is_classic else _FORMULA_SWARM
-            max_steps = None if is_classic else step_limit(study)
-            outcome = run_strategy(study, swarm, space, Progress(), time_share, max_steps)
-            trials = [trial for trial in outcome.trials if is_classic or trial.converged]
+            config, is_classic = self.config_for(kernel), kernel in WRITTEN_OUT
+            config = config if is_classic else with_step_limit(config, data)
+            search = _CLASSIC_SWARM if is_classic else _FORMULA_SWARM, space
+            (trials,), reason = run_strategies(config, data, [search], Progress(), time_share)
+            trials = [trial for trial in trials if is_classic or trial.converged]
             if trials and not (best := best_trial(trials)).failure:
                 tuned.append(self.finalist(kernel, best))
-            if outcome.stop_reason in (INTERRUPTED, TIME_LIMIT):
-                self.stop_reason = outcome.stop_reason
+            if is_cut_short(reason):
+                self.stop_reason = reason
                 break
         return tuned
 
-    def compared(self, tuned: Sequence[Finalist], common: Study) -> list[Finalist]:
+    def compared(self, tuned: Sequence[Finalist], common: CVData) -> list[Finalist]:
         """Each distinct formula, scored on the common folds."""
         finalists: list[Finalist] = []
         try:
             for each in {each.formula: each for each in tuned}.values():
                 self._listener(f"comparing {each.formula}", len(finalists), len(tuned))
-                with self.study(each.kernel, common.rows, common.splits).open("finals") as log:
-                    (trial,) = score_settings([each.trial.params], log)
+                with open_log(self.config_for(each.kernel), common, "finals") as evaluate:
+                    (trial,) = evaluate([each.trial.params])
                 finalists += [] if trial.failure else [self.finalist(each.kernel, trial)]
         except StoppedError:
             self.stop_reason = TIME_LIMIT
         return finalists
 
-    def ranked(self, finalists: list[Finalist], common: Study, n_repeats: int) -> list[Finalist]:
+    def ranked(self, finalists: list[Finalist], common: CVData, n_repeats: int) -> list[Finalist]:
         """The winner, and then the rest by their scores."""
         with ONE_BLAS_THREAD:
-            finalists = [each.inspected(common.features) for each in finalists]
+            features = common.typical_features(self._config)
+            finalists = [each.inspected(features) for each in finalists]
         best, confirmed = winner(finalists, n_repeats), set()
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         try:
             while not (
-                best.is_semidefinite or best.kernel in confirmed or self.stop_reason == INTERRUPTED
+                best.is_semidefinite or best.kernel in confirmed or is_aborted(self.stop_reason)
             ):
                 finalists = self._with_fresh_fits(best, finalists, common)
                 confirmed.add(best.kernel)
                 best = winner(finalists, n_repeats)
-        except (StoppedError, KeyboardInterrupt) as error:
+        except STOPS as error:
             self.stop_reason = reason_for(error)
         return sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
 
     def _with_fresh_fits(
-        self, best: Finalist, finalists: list[Finalist], common: Study
+        self, best: Finalist, finalists: list[Finalist], common: CVData
     ) -> list[Finalist]:
-        trial = by_fresh_fits(best.trial, self.study(best.kernel, common.rows, common.splits))
+        trial = by_fresh_fits(self.config_for(best.kernel), common, best.trial)
         if trial.failure and len(finalists) == 1:
             raise ValueError(f"No candidate could be scored. {trial.failure}")
         if trial.failure:

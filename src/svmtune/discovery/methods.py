@@ -1,8 +1,9 @@
 """The settings of a formula search, and the two methods that they choose between."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _CONTROLLERS = ("rnn", "random")
 
 @dataclass(frozen=True)
 class Method:
+    """A grammar, and how a controller is trained on it."""
+
     grammar: Grammar
     advantages: Callable[[], Callable[[np.ndarray], np.ndarray]]
     learning_rate: float
@@ -49,10 +52,17 @@ METHODS = {
 
 @dataclass(frozen=True)
 class Settings:
+    """What a user chooses about a formula search."""
+
     grammar: str = "extended"
     controller: str = "rnn"
     n_candidates: int = 1200
     search_rows: int = 1500
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> Self:
+        """From an estimator's parameters."""
+        return cls(**{each.name: params[each.name] for each in fields(cls)})
 
     def __post_init__(self) -> None:
         for name, choices in (("grammar", (*METHODS,)), ("controller", _CONTROLLERS)):

@@ -17,6 +17,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
 
+    @classmethod
+    def fitted(cls, schema: Schema, encoding: Any) -> Self:
+        encoder = cls(schema)
+        encoder.encoding_ = encoding
+        return encoder
+
     def fit(self, X: Any, y: Any = None) -> Self:
         self.encoding_ = TableEncoding.fit(self.schema, code_table(X, self.schema))
         return self

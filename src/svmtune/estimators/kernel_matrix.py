@@ -6,10 +6,9 @@ import numpy as np
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
 from svmtune.estimators.svm import DEFAULTS, resolve_kernel
-from svmtune.kernels.builtin import Measure
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.operators import require_finite
-from svmtune.kernels.points import prepare_points
+from svmtune.kernels.points import Measure, prepare_points
 from svmtune.runtime.memory import require_memory, spare_memory
 from svmtune.runtime.threads import open_threads
 from svmtune.svm.model import strips
@@ -23,11 +22,16 @@ def kernel_matrix(kernel: KernelSpec, X: Any, Y: Any = None, **params: Any) -> n
     kernel : str or callable
         A built-in kernel's name, a formula or a function.
     X : array or sparse matrix
+        The rows of the result.
     Y : array or sparse matrix, optional
         By default X. Where the matrix is for predicting, these are the training rows.
     **params
         The kernel's parameters. `gamma`, `degree` and `coef0` have the defaults of `SVC`, with
         "scale" taken from Y.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Y))
 
     Examples
     --------

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.estimators.encoders import ImageEncoder, TableEncoder
+from svmtune.estimators.pipeline import adopt_model, pipeline_of, scaling_of
 from svmtune.estimators.search import Search
 from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC
 from svmtune.estimators.tuned import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
-from svmtune.features.scaling import Scaling
 from svmtune.images.gabor_features import GaborFeatures
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.models import settings
@@ -23,8 +21,7 @@ from svmtune.io.models.export import export_record
 from svmtune.io.models.model_file import Record, read_record, write_record
 from svmtune.io.schema import Schema
 from svmtune.io.writing import PathLike
-from svmtune.kernels.points import FeaturePoints
-from svmtune.tuning.recipe import Model
+from svmtune.tuning.model import Model
 
 _KINDS = (SVC, SVR, CalibratedSVC, TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
 _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
@@ -35,12 +32,29 @@ def save(model: Any, path: PathLike) -> None:
 
     The file appears whole or not at all. A model with a callable kernel is refused, since that
     is code, and so is one with any `preprocessor` but `GaborFeatures`.
+
+    Parameters
+    ----------
+    model : estimator
+        One of svmtune's, fitted or loaded.
+    path : path
+        Where it goes.
     """
     write_record(record_of(model), path)
 
 
 def load(path: PathLike) -> Any:
     """The estimator that `save` or `svmtune tune -o` wrote, ready to predict.
+
+    Parameters
+    ----------
+    path : path
+        A model file of any release.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved.
 
     Examples
     --------
@@ -60,12 +74,13 @@ def load(path: PathLike) -> Any:
 
 
 def record_of(estimator: Any) -> Record:
+    """All that a model file holds of a fitted estimator."""
     name = next((kind.__name__ for kind in type(estimator).__mro__ if kind in _KINDS), None)
     if name is None:
         raise ValueError(f"Expected one of svmtune's estimators; got {type(estimator).__name__}.")
     check_is_fitted(estimator)
-    svm, encoding, scaling, history = estimator, None, None, None
-    schema = getattr(estimator, "_schema", None)
+    svm, scaling, result = estimator, None, None
+    schema, encoding = (getattr(estimator, name, None) for name in ("_schema", "_encoding"))
     if isinstance(estimator, Search):
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError("This search has no model, because it was not refitted.")
@@ -79,7 +94,7 @@ def record_of(estimator: Any) -> Record:
                 "A preprocessor is code, which a model file never holds. Store this model with "
                 'joblib, or save its best_estimator_["svm"] and transform the rows yourself.'
             )
-        scaling, history = _scaling_of(scaler), estimator._history
+        scaling, result = scaling_of(scaler), estimator._result
     if callable(svm.kernel):
         raise ValueError(
             "A callable kernel is code, which a model file never holds. Use a formula."
@@ -93,7 +108,7 @@ def record_of(estimator: Any) -> Record:
     own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
     of_svm.pop("sigmoids", None)
     model = Model(schema.images or encoding, scaling, svm._svm_model, sigmoids)
-    return Record(name, own, of_svm, schema, model, history)
+    return Record(name, own, of_svm, schema, model, result)
 
 
 def _image_encoding(preprocessor: Any) -> ImageEncoding | None:
@@ -102,77 +117,33 @@ def _image_encoding(preprocessor: Any) -> ImageEncoding | None:
     return preprocessor.encoding if isinstance(preprocessor, ImageEncoder) else None
 
 
-def _scaling_of(scaler: Any) -> Scaling | None:
-    if isinstance(scaler, MinMaxScaler):
-        return Scaling(
-            scaler.data_min_.astype(float),
-            np.where(scaler.scale_ == 1, 1, scaler.data_range_).astype(float),
-        )
-    if isinstance(scaler, StandardScaler | MaxAbsScaler):
-        shift = scaler.mean_ if getattr(scaler, "with_mean", False) else 0 * scaler.scale_
-        return Scaling(shift.astype(float), scaler.scale_.astype(float))
-    return None
-
-
 def _estimator(record: Record) -> Any:
     estimator = _ESTIMATORS[record.estimator](**settings.from_json(record.settings))
-    schema, model = record.schema, record.model
+    schema, model = record.schema, replace(record.model, is_sparse=record.schema.sparse)
     if isinstance(estimator, SVM):
-        _adopt(estimator, record)
+        adopt_model(estimator, model)
+        estimator._encoding = record.encoding
     else:
-        estimator._is_sparse = schema.sparse
-        estimator._adopt(record.history)
-        params = settings.from_json(record.svm)
-        if model.sigmoids is not None:
-            svm: SVM = CalibratedSVC(sigmoids=model.sigmoids.tolist(), **params)
-        else:
-            svm = SVR(**params) if model.svm.labels is None else SVC(**params)
-        _adopt(svm, record)
-        if model.svm.labels is not None:
-            estimator.classes_ = model.svm.labels
+        if record.result is None:
+            raise ValueError("a search has no history")
+        estimator._adopt(record.result)
         preprocessor: Any = "passthrough"
         if record.encoding:
-            estimator.preprocessor, preprocessor = TableEncoder(schema), TableEncoder(schema)
-            preprocessor.encoding_ = record.encoding
+            estimator.preprocessor, preprocessor = (
+                TableEncoder(schema),
+                TableEncoder.fitted(schema, record.encoding),
+            )
         elif schema.images:
             estimator.preprocessor = preprocessor = ImageEncoder(schema.images)
-        scaler = _fitted_scaler(estimator._scaler(), model.scaling)
-        estimator.best_estimator_ = Pipeline(
-            [("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)]
+        names = None if record.encoding else schema.names
+        params, method = settings.from_json(record.svm), record.result.scale_of_best
+        estimator._adopt_model(
+            model, pipeline_of(model, preprocessor, method, params, names, record.svm_width)
         )
-        if schema.names and not record.encoding:
-            (svm if scaler == "passthrough" else scaler).feature_names_in_ = np.array(
-                schema.names, object
-            )
     estimator._schema, estimator.n_features_in_ = schema, schema.n_features
     if schema.names:
         estimator.feature_names_in_ = np.array(schema.names, object)
     return estimator
-
-
-def _adopt(svm: SVM, record: Record) -> None:
-    points, vectors = record.model.svm.points, np.empty((0, 0))
-    if isinstance(points, FeaturePoints):
-        vectors = (
-            points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
-        )
-    svm._adopt(record.model.svm, vectors)
-    svm.n_features_in_ = record.svm_width
-
-
-def _fitted_scaler(scaler: Any, scaling: Scaling | None) -> Any:
-    """With the very numbers that it had, so that no prediction changes by a rounding."""
-    if scaling is None:
-        return "passthrough"
-    scaler.fit([scaling.shift, scaling.shift + scaling.divisor])
-    if isinstance(scaler, MinMaxScaler):
-        scaler.scale_, scaler.data_range_ = 1 / scaling.divisor, scaling.divisor
-        scaler.min_ = -scaling.shift * scaler.scale_
-    else:
-        scaler.scale_ = scaling.divisor
-    if isinstance(scaler, StandardScaler):
-        scaler.mean_, scaler.var_ = scaling.shift, scaling.divisor**2
-    return scaler
 
 
 def export(model: Any, path: PathLike, to: str) -> list[Path]:

@@ -1,5 +1,6 @@
 """Turns what users pass into the float64 arrays and CSR matrices that the engine takes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,19 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from svmtune.io.encoding import TableEncoding
+from svmtune.io.frames import code_table, is_raw_frame, read_frame
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
-from svmtune.svm.formulation import formulation_of
 from svmtune.tuning.folds import Samples
+
+_FITTED = ("_svm_model", "_result", "_schema", "_encoding")
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:
-    """So that a fit which fails or is interrupted leaves nothing of the one before."""
+    """Remove the last fit, so that one which fails or is interrupted leaves nothing of it."""
     for name in [*vars(estimator)]:
-        if name.endswith("_") or name in ("_svm_model", "_history", "_schema"):
+        if name.endswith("_") or name in _FITTED:
             delattr(estimator, name)
 
 
@@ -32,13 +36,13 @@ def training_samples(
     y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
     if kernel == "precomputed":
         # A fault in the target is the plainer one, so it is reported first.
-        formulation_of(y if weights is None else y[weights > 0], is_regressor(estimator))
+        estimator._formulation.of(y if weights is None else y[weights > 0])
         _check_kernel_matrix(X)
     return Samples(_canonical(X), y, weights, frame)
 
 
 def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
-    """X stays as it is, for a preprocessor that may take text, categories or gaps."""
+    """Samples with X as it is, for a preprocessor that may take text, categories or gaps."""
     _forget_fit(estimator)
     validate_data(estimator, X, y, skip_check_array=True)
     y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -46,14 +50,43 @@ def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
     return Samples(X, _targets(estimator, y), _weights(sample_weight, len(y)))
 
 
+def table_samples(estimator: BaseEstimator, frame: Any, y: Any, sample_weight: Any) -> Samples:
+    """A data frame's samples, with its text as codes. The estimator keeps its schema."""
+    samples = raw_samples(estimator, frame, y, sample_weight)
+    estimator._schema, X = read_frame(frame)
+    return replace(samples, X=X, frame=frame)
+
+
+def svm_samples(svm: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
+    """The samples of one fit. If they need an encoding, the estimator keeps it."""
+    if svm.kernel == "precomputed" or not is_raw_frame(X):
+        return training_samples(svm, X, y, sample_weight, svm.kernel)
+    samples = table_samples(svm, X, y, sample_weight)
+    counted = samples.X if samples.weights is None else samples.X[samples.weights > 0]
+    svm._encoding = TableEncoding.fit(svm._schema, counted)
+    return replace(samples, X=svm._encoding(samples.X))
+
+
 def new_data(estimator: BaseEstimator, X: Any) -> Matrix:
     check_is_fitted(estimator)
+    if encoding := getattr(estimator, "_encoding", None):
+        return encoding(code_table(X, estimator._schema))
+    if getattr(estimator, "kernel", None) == "precomputed":
+        n_rows, width = (
+            estimator.n_features_in_,
+            check_array(X, accept_sparse=True, input_name="X").shape[1],
+        )
+        if width != n_rows:
+            raise ValueError(
+                f"X has {width} features, but {type(estimator).__name__} is expecting {n_rows} "
+                "features as input: a precomputed kernel has a column for each training row."
+            )
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
     return _canonical(X)
 
 
 def as_features(X: Any) -> Matrix:
-    """What a preprocessor gave."""
+    """A preprocessor's output as a matrix."""
     name = "the preprocessor's output"
     return _canonical(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
 

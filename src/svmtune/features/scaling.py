@@ -8,22 +8,60 @@ from scipy import sparse
 from svmtune.kernels.points import Matrix
 
 _SCALES = ("auto", "standard", "minmax", None)
+NUMERIC = "numeric"  # "standard" for every column but the indicators. Only "auto" leads to it.
+_NORMALISED_ROWS, _ROUNDED_LENGTH = 500, 0.01
 _MAX_MAGNITUDE = 1e150  # Its square must fit in a float64.
 _COMPARABLE_SPAN = 1 / 4
 _NEARLY_CONSTANT = 0.9
 
 
-def resolve_scale(scale: str | None, kernel: object, X: Matrix) -> str | None:
-    """The scaling to use: "standard", "minmax" or None."""
-    if scale not in _SCALES:
+def check_scale(scale: object) -> None:
+    if not (scale is None or isinstance(scale, str)) or scale not in _SCALES:
         raise ValueError(f"scale must be one of {_SCALES}; got {scale!r}.")
+
+
+def public_name(method: str | None) -> str | None:
+    return "standard" if method == NUMERIC else method
+
+
+def resolve_scale(
+    scale: str | None, kernel: object, X: Matrix, treats_all_alike: bool = False
+) -> str | None:
+    """The method to use: "standard", "minmax", NUMERIC or None.
+
+    With `treats_all_alike`, "auto" spares neither indicators nor normalised rows.
+    """
+    check_scale(scale)
     if kernel == "precomputed":
         if scale not in ("auto", None):
             raise ValueError(f"A precomputed kernel cannot be scaled; got scale={scale!r}.")
         return None
     if max(X.max(), -X.min()) > _MAX_MAGNITUDE:
         raise ValueError(f"Features may be at most {_MAX_MAGNITUDE:g} in magnitude.")
-    return _choose_scale(X) if scale == "auto" else scale
+    if scale != "auto":
+        return scale
+    if treats_all_alike:
+        return _choose_scale(X)
+    return NUMERIC if not _has_normalised_rows(X) and _choose_scale(X) else None
+
+
+def indicators(X: Matrix) -> np.ndarray:
+    """Whether each column holds nothing but 0 and 1."""
+    if sparse.issparse(X):
+        return np.bincount(X.indices, (X.data != 0) & (X.data != 1), X.shape[1]) == 0
+    # Most other columns show in the first rows.
+    is_indicator = np.asarray(np.isin(X[:16], (0, 1)).all(axis=0))
+    rest = X[:, is_indicator]
+    is_indicator[is_indicator] = ((rest == 0) | (rest == 1)).all(axis=0)
+    return is_indicator
+
+
+def _has_normalised_rows(X: Matrix) -> bool:
+    """Whether all rows but the empty ones have length 1, or are shares that add up to 1."""
+    some = X[:: X.shape[0] // _NORMALISED_ROWS + 1]
+    squares = some.multiply(some) if sparse.issparse(X) else some**2
+    lengths = _flat(squares.sum(axis=1)), _flat(abs(some).sum(axis=1))
+    return any(np.allclose(each[each > 0], 1, rtol=0, atol=_ROUNDED_LENGTH) for each in lengths)
 
 
 def _choose_scale(X: Matrix) -> str | None:
@@ -57,6 +95,9 @@ class Scaling:
 
     @classmethod
     def fit(cls, method: str, X: Matrix) -> "Scaling":
+        if method == NUMERIC:
+            standard, is_kept = cls.fit("standard", X), indicators(X)
+            return cls(np.where(is_kept, 0, standard.shift), np.where(is_kept, 1, standard.divisor))
         low, high = _extremes(X)
         if sparse.issparse(X):
             shift = np.zeros(X.shape[1])

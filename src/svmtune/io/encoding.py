@@ -11,8 +11,11 @@ from svmtune.io.json_fields import checked, finite, is_a, list_of, require, set_
 from svmtune.io.schema import MAX_FEATURES, Schema
 from svmtune.io.table import shown_column
 from svmtune.io.values import flag
+from svmtune.tuning.folds import Samples
 
 MAX_CATEGORIES = 2_000  # in all text columns together; each costs 8 bytes a row
+# Above this, distances of their own for each fold would take gigabytes.
+PER_FOLD_ENCODING_ROWS = 8000
 WHAT = "encoding"
 
 
@@ -108,6 +111,27 @@ class TableEncoding:
         sizes = [len(text.codes) for text in one_hot]
         require(sum(size for size in sizes if size > 1) <= MAX_CATEGORIES, WHAT, "codes")
         return cls(tuple(content["numeric"]), tuple(map(float, content["medians"])), tuple(one_hot))
+
+
+@dataclass(frozen=True)
+class TablePreprocessor:
+    """A search's preprocessor for a table with text or gaps."""
+
+    schema: Schema
+    parameters = ()
+
+    def fit(self, samples: Samples, params: object) -> tuple[np.ndarray, TableEncoding]:
+        encoding = TableEncoding.fit(self.schema, samples.X)
+        return encoding(samples.X), encoding
+
+
+def for_search(schema: Schema, X: Any) -> tuple[Any, TablePreprocessor | None]:
+    """A table's coded values as a search takes them, with any encoding left to each fold."""
+    if not needs_encoding(schema, X):
+        return X, None
+    if X.shape[0] <= PER_FOLD_ENCODING_ROWS:
+        return X, TablePreprocessor(schema)
+    return TableEncoding.fit(schema, X)(X), None
 
 
 def needs_encoding(schema: Schema, X: Any) -> bool:

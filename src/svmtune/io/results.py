@@ -9,8 +9,8 @@ from svmtune.io.writing import PathLike, atomic_write, spreadsheet_safe
 from svmtune.tuning.result import SearchResult
 
 
-def write_results(history: SearchResult, path: PathLike) -> None:
-    rows = [*_trial_rows(history), *({"stage": "search", **row} for row in history.proposals)]
+def write_results(result: SearchResult, path: PathLike) -> None:
+    rows = [*_trial_rows(result), *({"stage": "search", **row} for row in result.proposals)]
     columns = [*dict.fromkeys(name for row in rows for name in row)]
     text = io.StringIO()
     writer = csv.writer(text)
@@ -20,19 +20,19 @@ def write_results(history: SearchResult, path: PathLike) -> None:
         file.write(text.getvalue().encode())
 
 
-def _trial_rows(history: SearchResult) -> Iterator[dict[str, Any]]:
-    for index, trial in enumerate(history.trials):
+def _trial_rows(result: SearchResult) -> Iterator[dict[str, Any]]:
+    for index, trial in enumerate(result.trials):
         row: dict[str, Any] = {}
-        if history.leaderboard:
-            standing = history.leaderboard[index]
+        if result.leaderboard:
+            standing = result.leaderboard[index]
             row = {"stage": "finals", "formula": standing["formula"]}
             row |= {"cost": standing["cost"], "semidefinite": standing["semidefinite"]}
         row |= {f"param_{name}": value for name, value in sorted(trial.params.items())}
-        for name, scores in zip(history.metrics, trial.scores, strict=False):
+        for name, scores in zip(result.metrics, trial.scores, strict=False):
             row |= {f"mean_{name}": scores.mean(), f"std_{name}": scores.std()}
             row |= {f"fold{fold + 1}_{name}": score for fold, score in enumerate(scores)}
         yield row | {
-            "is_best": index == history.best_index,
+            "is_best": index == result.best_index,
             "converged": trial.converged,
             "n_support": None if trial.failure else trial.n_support,
             "elapsed": trial.elapsed,

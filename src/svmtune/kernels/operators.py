@@ -65,9 +65,9 @@ def block_products(values: np.ndarray, starts: np.ndarray, coefs: np.ndarray) ->
 
     `starts` has each block's first column, and then the end of the last block.
     """
-    out = np.empty((len(starts) - 1, len(coefs), len(values)))
+    out = np.empty((len(starts) - 1, len(coefs), values.shape[0]))
     for block, (start, end) in zip(out, pairwise(starts), strict=True):
-        np.matmul(coefs[:, start:end], values[:, start:end].T, out=block)
+        block[:] = coefs[:, start:end] @ values[:, start:end].T
     return out
 
 

@@ -41,12 +41,12 @@ def check_available() -> None:
 
 def write_page(
     path: PathLike,
-    history: SearchResult,
+    result: SearchResult,
     summary: Mapping[str, str],
     truth: np.ndarray | None,
     predictions: np.ndarray | None,
     predictions_are: str,
-    is_regression: bool,
+    has_classes: bool,
 ) -> None:
     """`predictions_are` names the rows that were predicted, such as "test rows"."""
     check_available()
@@ -61,29 +61,29 @@ def write_page(
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "score": partial(shown, history.metrics[0]),
+        "score": partial(shown, result.metrics[0]),
         "counted": counted,
         "shortened": shortened,
     }
-    facts = _search_facts(history)
+    facts = _search_facts(result)
     if truth is not None and predictions is not None:
-        facts |= _error_facts(truth, predictions, is_regression)
+        facts |= _error_facts(truth, predictions, has_classes)
     page = templates.get_template("page.html.jinja").render(
-        facts, history=history, summary=summary, predictions_are=predictions_are
+        facts, result=result, summary=summary, predictions_are=predictions_are
     )
     with atomic_write(path) as file:
         file.write(page.encode())
 
 
-def _search_facts(history: SearchResult) -> dict[str, Any]:
-    facts: dict[str, Any] = {"progress": _picture(draw_progress, history)}
-    if history.leaderboard:
-        return facts | {"rewards": _picture(draw_rewards, history)}
-    return facts | {"landscape": _picture(draw_landscape, history), "varied": varied(history)}
+def _search_facts(result: SearchResult) -> dict[str, Any]:
+    facts: dict[str, Any] = {"progress": _picture(draw_progress, result)}
+    if result.leaderboard:
+        return facts | {"rewards": _picture(draw_rewards, result)}
+    return facts | {"landscape": _picture(draw_landscape, result), "varied": varied(result)}
 
 
-def _error_facts(truth: np.ndarray, predictions: np.ndarray, is_regression: bool) -> dict[str, Any]:
-    if not is_regression:
+def _error_facts(truth: np.ndarray, predictions: np.ndarray, has_classes: bool) -> dict[str, Any]:
+    if has_classes:
         return {"n_predicted": len(truth), "confusion": Confusion.of(truth, predictions)}
     return {
         "n_predicted": len(truth),

@@ -36,13 +36,13 @@ def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    history = _history_of(search)
-    if history.leaderboard:
+    result = _result_of(search)
+    if result.leaderboard:
         raise ValueError(
             "A formula search has no landscape, since its candidates are different kernels. Use "
             "plot_rewards, or fit a TunedSVC or TunedSVR with kernel=search.best_kernel_."
         )
-    draw_landscape(history, ax := _axes(ax))
+    draw_landscape(result, ax := _axes(ax))
     return ax
 
 
@@ -60,7 +60,7 @@ def plot_progress(search: Any, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    draw_progress(_history_of(search), ax := _axes(ax))
+    draw_progress(_result_of(search), ax := _axes(ax))
     return ax
 
 
@@ -78,12 +78,12 @@ def plot_rewards(search: Any, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    history = _history_of(search)
-    if not history.leaderboard:
+    result = _result_of(search)
+    if not result.leaderboard:
         raise ValueError(
             f"Only a formula search has rewards. For a {type(search).__name__}, use plot_progress."
         )
-    draw_rewards(history, ax := _axes(ax))
+    draw_rewards(result, ax := _axes(ax))
     return ax
 
 
@@ -138,10 +138,10 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _history_of(search: Any) -> SearchResult:
-    if isinstance(history := getattr(search, "_history", None), SearchResult):
-        return history
-    if isinstance(search, type) or not hasattr(search, "_keep_results"):
+def _result_of(search: Any) -> SearchResult:
+    if isinstance(result := getattr(search, "_result", None), SearchResult):
+        return result
+    if isinstance(search, type) or not hasattr(search, "_adopt_model"):
         raise TypeError(
             "search must be a fitted TunedSVC, TunedSVR, KernelSearchSVC or KernelSearchSVR; got "
             f"an object of type {type(search).__name__}."

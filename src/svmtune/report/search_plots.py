@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,14 +44,14 @@ _SHADES = 9
 _FINE_CELLS, _COARSE_CELLS = 32, 7
 
 
-def draw_progress(history: SearchResult, ax: Axes) -> None:
-    if history.leaderboard:
-        timed = [(each["elapsed"], each["reward"]) for each in history.proposals]
+def draw_progress(result: SearchResult, ax: Axes) -> None:
+    if result.leaderboard:
+        timed = [(each["elapsed"], each["reward"]) for each in result.proposals]
         ax.set(xlabel="seconds of exploring", ylabel=_REWARD)
     else:
-        timed = [(trial.elapsed, trial.score) for trial in history.trials]
+        timed = [(trial.elapsed, trial.score) for trial in result.trials]
         ax.set_xlabel("seconds of searching")
-        label_scores(ax.yaxis, history.metrics[0])
+        label_scores(ax.yaxis, result.metrics[0])
     plain_frame(ax)
     if not (scored := sorted(each for each in timed if each[1] not in (None, -np.inf))):
         _say_empty(ax)
@@ -68,9 +69,9 @@ def draw_progress(history: SearchResult, ax: Axes) -> None:
     legend_above(ax)
 
 
-def draw_rewards(history: SearchResult, ax: Axes) -> None:
+def draw_rewards(result: SearchResult, ax: Axes) -> None:
     batches = defaultdict(list)
-    for each in history.proposals:
+    for each in result.proposals:
         if each["reward"] is not None:
             batches[each["batch"] + 1].append(each["reward"])
     ax.set(xlabel="batch of formulas", ylabel=_REWARD)
@@ -99,8 +100,8 @@ class _Parameter:
     values: np.ndarray
 
     @classmethod
-    def of(cls, history: SearchResult, name: str) -> _Parameter:
-        return cls(name, np.array([trial.params[name] for trial in history.trials], float))
+    def of(cls, result: SearchResult, name: str) -> _Parameter:
+        return cls(name, np.array([trial.params[name] for trial in result.trials], float))
 
     @property
     def scale(self) -> str:
@@ -120,38 +121,39 @@ class _Parameter:
         return low + (high - low) * positions
 
 
-def varied(history: SearchResult) -> list[str]:
-    """The parameters that took several values. The first two are the plot's axes."""
-    names = sorted(history.best.params, key=lambda name: (_PRECEDENCE.get(name, 2), name))
-    return [name for name in names if np.ptp(_Parameter.of(history, name).values) > 0]
+def varied(result: SearchResult) -> list[str]:
+    """The numbers that every candidate has, and that varied. The first two are the plot's axes."""
+    names = sorted(result.best.params, key=lambda name: (_PRECEDENCE.get(name, 2), name))
+    names = [n for n in names if all(isinstance(t.params.get(n), Real) for t in result.trials)]
+    return [name for name in names if np.ptp(_Parameter.of(result, name).values) > 0]
 
 
-def draw_landscape(history: SearchResult, ax: Axes) -> None:
-    names = varied(history) or ["C"]
-    scores = np.array([trial.score for trial in history.trials])
+def draw_landscape(result: SearchResult, ax: Axes) -> None:
+    names = varied(result) or ["C"]
+    scores = np.array([trial.score for trial in result.trials])
     is_scored = np.isfinite(scores)
     # A failure is drawn at the worst score, so that no good shade spreads over it.
     scores = np.where(is_scored, scores, scores[is_scored].min())
-    across = _Parameter.of(history, names[0])
+    across = _Parameter.of(result, names[0])
     ax.set(xlabel=across.name, xscale=across.scale)
     if len(names) == 1:
         x, y = across.values, scores
         order = np.flatnonzero(is_scored)[np.argsort(x[is_scored])]
         ax.plot(x[order], y[order], color=BLUE)
-        label_scores(ax.yaxis, history.metrics[0])
+        label_scores(ax.yaxis, result.metrics[0])
         plain_frame(ax)
     else:
-        up = _Parameter.of(history, names[1])
+        up = _Parameter.of(result, names[1])
         x, y = across.values, up.values
         ax.set(ylabel=up.name, yscale=up.scale)
         if up.name == "degree":
             ax.locator_params("y", integer=True)
         n_cells = _FINE_CELLS if len(names) == 2 else _COARSE_CELLS
-        _shade(ax, across, up, scores, n_cells, history.metrics[0])
+        _shade(ax, across, up, scores, n_cells, result.metrics[0])
     dots(ax, x[is_scored], y[is_scored], label="tried", **_TRIED)
     if not is_scored.all():
         dots(ax, x[~is_scored], y[~is_scored], label="failed", **_FAILED)
-    ax.scatter(x[history.best_index], y[history.best_index], label="chosen", clip_on=False, **STAR)
+    ax.scatter(x[result.best_index], y[result.best_index], label="chosen", clip_on=False, **STAR)
     legend_above(ax)
 
 

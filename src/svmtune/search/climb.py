@@ -3,9 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from svmtune.search.job import Backend, Job, Params, Trial, best_trial
-from svmtune.search.space import Space, free_names, split_by_level
-from svmtune.search.strategy import COMPLETED, Outcome, Strategy
+from svmtune.search.job import Job, Trial, best_trial
+from svmtune.search.log import TrialLog
+from svmtune.search.space import (
+    Axis,
+    Params,
+    Range,
+    Space,
+    Stage,
+    ascending,
+    fixed_at,
+    free_names,
+    position_of,
+    split_at,
+)
+from svmtune.search.strategy import COMPLETED, Strategy
+
+# A climb may move a parameter this many steps. One doubles it, or is this share of its range.
+_REACH, _LONGEST_STEP = 5, 1 / 6
 
 
 @dataclass(kw_only=True)
@@ -15,33 +30,47 @@ class Climb(Strategy):
     start: Params
     least_gain: float  # A smaller one is not worth another step.
 
-    def __post_init__(self) -> None:
-        """Users never make one."""
-
-    def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
-        kernel_space, inner_space = split_by_level(space)
-        kernel_start, inner_start = split_by_level(self.start)
+    def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
+        kernel_space, inner_space = split_at(Stage.SOLVE, space)
+        kernel_start, inner_start = split_at(Stage.SOLVE, self.start)
         outer = _Climber(kernel_space, kernel_start, self.least_gain)
         trials: list[Trial] = []
         while kernels := outer.ask():
-            results = backend.run(
+            results = evaluate.run(
                 [Job(each, _Climber(inner_space, inner_start, self.least_gain)) for each in kernels]
             )
             outer.tell([*map(best_trial, results)])
             trials += [trial for result in results for trial in result]
-            _, inner_start = split_by_level(best_trial(trials).params)
-        return Outcome(trials, COMPLETED)
+            _, inner_start = split_at(Stage.SOLVE, best_trial(trials).params)
+        return COMPLETED
 
     def _most_jobs(self, space: Space) -> int:
-        return 1 + 4 * len(free_names(split_by_level(space)[0]))
+        return 1 + 4 * len(free_names(split_at(Stage.SOLVE, space)[0]))
+
+
+def steps_around(centre: Params, space: Space, settled: Space) -> Space:
+    """The values that a climb may try. It keeps the features, and leaves only derived ranges."""
+    steps = {name: _around(centre[name], axis, name in settled) for name, axis in space.items()}
+    return steps | fixed_at(split_at(Stage.KERNEL, centre)[0])
+
+
+def _around(value: float, axis: Axis, is_settled: bool) -> Axis:
+    if not isinstance(axis, Range):
+        return axis
+    step = min(position_of(axis, 2 * axis.low), _LONGEST_STEP) if axis.log else _LONGEST_STEP
+    positions = [position_of(axis, value) + step * k for k in range(-_REACH, _REACH + 1) if k]
+    is_open = axis.log and not is_settled
+    return tuple(
+        dict.fromkeys([value, *(axis.at(at) for at in positions if is_open or 0 <= at <= 1)])
+    )
 
 
 class _Climber:
-    def __init__(
-        self, space: dict[str, tuple[float, ...]], start: Params, least_gain: float
-    ) -> None:
+    """One level of a climb, with ask and tell."""
+
+    def __init__(self, space: dict[str, tuple], start: Params, least_gain: float) -> None:
         self._least_gain = least_gain
-        self._axes = {name: sorted(values) for name, values in space.items()}
+        self._axes = {name: ascending(values) for name, values in space.items()}
         self._centre = tuple(values.index(start[name]) for name, values in self._axes.items())
         self._scores: dict[tuple[int, ...], float] = {}
 

@@ -6,9 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from svmtune.search.job import Backend
-from svmtune.search.space import Axis, Range, Space, split_by_level, value_at
-from svmtune.search.strategy import COMPLETED, Outcome, Strategy, score_settings
+from svmtune.search.log import TrialLog
+from svmtune.search.space import (
+    Axis,
+    Range,
+    Space,
+    Stage,
+    split_at,
+)
+from svmtune.search.strategy import COMPLETED, Strategy
 
 
 @dataclass(kw_only=True)
@@ -26,16 +32,18 @@ class Grid(Strategy):
     def __post_init__(self) -> None:
         self._require_counts("n_points", least=2)
 
-    def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
+    def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         names = sorted(space)
         combinations = product(*(self._values(space[name]) for name in names))
-        settings = [dict(zip(names, values, strict=True)) for values in combinations]
-        return Outcome(score_settings(settings, backend), COMPLETED)
+        evaluate(dict(zip(names, values, strict=True)) for values in combinations)
+        return COMPLETED
 
     def _most_jobs(self, space: Space) -> int:
-        return math.prod(len(self._values(axis)) for axis in split_by_level(space)[0].values())
+        return math.prod(
+            len(self._values(axis)) for axis in split_at(Stage.SOLVE, space)[0].values()
+        )
 
     def _values(self, axis: Axis) -> tuple[float, ...]:
         if isinstance(axis, Range):
-            return tuple(value_at(axis, position) for position in np.linspace(0, 1, self.n_points))
+            return tuple(dict.fromkeys(map(axis.at, np.linspace(0, 1, self.n_points))))
         return axis

@@ -1,44 +1,18 @@
-"""The seam between the strategies and the engine."""
+"""Jobs and their trials: what passes between a strategy and a back end."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 
-Params = dict[str, float]
+from svmtune.search.space import Params
 
 
-class InnerSearch(Protocol):
-    """A search over the parameters that leave the kernel matrix as it is."""
-
-    def ask(self) -> list[Params]:
-        """The next settings to score; none when the search is over."""
-
-    def tell(self, trials: Sequence["Trial"]) -> None:
-        """What became of them, in order."""
-
-
-@dataclass
-class Listed:
-    """The inner search that tries a fixed list."""
-
-    settings: list[Params]
-
-    def ask(self) -> list[Params]:
-        return self.settings
-
-    def tell(self, trials: Sequence["Trial"]) -> None:
-        self.settings = []
-
-
-@dataclass(frozen=True)
-class Job:
-    """One kernel matrix, and the search that runs on it. Plain data, so that it can travel."""
-
-    kernel_params: Params
-    inner: InnerSearch
-    formula: str = ""  # In place of the back end's own formula.
+def _no_scores() -> np.ndarray:
+    return np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,42 +20,98 @@ class Trial:
     """One candidate's cross-validation. A failed one has no scores, and says why."""
 
     params: Params
-    scores: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # (metrics, folds)
+    scores: np.ndarray = field(default_factory=_no_scores)  # (metrics, folds)
     converged: bool = False
     n_support: float = np.nan  # The mean over the folds.
     seconds: float = 0.0  # Its share of the time of those that were solved with it.
     failure: str = ""
     elapsed: float = 0.0  # Seconds from the start of the search to its end.
+    train_scores: np.ndarray = field(default_factory=_no_scores)  # If they were asked for.
+    scoring_seconds: float = 0.0  # The part of `seconds` that went on scoring.
+    predicts_one_class: bool = False  # For every held-out row.
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"scores": self.scores.tolist()}
+        values = ((each.name, getattr(self, each.name)) for each in fields(self))
+        return {name: v.tolist() if name.endswith("scores") else v for name, v in values}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Trial":
-        return replace(cls(**content), scores=np.array(content["scores"], float))
+        arrays: dict[str, Any] = {
+            name: np.array(v, float) for name, v in content.items() if name.endswith("scores")
+        }
+        return cls(**content | arrays)
 
     @property
     def fold_scores(self) -> np.ndarray:
-        """By the metric that the search follows."""
+        """Each fold's score, by the metric that the search follows."""
         return self.scores[0]
 
-    @property
+    @cached_property
     def score(self) -> float:
+        """The mean of `fold_scores`, or minus infinity if the candidate failed."""
         return -np.inf if self.failure else float(self.fold_scores.mean())
 
-    @property
+    @cached_property
     def error(self) -> float:
-        """The standard error of its score."""
+        """The standard error of `score`."""
         if self.failure:
             return 0.0
         return float(self.fold_scores.std() / np.sqrt(len(self.fold_scores)))
 
 
-class Backend(Protocol):
-    def run(self, jobs: Sequence[Job]) -> list[list[Trial]]:
-        """Each job's trials, in the jobs' order, whatever order they ran in."""
+class InnerSearch(Protocol):
+    """A search over the parameters of the solve stage, on one kernel matrix."""
+
+    def ask(self) -> list[Params]:
+        """The next candidates to score; none when the search is over."""
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        """Take their trials, in the same order."""
+
+
+@dataclass
+class Listed:
+    """The inner search that tries a fixed list."""
+
+    candidates: list[Params]
+
+    def ask(self) -> list[Params]:
+        return self.candidates
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        self.candidates = []
+
+
+@dataclass(frozen=True)
+class Job:
+    """One kernel matrix, and the search that runs on it. Plain data, so that it can travel."""
+
+    params: Params  # Those above the solve stage.
+    inner: InnerSearch
+    formula: str = ""  # In place of the search's own kernel.
+
+
+class Evaluator(Protocol):
+    """Runs jobs on one machine."""
+
+    jobs_at_once: int  # As many as fit in memory.
+
+    def prepare(self, job: Job) -> object:
+        """Compute the job's features and distances now, while every thread is free to help."""
+
+    def run(self, job: Job, trials: list[Trial]) -> None:
+        """Append the job's trials as they come."""
+
+
+# A back end. It fills each job's list with trials, and yields the job's position when it ends.
+Runner = Callable[[Sequence[tuple[Job, list[Trial]]]], Iterator[int]]
 
 
 def best_trial(trials: Sequence[Trial]) -> Trial:
     """The highest score. Ties go to the smoothest model: the lowest C, then the lowest gamma."""
-    return min(trials, key=lambda trial: (-trial.score, sorted(trial.params.items())))
+    highest = max(trial.score for trial in trials)
+    return min((trial for trial in trials if trial.score == highest), key=_smoothness)
+
+
+def _smoothness(trial: Trial) -> list[tuple[str, Any]]:
+    return sorted(item for item in trial.params.items() if isinstance(item[1], Real))

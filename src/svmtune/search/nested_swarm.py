@@ -5,9 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmtune.search.job import Backend, Job, Params, Trial, best_trial
-from svmtune.search.space import Space, free_names, point_of, split_by_level
-from svmtune.search.strategy import COMPLETED, Outcome
+from svmtune.search.job import Job, Trial, best_trial
+from svmtune.search.log import TrialLog
+from svmtune.search.space import (
+    Params,
+    Space,
+    Stage,
+    fixed_at,
+    free_names,
+    point_of,
+    split_at,
+)
 from svmtune.search.swarm import PAPER_SETTINGS, Particles, SwarmStrategy, Thrift
 
 
@@ -17,6 +25,7 @@ class NestedSwarm(SwarmStrategy):
 
     Each outer particle is a kernel matrix. A fresh inner swarm tries values of C on it, with
     epsilon for regression, and the best of their cross-validated scores is that particle's fitness.
+    If a preprocessor's parameters are searched, a third swarm around those two moves them.
 
     Parameters
     ----------
@@ -81,21 +90,37 @@ class NestedSwarm(SwarmStrategy):
         self._require_counts("outer_generations", "inner_generations")
         self._require_counts("narrow_above", least=100, optional=True)
 
-    def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
-        kernel_space, _ = split_by_level(space)
+    def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
+        upper = split_at(Stage.KERNEL, space)[0]
+        if not free_names(upper):
+            return self._search_kernels(space, evaluate, seed)
+        # One more level: each particle is a choice of features, with the two swarms inside it.
+        swarm = Particles(upper, self, self._outer_count(upper), self.outer_generations, seed)
+        while choices := swarm.ask():
+            winners = []
+            for choice in choices:
+                start = len(evaluate.results)
+                self._search_kernels(space | fixed_at(choice), evaluate, seed)
+                winners.append(best_trial(evaluate.since(start)))
+            swarm.tell(winners)
+        return swarm.stop_reason
+
+    def _search_kernels(
+        self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]
+    ) -> str | None:
+        kernel_space, _ = split_at(Stage.SOLVE, space)
         count, is_row = self._outer_count(space), len(free_names(kernel_space)) == 1
         thrift = (
             Thrift(first_rungs=2 * count // 3 if is_row else None) if self._is_thrifty else None
         )
         outer = Particles(kernel_space, self, count, self.outer_generations, seed, thrift)
-        trials: list[Trial] = []
         winners: list[Trial] = []  # Of each job.
         while kernels := outer.ask():
             guides = [trial for trial in winners if outer.generation and not trial.failure]
             # A generation may be asked for in parts, and no two of its jobs may share a seed.
             first = 1 if outer.generation else len(winners) + 1
             seeds = ((*seed, outer.generation, first + k) for k in range(len(kernels)))
-            results = backend.run(
+            results = evaluate.run(
                 [
                     Job(k, self._inner_swarm(space, k, guides, s))
                     for k, s in zip(kernels, seeds, strict=True)
@@ -103,15 +128,14 @@ class NestedSwarm(SwarmStrategy):
             )
             winners += map(best_trial, results)
             outer.tell(winners[-len(results) :])
-            trials += [trial for result in results for trial in result]
-        return Outcome(trials, outer.stop_reason or COMPLETED)
+        return outer.stop_reason
 
     def _most_jobs(self, space: Space) -> int:
-        has_outer = bool(free_names(split_by_level(space)[0]))
+        has_outer = bool(free_names(split_at(Stage.SOLVE, space)[0]))
         return self._outer_count(space) * self.outer_generations if has_outer else 1
 
     def _outer_count(self, space: Space) -> int:
-        return self.outer_particles or 2 + 4 * len(free_names(split_by_level(space)[0]))
+        return self.outer_particles or 2 + 4 * len(free_names(split_at(Stage.SOLVE, space)[0]))
 
     @property
     def _is_thrifty(self) -> bool:
@@ -120,7 +144,7 @@ class NestedSwarm(SwarmStrategy):
     def _inner_swarm(
         self, whole: Space, kernel: Params, guides: list[Trial], seed: tuple[int, ...]
     ) -> Particles:
-        kernel_space, space = split_by_level(whole)
+        kernel_space, space = split_at(Stage.SOLVE, whole)
         names, generations, thrift = free_names(space), self.inner_generations, None
         count = 1 + 2 * len(names)
         if self._is_thrifty and guides:
@@ -137,7 +161,7 @@ class NestedSwarm(SwarmStrategy):
 
 def _expected_best(space: Space, kernel: Params, winners: list[Trial]) -> np.ndarray:
     """Where the inner swarm's optimum should be, from those of the two nearest kernels."""
-    outer, inner = split_by_level(space)
+    outer, inner = split_at(Stage.SOLVE, space)
     offsets = [point_of(outer, each.params) - point_of(outer, kernel) for each in winners]
     distances = np.linalg.norm(offsets, axis=1) + 1e-9
     nearest = np.argsort(distances, kind="stable")[:2]

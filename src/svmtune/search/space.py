@@ -1,13 +1,30 @@
-"""The values that a search may try."""
+"""The values that a search may try, and the stage of the pipeline that each parameter changes."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from svmtune.search.job import Params
+# A value is a number, text or None. Any other choice, such as a dict, goes by a text label.
+Params = dict[str, Any]
+PREPROCESSOR = "preprocessor__"
+
+
+class Stage(IntEnum):
+    """The steps from rows to a solution. Candidates that agree down to one share its work."""
+
+    FEATURES = 0
+    DISTANCES = 1
+    KERNEL = 2
+    SOLVE = 3
+
+
+_NUMBERS = {"C": Stage.SOLVE, "epsilon": Stage.SOLVE}
+_CHOICES = {"scale": Stage.FEATURES, "kernel": Stage.DISTANCES, "class_weight": Stage.SOLVE}
 
 
 @dataclass(frozen=True)
@@ -23,8 +40,8 @@ class Range:
 
     Examples
     --------
-    >>> Range(0.1, 1000)
-    Range(low=0.1, high=1000, log=True)
+    >>> Range(0.25, 16).at(0.5)
+    2.0
     """
 
     low: float
@@ -39,33 +56,76 @@ class Range:
         if self.log and self.low <= 0:
             raise ValueError(f"A logarithmic Range must be above 0; got {self}. Try log=False.")
 
+    def at(self, position: float) -> float:
+        """The value at a position along the range.
 
-Axis = Range | tuple[float, ...]
+        Parameters
+        ----------
+        position : float
+            0 for `low` and 1 for `high`.
+
+        Returns
+        -------
+        float
+        """
+        if position in (0, 1):
+            return float(self.high if position else self.low)
+        if not self.log:
+            return float(self.low + position * (self.high - self.low))
+        low, high = math.log2(self.low), math.log2(self.high)
+        return float(2 ** (low + position * (high - low)))
+
+
+@dataclass(frozen=True)
+class Distribution(Range):
+    """A range in which equal steps hold equal probability."""
+
+    quantiles: tuple[float, ...] = ()  # Evenly spaced, from `low` to `high`.
+
+    def at(self, position: float) -> float:
+        last = len(self.quantiles) - 1
+        if all(isinstance(value, int) for value in self.quantiles):
+            return self.quantiles[round(min(max(position, 0), 1) * last)]
+        return float(np.interp(position * last, range(last + 1), self.quantiles))
+
+
+Axis = Range | tuple[Any, ...]
 Space = dict[str, Axis]
 
-# The parameters that leave the kernel matrix as it is.
-_INNER = ("C", "epsilon")
+
+def stage_of(name: str, value: Any) -> Stage:
+    """The stage that a parameter changes. Its value or axis tells a formula's constant, which may
+    have any name, from a choice of that name."""
+    if name.startswith(PREPROCESSOR):
+        return Stage.FEATURES
+    is_number = isinstance(value[0] if isinstance(value, tuple) else value, Real | Range)
+    return (_NUMBERS if is_number else _CHOICES).get(name, Stage.KERNEL)
 
 
-def split_by_level(values: dict) -> tuple[dict, dict]:
-    """A space or a setting as (the kernel's part, the rest)."""
-    outer = {name: value for name, value in values.items() if name not in _INNER}
-    return outer, {name: value for name, value in values.items() if name in _INNER}
+def split_at(stage: Stage, values: dict) -> tuple[dict, dict]:
+    """A space or a candidate as (its part above the stage, the rest)."""
+    above = {name: value for name, value in values.items() if stage_of(name, value) < stage}
+    return above, {name: value for name, value in values.items() if name not in above}
 
 
-def value_at(axis: Axis, position: float) -> float:
+def ascending(values: Sequence[Any]) -> list[Any]:
+    """The numbers in order of size, and then the other choices as they were given."""
+    return sorted(values, key=lambda value: value if isinstance(value, Real) else math.inf)
+
+
+def value_at(axis: Axis, position: float) -> Any:
     """The value at a position from 0 to 1. A `Range` also extends beyond those."""
+    if isinstance(axis, Range):
+        return axis.at(position)
+    return ascending(axis)[min(int(position * len(axis)), len(axis) - 1)]
+
+
+def position_of(axis: Axis, value: Any) -> float:
+    """The reverse of `value_at`."""
+    if isinstance(axis, Distribution):
+        return float(np.interp(value, axis.quantiles, np.linspace(0, 1, len(axis.quantiles))))
     if not isinstance(axis, Range):
-        return sorted(axis)[min(int(position * len(axis)), len(axis) - 1)]
-    if position in (0, 1):
-        return float(axis.high if position else axis.low)
-    if not axis.log:
-        return float(axis.low + position * (axis.high - axis.low))
-    low, high = math.log2(axis.low), math.log2(axis.high)
-    return float(2 ** (low + position * (high - low)))
-
-
-def position_of(axis: Range, value: float) -> float:
+        return (ascending(axis).index(value) + 0.5) / len(axis)
     low, high, at = (math.log2(x) if axis.log else x for x in (axis.low, axis.high, value))
     return (at - low) / (high - low)
 
@@ -75,18 +135,17 @@ def free_names(space: Space) -> list[str]:
     return [name for name, axis in space.items() if isinstance(axis, Range) or len(axis) > 1]
 
 
-def point_of(space: Space, setting: Params) -> np.ndarray:
-    """The reverse of `setting_at`."""
-
-    def position(axis: Axis, value: float) -> float:
-        if isinstance(axis, Range):
-            return position_of(axis, value)
-        return (sorted(axis).index(value) + 0.5) / len(axis)
-
-    return np.array([position(space[name], setting[name]) for name in free_names(space)])
-
-
-def setting_at(space: Space, positions: Sequence[float]) -> Params:
-    """The setting at a point of the unit cube, which has a dimension for each free parameter."""
+def candidate_at(space: Space, positions: Sequence[float]) -> Params:
+    """The candidate at a point of the unit cube, which has a dimension for each free parameter."""
     at = dict(zip(free_names(space), positions, strict=True))
     return {name: value_at(axis, at.get(name, 0)) for name, axis in space.items()}
+
+
+def point_of(space: Space, candidate: Params) -> np.ndarray:
+    """The reverse of `candidate_at`."""
+    return np.array([position_of(space[name], candidate[name]) for name in free_names(space)])
+
+
+def fixed_at(candidate: Params) -> Space:
+    """The space that holds just this candidate."""
+    return {name: (value,) for name, value in candidate.items()}

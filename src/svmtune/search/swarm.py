@@ -8,9 +8,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from svmtune.search.job import Backend, Params, Trial, best_trial
-from svmtune.search.space import Range, Space, free_names, setting_at
-from svmtune.search.strategy import COMPLETED, STALLED, Outcome, Strategy, score_settings
+from svmtune.search.job import Trial, best_trial
+from svmtune.search.log import TrialLog
+from svmtune.search.space import (
+    Params,
+    Range,
+    Space,
+    candidate_at,
+    free_names,
+)
+from svmtune.search.strategy import COMPLETED, STALLED, Strategy
 
 PAPER_SETTINGS: dict[str, Any] = {
     "first_inertia": 0.9,
@@ -160,10 +167,10 @@ class Particles:
     def _current(self) -> list[tuple[Any, Params]]:
         """Each particle's setting, with a key that is shared by those that need only one score."""
         if (steps := self._settings.resolution) is None:
-            settings = [setting_at(self._space, point) for point in self.positions]
+            settings = [candidate_at(self._space, point) for point in self.positions]
             return [((self.generation, k), setting) for k, setting in enumerate(settings)]
         snapped = np.round(self.positions * steps) / steps
-        settings = [setting_at(self._space, point) for point in snapped]
+        settings = [candidate_at(self._space, point) for point in snapped]
         return [(tuple(setting.values()), setting) for setting in settings]
 
     def _unscored(self) -> dict[Any, Params]:
@@ -211,14 +218,11 @@ class Swarm(SwarmStrategy):
         super().__post_init__()
         self._require_counts("particles", "generations")
 
-    def _search(self, space: Space, backend: Backend, seed: tuple[int, ...]) -> Outcome:
+    def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         swarm = Particles(space, self, self.particles, self.generations, seed)
-        trials: list[Trial] = []
-        while settings := swarm.ask():
-            generation = score_settings(settings, backend)
-            swarm.tell(generation)
-            trials += generation
-        return Outcome(trials, swarm.stop_reason or COMPLETED)
+        while candidates := swarm.ask():
+            swarm.tell(evaluate(candidates))
+        return swarm.stop_reason
 
     def _most_jobs(self, space: Space) -> int:
         return self.particles * self.generations

@@ -46,7 +46,9 @@ def fit_svm(
     converged, solution = fit.run(), fit.solution
     dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
     vectors = points.subset(dual.support)
-    return SVMModel(problem.labels, kernel, vectors, order[dual.support], *dual[1:], converged)
+    labels, support = problem.labels, order[dual.support]
+    counts = None if labels is None else np.unique(y[kept], return_counts=True)[1]
+    return SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts)
 
 
 class _Fit:

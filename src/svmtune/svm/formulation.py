@@ -88,6 +88,7 @@ class Classification(_ClassPairs):
     estimator: ClassVar[str] = "SVC"
     default_metric: ClassVar[str] = "accuracy"
     parameters: ClassVar[tuple[str, ...]] = ("C",)  # Those that leave the kernel matrix as it is.
+    weightings: ClassVar[tuple[str, ...]] = ("class_weight",)
     lower_bound: ClassVar[float] = 0.0
     # Margins are about 1, so beyond this much rounding noise a float32 solution means little.
     noise_limit: ClassVar[float] = 0.1
@@ -154,6 +155,7 @@ class Regression(_ClassPairs):
     estimator: ClassVar[str] = "SVR"
     default_metric: ClassVar[str] = "r2"
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
+    weightings: ClassVar[tuple[str, ...]] = ()
     labels: ClassVar[None] = None
     lower_bound: ClassVar[float] = -1.0
     noise_limit: ClassVar[float] = 0.02

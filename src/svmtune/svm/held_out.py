@@ -50,6 +50,12 @@ class HeldOut:
             return np.where(self._own == formulation.numbers[1], 1, -1) * self.leads(slot)
         return self._scores(slot, self._rows)[:, formulation.numbers]
 
+    def margins(self, slot: int) -> np.ndarray:
+        """(rows, class pairs), by the engine's numbers, positive for the first class of each."""
+        if self._formulation.n_classes == 2:
+            return ((1 - 2 * self._own) * self.leads(slot))[:, None]
+        return self._margins(slot, self._rows)
+
     def leads(self, slot: int) -> np.ndarray:
         """The least margin of each row's own class over any other."""
         formulation, solutions, model = self._formulation, self._solutions, (slot, self._fold)
@@ -73,13 +79,16 @@ class HeldOut:
 
     def _scores(self, slot: int, rows: np.ndarray) -> np.ndarray:
         """(rows, classes) of `class_scores`, by the engine's numbers."""
-        starts, model = self._formulation.starts, (slot, self._fold)
-        alpha, intercept = self._solutions.alpha[model], self._solutions.intercept[model]
-        scores = np.empty((len(rows), len(starts) - 1))
-        for some in strips(len(rows), 1, len(intercept)):
-            sums = by_pair(self._gram.products(rows[some], starts, alpha))
-            scores[some] = class_scores(sums + intercept, len(starts) - 1)
+        n_classes = self._formulation.n_classes
+        scores = np.empty((len(rows), n_classes))
+        for some in strips(len(rows), 1, self._solutions.intercept.shape[-1]):
+            scores[some] = class_scores(self._margins(slot, rows[some]), n_classes)
         return scores
+
+    def _margins(self, slot: int, rows: np.ndarray) -> np.ndarray:
+        solutions, model = self._solutions, (slot, self._fold)
+        products = self._gram.products(rows, self._formulation.starts, solutions.alpha[model])
+        return by_pair(products) + solutions.intercept[model]
 
 
 @singledispatch

@@ -84,6 +84,7 @@ class SVMModel:
     intercept: np.ndarray
     steps: np.ndarray
     converged: bool
+    class_counts: np.ndarray | None = None  # Of the training rows. Older model files lack them.
 
     def margins(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """(rows, pairs) of margins, positive for the first class of each pair."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 
@@ -35,6 +36,12 @@ class RegularizationPath:
         self.gram = source.gram(kernel)
         self._solved: dict[Setting, tuple[np.ndarray, np.ndarray]] = {}
         self._capacity = warm_start_capacity(solver.formulation, len(weights))
+
+    def on_weights(self, weights: np.ndarray) -> "RegularizationPath":
+        """A path for other folds or class weights, on the same kernel matrix."""
+        path = copy(self)
+        path._weights, path._solved = weights, {}
+        return path
 
     def solutions(self, settings: list[Setting]) -> Iterator[Solutions]:
         """Solve at the sorted settings, as many at a time as may be held."""

@@ -1,4 +1,5 @@
-"""A whole search, from data and options to a winner. The estimators and the command both call it.
+"""A whole search: `SearchConfig` and `CVData` in, `SearchResult` out, and the refit.
 
-Nothing here imports scikit-learn, whose import takes longer than tuning a small data set.
+scikit-learn is imported only for its scorers and group splitters, since that takes longer than
+tuning a small data set.
 """

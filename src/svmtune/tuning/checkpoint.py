@@ -1,4 +1,4 @@
-"""A checkpoint: finished jobs, a line of JSON each. docs/long-searches.md describes version 1."""
+"""A checkpoint: finished jobs, a line of JSON each. docs/long-searches.md describes the format."""
 
 import hashlib
 import json
@@ -15,11 +15,11 @@ from scipy import sparse
 
 from svmtune.search.job import Job, Trial
 
-VERSION = 1
+VERSION = 2
 
 
 def fingerprint(parts: Iterable[Any]) -> str:
-    """Of numeric arrays, sparse matrices and whatever JSON can hold."""
+    """A digest of numeric arrays, sparse matrices and whatever JSON can hold."""
     digest = hashlib.sha256()
     for part in parts:
         pieces = (
@@ -34,17 +34,40 @@ def fingerprint(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:32]
 
 
-def prepare_folder(folder: str | os.PathLike[str]) -> None:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except (OSError, TypeError) as error:
-        raise ValueError(f"checkpoint must be a folder that can be written: {error}.") from None
+class NoCheckpointError(Exception):
+    """The folder has checkpoints of an older version, but none of this search."""
+
+
+class CheckpointFolder:
+    """The folder that holds a file for each run of a strategy."""
+
+    def __init__(self, path: str | os.PathLike[str], version: int = VERSION) -> None:
+        try:
+            Path(path).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()
+        except (OSError, TypeError) as error:
+            raise ValueError(f"checkpoint must be a folder that can be written: {error}.") from None
+        self.path, self.version, self._may_begin = Path(path), version, version == VERSION
+
+    def older(self) -> "CheckpointFolder | None":
+        """The same folder for its files of version 1, if it has any."""
+        has_older = self.version > 1 and any(self.path.glob("v1-*.jsonl"))
+        return CheckpointFolder(self.path, 1) if has_older else None
+
+    def open(self, key: str) -> "Checkpoint":
+        """In an older version a search may be carried on, but not begun."""
+        file = self.path / f"v{self.version}-{key}.jsonl"
+        if not (self._may_begin or file.exists()):
+            raise NoCheckpointError
+        self._may_begin = True
+        return Checkpoint(file)
 
 
 class Checkpoint:
-    def __init__(self, folder: str | os.PathLike[str], key: str) -> None:
-        self._path = Path(folder, f"v{VERSION}-{key}.jsonl")
+    """One file of finished jobs."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._jobs: dict[str, list[list[Trial]]] = {}
         for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
             try:
@@ -69,14 +92,14 @@ class Checkpoint:
 
 
 def _name(job: Job) -> str:
-    return json.dumps([job.formula, job.kernel_params], sort_keys=True)
+    return json.dumps([job.formula, job.params], sort_keys=True)
 
 
 def _fits(job: Job, trials: list[Trial]) -> bool:
     inner = deepcopy(job.inner)
     while settings := inner.ask():
         batch, trials = trials[: len(settings)], trials[len(settings) :]
-        if [trial.params for trial in batch] != [each | job.kernel_params for each in settings]:
+        if [trial.params for trial in batch] != [each | job.params for each in settings]:
             return False
         inner.tell(batch)
     return not trials

@@ -1,31 +1,43 @@
 """Samples, and which of them train and which are held out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.svm.formulation import Classification, ClassWeight, Formulation, row_weights
+from svmtune.svm.formulation import Classification
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Samples:
+    """Rows with their targets, and whatever else is known of each."""
+
     X: Any  # A matrix, or whatever the preprocessor takes.
     y: np.ndarray
     weights: np.ndarray | None = None
     frame: Any = None  # The data frame that X was read from. Scorers may want its names and index.
+    groups: np.ndarray | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # For scorers.
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "Samples":
-        weights = None if self.weights is None else self.weights[rows]
-        frame = None if self.frame is None else take_rows(self.frame, rows)
-        return Samples(take_rows(self.X, rows), self.y[rows], weights, frame)
+        parts = (self.X, self.y, self.weights, self.frame, self.groups)
+        X, y, weights, frame, groups = (None if p is None else take_rows(p, rows) for p in parts)
+        return Samples(X, np.asarray(y), weights, frame, groups, self.metadata_of(rows))
+
+    def metadata_of(self, rows: np.ndarray | slice) -> dict[str, Any]:
+        """The metadata of some rows. What does not have a value for each row stays whole."""
+        rows = np.arange(len(self))[rows] if self.metadata else np.empty(0)
+        return {
+            name: take_rows(value, rows) if np.shape(value)[:1] == (len(self),) else value
+            for name, value in self.metadata.items()
+        }
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -37,6 +49,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 class Splitter(Protocol):
+    """Draws folds on any subset of the user's rows."""
+
     @property
     def can_reshuffle(self) -> bool: ...
 
@@ -58,6 +72,12 @@ class KFolds:
     shuffles_first: bool
     can_reshuffle = True
 
+    @property
+    def name(self) -> str:
+        """That of scikit-learn's class."""
+        kinds = "Stratified" * (self.classes is not None) + "Group" * (self.groups is not None)
+        return f"{kinds}KFold"
+
     def rows_in_use(self, rows: np.ndarray) -> np.ndarray:
         return rows
 
@@ -73,8 +93,7 @@ class KFolds:
             return shuffled_splits(len(rows), classes, self.n_folds, seed)
         from sklearn import model_selection
 
-        name = "Stratified" * (classes is not None) + "Group" * (groups is not None) + "KFold"
-        splitter = getattr(model_selection, name)(
+        splitter = getattr(model_selection, self.name)(
             self.n_folds, shuffle=seed is not None, random_state=seed
         )
         return [*splitter.split(rows, classes, groups)]
@@ -140,26 +159,3 @@ def check_splits(splits: Sequence[Split]) -> None:
     for fold, (train, test) in enumerate(splits):
         if len(train) == 0 or len(test) == 0:
             raise ValueError(f"Fold {fold} has no rows to train on or none to score.")
-
-
-class Folds:
-    """Splits in the engine's row order: training rows as weights, held-out rows as positions."""
-
-    def __init__(
-        self,
-        splits: Sequence[Split],
-        samples: Samples,
-        formulation: Formulation,
-        class_weight: ClassWeight,
-    ) -> None:
-        position = np.argsort(formulation.order)
-        self.splits = splits
-        self.held_out = [position[test] for _, test in splits]
-        self.weights = np.empty((len(splits), len(position)))
-        for fold, (train, _) in enumerate(splits):
-            given = None if samples.weights is None else samples.weights[train]
-            weights = row_weights(samples.y[train], given, class_weight)
-            self.weights[fold] = np.bincount(position[train], weights, len(position))
-
-    def __len__(self) -> int:
-        return len(self.weights)

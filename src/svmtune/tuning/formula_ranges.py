@@ -6,8 +6,7 @@ from svmtune.kernels.formula.blocks import rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.tree import Node
 from svmtune.kernels.points import Matrix, dense
-from svmtune.search.job import Params
-from svmtune.search.space import Axis, Range, Space, value_at
+from svmtune.search.space import Axis, Params, Range, Space, value_at
 
 # A constant's term runs over these multiples of what it is added to, or of 1.
 _TERM_SIZES = np.array([2.0**-5, 2.0**3])
@@ -19,7 +18,7 @@ _PAIRS = 64
 def formula_space(
     tree: Node, X: Matrix, given: Space | None = None, positions: Params | None = None
 ) -> Space:
-    """Constants are settled from the inside out, those before at `positions` or in mid-range."""
+    """Ranges for C and the constants, from the inside out. Earlier ones stand at `positions`."""
     given, positions = given or {}, positions or {}
     random = np.random.default_rng(0)
     x, y = (dense(X[random.integers(X.shape[0], size=_PAIRS)]) for _ in "xy")

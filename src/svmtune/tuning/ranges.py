@@ -1,21 +1,32 @@
-"""The space to search: the user's values, and ranges derived from the data for the rest."""
+"""Ranges derived from the data, for the parameters that the user's space leaves out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from svmtune.kernels.builtin import Kernel, checked_parameter
+from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import KernelSpec, family, make_kernel
 from svmtune.kernels.formula.parser import parse_kernel
 from svmtune.kernels.points import Matrix, prepare_points
 from svmtune.search.job import Trial, best_trial
-from svmtune.search.space import Axis, Range, Space, position_of, value_at
-from svmtune.svm.formulation import Formulation, Regression
+from svmtune.search.space import (
+    PREPROCESSOR,
+    Range,
+    Space,
+    Stage,
+    position_of,
+    split_at,
+    stage_of,
+    value_at,
+)
+from svmtune.svm.formulation import Formulation
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
 from svmtune.tuning.formula_ranges import formula_space
+from svmtune.tuning.spaces import corners
 
 _SAMPLE_ROWS = 400
-_MAX_DEGREES = 100
 _EPSILONS = Range(2.0**-6, 1.0)  # In standard deviations of the target.
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
@@ -25,33 +36,45 @@ _CLEAR_LEAD = 0.25
 _SHIFT = 5 / 8
 
 
-def checked_space(
-    kernel: KernelSpec, space: Mapping[str, Any] | None, is_regression: bool, owner: str = ""
-) -> Space:
-    if space is not None and not isinstance(space, Mapping):
-        raise ValueError(f"space must be a dict such as {{'C': Range(0.1, 100)}}; got {space!r}.")
-    names = ("C", *["epsilon"] * is_regression, *family(kernel).parameters)
-    for name in space or {}:
-        if name not in names:
-            raise ValueError(
-                f"{owner or f'The {kernel} kernel'} has no parameter {name!r} to search, only "
-                f"{', '.join(names)}."
-            )
-    return {name: _checked_axis(name, given) for name, given in (space or {}).items()}
+def whole_space(config: SearchConfig, data: CVData, given: Space) -> Space:
+    """The given axes, with derived ranges for the rest that suit all their choices of features."""
+    upper = split_at(Stage.KERNEL, given)[0]
+    spaces = [
+        for_weights(
+            derived_space(each.kernel, data.typical_features(each), data.formulation),
+            data.samples.weights,
+        )
+        for each in _usable(config, data, upper)
+    ]
+    derived = dict(spaces[0])
+    for name, axis in derived.items():
+        if isinstance(axis, Range) and len(spaces) > 1:
+            ranges: Any = [space[name] for space in spaces]
+            derived[name] = Range(min(r.low for r in ranges), max(r.high for r in ranges), axis.log)
+    others = {name: axis for name, axis in given.items() if stage_of(name, axis) != Stage.KERNEL}
+    return {name: given.get(name, axis) for name, axis in derived.items()} | others
 
 
-def _checked_axis(name: str, given: Any) -> Axis:
-    if isinstance(given, Range):
-        low, high = (checked_parameter(name, end) for end in (given.low, given.high))
-        if name != "degree":
-            return given
-        if high - low > _MAX_DEGREES:
-            raise ValueError(f"A Range of degrees may span at most {_MAX_DEGREES}; got {given}.")
-        return tuple(range(int(low), int(high) + 1))
-    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not (axis := tuple(dict.fromkeys(checked_parameter(name, value) for value in values))):
-        raise ValueError(f"space has no values for {name}.")
-    return axis
+def usable_config(config: SearchConfig, data: CVData) -> SearchConfig:
+    """The configuration, with searched values for a preprocessor whose own may not work."""
+    for axes, _ in config.subspaces:
+        if searched := {n: axis for n, axis in axes.items() if n.startswith(PREPROCESSOR)}:
+            return _usable(config, data, searched)[-1]
+    return config
+
+
+def _usable(config: SearchConfig, data: CVData, space: Space) -> list[SearchConfig]:
+    """The configurations at the corners of a space on which the preprocessor does not fail."""
+    usable, errors = [], []
+    for each in map(config.at, corners(space)):
+        try:
+            data.preprocessed(each, 0)
+            usable.append(each)
+        except Exception as error:  # A user's transformer can raise anything.
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    return usable
 
 
 def derived_space(kernel: KernelSpec, X: Matrix, formulation: Formulation) -> Space:
@@ -60,27 +83,27 @@ def derived_space(kernel: KernelSpec, X: Matrix, formulation: Formulation) -> Sp
 
 
 def in_target_units(space: Space, formulation: Formulation) -> Space:
-    """For regression: with a range for epsilon, and C in the target's units."""
-    if not isinstance(formulation, Regression):
+    """The space with a range for epsilon and C in the target's units, if it is regression."""
+    if "epsilon" not in formulation.parameters:
         return space
-    penalties = space["C"]
-    assert isinstance(penalties, Range)
+    span = space["C"]
+    assert isinstance(span, Range)
     unit = formulation.unit
-    penalties = Range(penalties.low * unit / 2, penalties.high * unit / 2)
-    return space | {"C": penalties, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
+    span = Range(span.low * unit / 2, span.high * unit / 2)
+    return space | {"C": span, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
 
 
 def for_weights(space: Space, weights: np.ndarray | None) -> Space:
-    """Weights multiply C, so its derived range follows their units too."""
+    """The space with its range of C divided by the mean weight, since weights multiply C."""
     if weights is None:
         return space
-    penalties, unit = space["C"], float(weights.mean())
-    assert isinstance(penalties, Range)
-    return space | {"C": Range(penalties.low / unit, penalties.high / unit)}
+    span, unit = space["C"], float(weights.mean())
+    assert isinstance(span, Range)
+    return space | {"C": Range(span.low / unit, span.high / unit)}
 
 
 def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
-    """From the distances among some evenly spaced rows."""
+    """The ranges that suit the distances among some evenly spaced rows."""
     measure, everything = family(kernel).measure, slice(None)
     if isinstance(kernel, str) and measure is None:
         return formula_space(parse_kernel(kernel), X)
@@ -107,7 +130,7 @@ def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
 
 
 def _quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
-    """Of the values that are clearly above zero; duplicate rows say nothing about scale."""
+    """Quantiles of the values clearly above zero. Duplicate rows say nothing about scale."""
     values = values[np.isfinite(values) & (values > 1e-290)]
     if not len(values):
         return [1.0] * len(shares)

@@ -1,11 +1,17 @@
 """What a search tried and found, as plain data: for result attributes, files and reports."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
-from svmtune.search.job import Trial
+import numpy as np
 
-_OWN_NAMES = ("C", "epsilon", "gamma", "degree", "coef0")
+from svmtune.kernels.catalogue import family
+from svmtune.search.job import Trial
+from svmtune.search.space import PREPROCESSOR, Stage, stage_of
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.spaces import Choices
+
+_OWN_NAMES = ("gamma", "degree", "coef0")  # Other constants of a kernel go into `kernel_params`.
 
 
 class Standing(TypedDict):
@@ -31,15 +37,20 @@ class Proposed(TypedDict):
 
 @dataclass(frozen=True)
 class SearchResult:
+    """A finished search. Its fields are the keys of a model file's "history"."""
+
     metrics: list[str]  # The first is the one that the search followed.
     n_folds: int
     n_rows: int  # Those that the scores come from.
     trials: list[Trial]
     best_index: int
     stop_reason: str
-    scale: str | None
+    scale: str | None  # What "auto" came to, for the candidates that name no scaling.
     scaled_per_fold: bool
     narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
+    choices: Choices = field(default_factory=dict)
+    n_combinations: int | None = None  # In the space, if it is all lists.
+    baseline_scores: list[float] = field(default_factory=list)  # For each fold.
     # The rest is for a formula search, whose trials are the rows of its leaderboard.
     leaderboard: list[Standing] = field(default_factory=list)
     proposals: list[Proposed] = field(default_factory=list)
@@ -49,14 +60,45 @@ class SearchResult:
     def best(self) -> Trial:
         return self.trials[self.best_index]
 
-    def svm_params(self, index: int) -> dict[str, Any]:
-        """A trial's parameters as arguments for `SVC` or `SVR`."""
-        params = sorted(self.trials[index].params.items())
-        result: dict[str, Any] = {name: value for name, value in params if name in _OWN_NAMES}
-        if constants := {name: value for name, value in params if name not in _OWN_NAMES}:
-            result["kernel_params"] = constants
+    @property
+    def baseline_score(self) -> float:
+        """The mean score of the commonest class, or of the target's mean. NaN if there is none."""
+        return float(np.mean(self.baseline_scores or np.nan))
+
+    @property
+    def scale_of_best(self) -> str | None:
+        """The winner's method of scaling."""
+        chosen = self.best.params.get("scale", self.scale)
+        chosen = chosen if stage_of("scale", chosen) == Stage.FEATURES else self.scale
+        return self.choices.get("scale", {}).get(chosen, chosen)
+
+    def params(self, index: int) -> dict[str, Any]:
+        """A trial's parameters as users know them, for `best_params_` and `cv_results_`."""
+        params: dict[str, Any] = {}
+        for name, value in sorted(self.trials[index].params.items()):
+            if stage_of(name, value) == Stage.KERNEL and name not in _OWN_NAMES:
+                params.setdefault("kernel_params", {})[name] = value
+            else:
+                labels = {} if name == "scale" else self.choices.get(name, {})
+                params[name] = labels.get(value, value)
         if self.leaderboard:
-            result["kernel"] = (
-                self.leaderboard[index]["classic"] or self.leaderboard[index]["formula"]
-            )
-        return result
+            standing = self.leaderboard[index]
+            params["kernel"] = standing["classic"] or standing["formula"]
+        return params
+
+    def config_of_best(self, config: SearchConfig) -> SearchConfig:
+        """The search's configuration, with the winner's choices in place."""
+        config = replace(config, scale=self.scale, choices=self.choices)
+        if self.leaderboard:
+            config = replace(config, kernel=self.params(self.best_index)["kernel"])
+        return config.at(self.best.params)
+
+    def svm_params(self, config: SearchConfig) -> dict[str, Any]:
+        """The arguments of the `SVC` or `SVR` that is the winner."""
+        config, params = self.config_of_best(config), self.params(self.best_index)
+        own = {n: v for n, v in params.items() if n != "scale" and not n.startswith(PREPROCESSOR)}
+        weightings = {name: getattr(config, name) for name in config.formulation.weightings}
+        if "kernel_params" in own:  # A grid also lists the constants of its other kernels.
+            constants = family(config.kernel).parameters
+            own["kernel_params"] = {n: v for n, v in own["kernel_params"].items() if n in constants}
+        return own | weightings | {"kernel": config.kernel, "tol": config.tol}

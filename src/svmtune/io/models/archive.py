@@ -11,16 +11,16 @@ import numpy as np
 from svmtune.io.writing import PathLike, atomic_write
 from svmtune.runtime.memory import spare_memory
 
-FORMAT, VERSION = "svmtune model", 2
+FORMAT, VERSION = "svmtune model", 3
 MAX_DOCUMENT_BYTES = 200_000_000
 _DOCUMENT = "model.json"
 _NOT_A_MODEL = "it is not an svmtune model file"
 
 
 def write_archive(
-    path: PathLike, version: int, document: dict[str, Any], arrays: Mapping[str, np.ndarray]
+    path: PathLike, document: dict[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
-    text = json.dumps({"format": FORMAT, "version": version} | document).encode()
+    text = json.dumps({"format": FORMAT, "version": VERSION} | document).encode()
     if len(text) > MAX_DOCUMENT_BYTES:
         raise ValueError(f"The model's description is over {MAX_DOCUMENT_BYTES // 10**6} MB.")
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:

@@ -15,7 +15,7 @@ from svmtune.io.values import listed
 from svmtune.kernels.catalogue import measure_of, values_of
 from svmtune.kernels.points import GivenPoints
 from svmtune.svm.model import SVMModel, pair_sums
-from svmtune.tuning.recipe import Model
+from svmtune.tuning.model import Model
 
 COMPANIONS = _RANGE, _LABELS = ".range", ".labels"
 _KERNEL_TYPES = {
@@ -110,7 +110,7 @@ def _model_lines(
 ) -> Iterator[str]:
     svm, n_classes = model.svm, len(model.svm.starts) - 1
     vectors, excess = _support_vectors(svm, first_index, drift)
-    intercept = svm.intercept - pair_sums(excess[None], svm.starts, svm.b)[0]
+    intercept = svm.intercept - pair_sums(excess[None], svm.starts, svm.dual_coef)[0]
     yield f"svm_type {'epsilon_svr' if svm.labels is None else 'c_svc'}"
     yield f"kernel_type {_KERNEL_TYPES[svm.kernel.name]}"
     for name, value in values_of(svm.kernel).items():
@@ -125,7 +125,7 @@ def _model_lines(
             yield f"probB {_joined(-model.sigmoids[:, 1])}"
         yield f"nr_sv {_joined(np.diff(svm.starts))}"
     yield "SV"
-    for coefficients, vector in zip(svm.b.T, vectors, strict=True):
+    for coefficients, vector in zip(svm.dual_coef.T, vectors, strict=True):
         yield f"{_joined(coefficients)} {vector}"
 
 

@@ -11,32 +11,35 @@ from svmtune.features.scaling import Scaling
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.json_fields import require
+from svmtune.io.models import settings
 from svmtune.io.models.archive import read_archive, write_archive
 from svmtune.io.schema import Schema
 from svmtune.io.writing import PathLike
-from svmtune.kernels.builtin import Measure, checked_parameter
+from svmtune.kernels.builtin import checked_parameter
 from svmtune.kernels.catalogue import family, make_kernel, values_of
-from svmtune.kernels.points import FeaturePoints, GivenPoints, Points
+from svmtune.kernels.points import FeaturePoints, GivenPoints, Measure, Points
 from svmtune.search.job import Trial
 from svmtune.svm.formulation import MAX_CLASSES
 from svmtune.svm.model import SVMModel
-from svmtune.tuning.recipe import Model
+from svmtune.tuning.model import Model
 from svmtune.tuning.result import SearchResult
 
 Arrays = dict[str, np.ndarray]
-_SVM_ARRAYS = ("support", "starts", "b", "intercept", "steps")
+_SVM_ARRAYS = ("support", "starts", "intercept", "steps")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _WHAT = "model"
 
 
 @dataclass(frozen=True)
 class Record:
+    """All that a model file holds."""
+
     estimator: str  # The name of the class that `load` gives.
     settings: dict[str, Any]  # That class's parameters, in JSON's terms.
     svm: dict[str, Any]  # The parameters of its SVM, likewise. "kernel" is always there.
     schema: Schema
     model: Model  # Its transform is a TableEncoding, applies `schema.images`, or is None.
-    history: SearchResult | None = None
+    result: SearchResult | None = None
 
     @property
     def encoding(self) -> TableEncoding | None:
@@ -50,8 +53,11 @@ class Record:
 
 
 def write_record(record: Record, path: PathLike) -> None:
-    model, svm, history = record.model, record.model.svm, record.history
+    model, svm, result = record.model, record.model.svm, record.result
     arrays = {name: getattr(svm, name) for name in _SVM_ARRAYS} | _point_arrays(svm.points)
+    arrays["b"] = svm.dual_coef
+    if svm.class_counts is not None:
+        arrays["class_counts"] = svm.class_counts
     if model.scaling:
         arrays |= {"shift": model.scaling.shift, "divisor": model.scaling.divisor}
     if model.sigmoids is not None:
@@ -70,12 +76,11 @@ def write_record(record: Record, path: PathLike) -> None:
         "object_labels": object_labels,
         "schema": record.schema.to_json(),
         "encoding": record.encoding.to_json() if record.encoding else None,
-        "history": history and vars(history) | {"trials": [t.to_json() for t in history.trials]},
+        "history": result and _result_to_json(result),
     }
     if images := record.schema.images:
         document["images"] = images.to_json()
-    # The lowest version that can express the model, so that the most releases can open it.
-    write_archive(path, 2 if images else 1, document, arrays)
+    write_archive(path, document, arrays)
 
 
 def read_record(path: PathLike) -> Record:
@@ -120,10 +125,10 @@ def _record(document: dict[str, Any], arrays: Arrays) -> Record:
         require(bool(scaling.divisor.all()), _WHAT, "divisor")
     if "sigmoids" in arrays:
         sigmoids = _checked(arrays, "sigmoids", "f", len(svm.intercept), 2)
-    history = document["history"] and _history(document["history"])
+    result = document["history"] and _result(document["history"])
     model = Model(encoding or None, scaling, svm, sigmoids)
     return Record(
-        str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, history
+        str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, result
     )
 
 
@@ -157,6 +162,7 @@ def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel
         _checked(arrays, "intercept", "f", n_pairs),
         _checked(arrays, "steps", "i", n_pairs),
         bool(document["converged"]),
+        _checked(arrays, "class_counts", "i", n_classes) if "class_counts" in arrays else None,
     )
 
 
@@ -182,9 +188,16 @@ def _checked(arrays: Arrays, name: str, kind: str, *shape: int) -> np.ndarray:
     return array.astype(float if kind == "f" else int, copy=False)
 
 
-def _history(content: dict[str, Any]) -> SearchResult:
-    history = replace(SearchResult(**content), trials=[*map(Trial.from_json, content["trials"])])
-    shape = len(history.metrics), history.n_folds
-    require(all(t.failure or t.scores.shape == shape for t in history.trials), _WHAT, "trials")
-    require(not history.best.failure, _WHAT, "best_index")
-    return history
+def _result_to_json(result: SearchResult) -> dict[str, Any]:
+    choices = {name: settings.to_json(labels) for name, labels in result.choices.items()}
+    return vars(result) | {"trials": [t.to_json() for t in result.trials], "choices": choices}
+
+
+def _result(content: dict[str, Any]) -> SearchResult:
+    trials = [*map(Trial.from_json, content["trials"])]
+    choices = {name: settings.from_json(c) for name, c in content.get("choices", {}).items()}
+    result = replace(SearchResult(**content), trials=trials, choices=choices)
+    shape = len(result.metrics), result.n_folds
+    require(all(t.failure or t.scores.shape == shape for t in trials), _WHAT, "trials")
+    require(not result.best.failure, _WHAT, "best_index")
+    return result

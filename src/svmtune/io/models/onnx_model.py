@@ -19,9 +19,8 @@ from svmtune.kernels.catalogue import measure_of
 from svmtune.kernels.points import FeaturePoints, GivenPoints, dense
 from svmtune.svm.calibration import LEAST_CHANCE
 from svmtune.svm.formulation import class_pairs, pair_number
-from svmtune.svm.model import SVMModel, pair_sums
-from svmtune.svm.voting import TIE
-from svmtune.tuning.recipe import Model
+from svmtune.svm.model import TIE, SVMModel, pair_sums
+from svmtune.tuning.model import Model
 
 # Fixed, because the onnx package's defaults run ahead of what runtimes load.
 _OPSET, _IR_VERSION = 17, 8
@@ -34,7 +33,7 @@ def is_one_product(svm: SVMModel) -> bool:
 
 
 def margins(graph: Graph, svm: SVMModel, rows: str) -> str:
-    """(rows, duels), as `SVMModel.margins`."""
+    """(rows, class pairs), as `SVMModel.margins`."""
     points = svm.points
     if isinstance(points, GivenPoints):
         values = graph("Sub", graph.take(rows, points.index), points.offset)
@@ -43,7 +42,7 @@ def margins(graph: Graph, svm: SVMModel, rows: str) -> str:
         if points.origin.any():
             rows = graph("Sub", rows, points.origin[None])
         if is_one_product(svm):
-            sums = graph("MatMul", rows, pair_sums(points.vectors.T, svm.starts, svm.b))
+            sums = graph("MatMul", rows, pair_sums(points.vectors.T, svm.starts, svm.dual_coef))
         else:
             values = _kernel_values(graph, svm, rows, dense(points.vectors))
             sums = _pair_sums(graph, svm, values)
@@ -75,11 +74,11 @@ def _manhattan_distances(graph: Graph, rows: str, vectors: np.ndarray) -> str:
 
 
 def _pair_sums(graph: Graph, svm: SVMModel, values: str) -> str:
-    """A product for each class, since one matrix for all duels would be nearly all zeros."""
+    """A product for each class, since one matrix for all pairs would be nearly all zeros."""
     if svm.labels is None:
-        return graph("MatMul", values, svm.b.T)
+        return graph("MatMul", values, svm.dual_coef.T)
     pulls = [
-        graph("MatMul", graph.take(values, range(start, end)), svm.b[:, start:end].T)
+        graph("MatMul", graph.take(values, range(start, end)), svm.dual_coef[:, start:end].T)
         for start, end in pairwise(svm.starts)
     ]
     joined, width = graph("Concat", *pulls, axis=1), len(pulls) - 1
@@ -92,7 +91,7 @@ def _pair_sums(graph: Graph, svm: SVMModel, values: str) -> str:
 
 
 def _class_scores(graph: Graph, margins: str, n_classes: int) -> str:
-    """(rows, classes), as `voting.class_scores`."""
+    """(rows, classes), as `class_scores`."""
     is_clear = graph("Greater", graph("Abs", margins), TIE)
     table = _pair_table(graph, graph("Where", is_clear, margins, 0.0), n_classes)
     balance = graph.sum(graph("Sign", table), axis=2)  # Wins less losses.
@@ -119,8 +118,8 @@ def _probabilities(graph: Graph, margins: str, sigmoids: np.ndarray, n_classes: 
 def _pair_table(graph: Graph, values: str, n_classes: int) -> str:
     """(rows, classes, classes): each duel's value above the diagonal, and its negative below."""
     own, other = np.indices((n_classes, n_classes))
-    duels = np.where(own == other, 0, pair_number(own, other, n_classes))
-    return graph("Mul", graph.take(values, duels), np.sign(other - own).astype(float))
+    pairs = np.where(own == other, 0, pair_number(own, other, n_classes))
+    return graph("Mul", graph.take(values, pairs), np.sign(other - own).astype(float))
 
 
 def _solve_for_ones(graph: Graph, system: str, size: int) -> str:
@@ -167,7 +166,7 @@ def _check(record: Record) -> None:
     if is_one_product(svm):
         size = 8 * width * (len(svm.intercept) + 3)
     else:
-        size = 8 * ((width + 2) * (len(svm.support) + 3) + svm.b.size)
+        size = 8 * ((width + 2) * (len(svm.support) + 3) + svm.dual_coef.size)
     if size > _MAX_BYTES:
         raise ValueError(
             f"As dense matrices this model takes {size / 1e9:,.1f} GB, and an ONNX file holds "
@@ -188,19 +187,19 @@ def _encoded(graph: Graph, encoding: TableEncoding, rows: str) -> str:
     return graph("Concat", *parts, axis=1)
 
 
-def _add_outputs(graph: Graph, model: Model, duels: str) -> None:
+def _add_outputs(graph: Graph, model: Model, margins: str) -> None:
     if model.svm.labels is None:
-        graph.output("prediction", graph.take(duels, 0), [ROWS])
+        graph.output("prediction", graph.take(margins, 0), [ROWS])
         return
     labels = _storable(model.svm.labels)
     if model.sigmoids is None:
-        name, scores = "decision", _class_scores(graph, duels, len(labels))
+        name, scores = "decision", _class_scores(graph, margins, len(labels))
     else:
-        name, scores = "probabilities", _probabilities(graph, duels, model.sigmoids, len(labels))
+        name, scores = "probabilities", _probabilities(graph, margins, model.sigmoids, len(labels))
     winners = graph("ArgMax", scores, axis=1, keepdims=0)
     graph.output("prediction", graph("Gather", labels, winners), [ROWS], labels.dtype)
     if name == "decision" and len(labels) == 2:
-        graph.output(name, graph("Neg", graph.take(duels, 0)), [ROWS])
+        graph.output(name, graph("Neg", graph.take(margins, 0)), [ROWS])
     else:
         graph.output(name, scores, [ROWS, len(labels)])
 

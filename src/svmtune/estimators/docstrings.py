@@ -1,0 +1,167 @@
+"""The numpydoc text that several estimators share, so that each has all of it."""
+
+import inspect
+import re
+from textwrap import indent
+from typing import TypeVar
+
+Documented = TypeVar("Documented")
+
+_PARAMETERS = """\
+C : float, default=1.0
+    The cost of margin violations. A larger C regularises less.
+epsilon : float, default=0.1
+    Errors up to this size, in the target's units, cost nothing.
+kernel : str or callable, default="rbf"
+    "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed", a formula such as
+    "exp(-gamma*norm1(x-y))", or a function of two matrices of rows, which several threads may call.
+degree : int, default=3
+    The polynomial kernel's.
+gamma : {"scale", "auto"} or float, default="scale"
+    "scale" is `1 / (n_features * X.var())`, and "auto" is `1 / n_features`.
+coef0 : float, default=0.0
+    The constant term of the polynomial and sigmoid kernels.
+kernel_params : dict, optional
+    Values for a formula's constants, other than `gamma`, `degree` and `coef0`.
+max_iter : int, default=-1
+    The most SMO steps in one solve. -1 means a million, plus 500 for each row.
+decision_function_shape : {"ovr", "ovo"}, default="ovr"
+    Whether `decision_function` has a column for each class, or for each pair of classes.
+search : {"npso", "pso", "grid", "random"} or Strategy, default="npso"
+    The names stand for `NestedSwarm()`, `Swarm()`, `Grid()` and `RandomSearch()`.
+grammar : {"extended", "paper"}, default="extended"
+    "extended" returns a tuned classic kernel unless a formula clearly beats it. "paper" is the
+    published grammar and training, and returns its best formula whatever that scores.
+controller : {"rnn", "random"}, default="rnn"
+    What proposes the formulas: a recurrent network that learns, or uniform draws.
+n_candidates : int, default=1200
+    How many formulas the controller proposes. One that it repeats is scored once.
+search_rows : int, default=1500
+    The most rows that formulas are explored on. The finals use up to twice as many, and the winner
+    is fitted on all.
+space : dict or list of dict, optional
+    For each parameter a `Range`, a SciPy distribution, a list of values or one value. The names are
+    "C", "epsilon", the kernel's parameters, "kernel", "scale", "class_weight" and
+    "preprocessor__name"; a formula search takes only the first two. A number that is left out gets
+    a range derived from the data.
+cv : int, splitter or iterable of splits, default=5
+    As in scikit-learn: a number means folds that are not shuffled, are stratified for a classifier,
+    and keep groups whole. Only a number lets a formula search draw fresh folds for its finals.
+scoring : str, callable, list or dict, optional
+    As in `GridSearchCV`. By default accuracy, or R2 for regression. A metric of probabilities
+    turns `calibration` on.
+refit : bool, str or callable, default=True
+    As in `GridSearchCV`. The search follows the metric named here, or else the first one.
+scale : {"auto", "standard", "minmax"} or None, default="auto"
+    "auto" standardises the columns that are not indicators, unless all share one range already or
+    the rows are normalised.
+preprocessor : transformer, optional
+    It comes before the scaling, and is fitted once for each fold.
+class_weight : dict or "balanced", optional
+    What C is multiplied by for each class. "balanced" is in inverse proportion to its rows.
+calibration : {"sigmoid"}, optional
+    Adds `predict_proba`, fitted on held-out margins. `predict` then gives the most probable class.
+tol : float, default=1e-3
+    The largest KKT violation, against the float64 kernel. For regression it is in standard
+    deviations of the target.
+return_train_score : bool, default=False
+    Whether `cv_results_` also has the scores of each fold's training rows.
+error_score : "raise" or float, default=nan
+    The score that `cv_results_` shows for a candidate that fails. Such a candidate never wins.
+time_limit : float, optional
+    Seconds for the search. The refit comes on top.
+checkpoint : path, optional
+    A folder in which finished work is kept, so that the same search can resume.
+random_state : int or RandomState, optional
+    A seed gives one result at any `n_jobs`, as long as whole matrices fit in memory.
+n_jobs : int, optional
+    The number of threads, by default one a core.
+memory_limit : int or str, optional
+    Bytes, or text such as "8GB", for all threads together. By default 70% of what the machine or
+    its container has free.
+device : {"cpu", "cuda"}, default="cpu"
+    "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.
+cluster : Dask client or address, optional
+    Runs the search on its workers, and needs the extra `dask`. The refit runs here.
+verbose : int, default=0
+    Above 0, prints the best so far to standard error after each kernel matrix.
+X : array, sparse matrix or data frame
+    The rows. With a precomputed kernel, its values between them and the training rows.
+y : array of shape (n_rows,)
+    Labels of any type that sorts, or numbers for regression.
+sample_weight : array of shape (n_rows,), optional
+    It multiplies a row's C and its part in a score. A weight of zero leaves the row out.
+groups : array of shape (n_rows,), optional
+    No group is ever on both sides of a split.
+**params
+    With metadata routing on, what the scorers request.
+"""
+
+_SECTIONS = {
+    "{svm_attributes}": """\
+support_, support_vectors_, n_support_ : ndarray
+    The support vectors' positions, their values, and their number in each class.
+dual_coef_, intercept_ : ndarray
+    The decision functions' coefficients and constants, laid out as in scikit-learn.
+coef_ : ndarray
+    The weight of each feature, for the linear kernel.
+n_iter_ : int or ndarray
+    The SMO steps of each solve.
+fit_status_ : int
+    0 if the solver met `tol`, and otherwise 1.
+""",
+    "{search_attributes}": """\
+best_params_ : dict
+    The winner's parameters. A formula's own constants are under "kernel_params".
+best_score_ : float
+    The winner's mean cross-validated score, which is optimistic.
+best_score_error_ : float
+    Its standard error over the folds.
+baseline_score_ : float
+    The score, on the same folds, of always predicting the commonest class or the mean.
+best_estimator_ : Pipeline
+    The steps "preprocessor", "scale" and "svm", fitted to all rows. It takes raw input.
+best_index_, cv_results_, n_splits_, refit_time_, multimetric_, scorer_
+    As in `GridSearchCV`.
+coef_ : ndarray
+    If the winner is linear, the weight of each feature that reaches the "svm" step.
+scale_ : {"standard", "minmax"} or None
+    The winner's scaling.
+scaled_per_fold_ : bool
+    Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there is a
+    preprocessor.
+narrowed_on_ : list of int
+    The sizes of the subsamples that the search went through first.
+stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}
+    "stalled" is a swarm's normal end: the score had levelled off.
+""",
+    "{formula_attributes}": """\
+best_kernel_ : str
+    The winner's formula with its constants written in, valid as `kernel=` on scaled features.
+is_classic_ : bool
+    Whether no formula beat the classic kernels, so that the winner is one of those.
+leaderboard_ : list of dict
+    The finalists, which `cv_results_` lists too, the winner first: "formula", "classic" (its name
+    or None), "score", "spread", "cost" and "semidefinite".
+history_ : list of dict
+    Every proposal: "batch", "formula", "reward", "failure" and "elapsed" (seconds).
+n_search_rows_, n_finals_rows_ : int
+    The rows that formulas were explored on, and compared on.
+""",
+}
+
+
+def documented(target: Documented) -> Documented:
+    """Fill in a docstring's `{parameters}` from the signature, and its shared sections."""
+    entries = {
+        each.split()[0].strip("*"): each for each in re.findall(r"\S.*\n(?: .*\n)+", _PARAMETERS)
+    }
+    names = [*inspect.signature(target).parameters]  # type: ignore[arg-type]
+    own = "".join(entry for name, entry in entries.items() if name in names)
+    text = inspect.cleandoc(target.__doc__ or "")
+    for placeholder, words in (
+        _SECTIONS | {"{parameters}": f"Parameters\n----------\n{own}"}
+    ).items():
+        text = text.replace(placeholder, words.rstrip())
+    target.__doc__ = indent(text, "    ").lstrip()
+    return target

@@ -1,0 +1,104 @@
+"""A fitted model as a scikit-learn pipeline: `best_estimator_`, after a refit or from a file."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC
+from svmtune.features.scaling import NUMERIC, Scaling, indicators
+from svmtune.kernels.points import FeaturePoints
+from svmtune.tuning.model import Model
+
+
+class SVMPipeline(Pipeline):
+    """A pipeline that knows its input's columns although its first steps may be "passthrough"."""
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._first_step().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._first_step().feature_names_in_
+
+    def _first_step(self) -> Any:
+        return next((step for _, step in self.steps if step != "passthrough"), None)
+
+
+class NumericScaler(StandardScaler):
+    """A `StandardScaler` that leaves columns of nothing but 0 and 1 as they are."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        super().fit(X, y, sample_weight)
+        is_kept = indicators(X.tocsr() if sparse.issparse(X) else np.asarray(X))
+        self.mean_[is_kept], self.scale_[is_kept], self.var_[is_kept] = 0, 1, 1
+        return self
+
+
+def pipeline_of(
+    model: Model,
+    preprocessor: Any,
+    method: str | None,
+    svm_params: dict[str, Any],
+    names: Sequence[str] | None,
+    width: int,
+) -> Pipeline:
+    """`method` is the scaling's. `names` and `width` are those of the preprocessor's output."""
+    if model.sigmoids is not None:
+        svm: SVM = CalibratedSVC(sigmoids=model.sigmoids.tolist(), **svm_params)
+    else:
+        svm = SVR(**svm_params) if model.svm.labels is None else SVC(**svm_params)
+    adopt_model(svm, model)
+    svm.n_features_in_ = width
+    scaler = _scaler(method, model) if model.scaling else "passthrough"
+    if names is not None:
+        (scaler if model.scaling else svm).feature_names_in_ = np.array(names, object)  # type: ignore[union-attr]
+    return SVMPipeline([("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)])
+
+
+def adopt_model(svm: SVM, model: Model) -> None:
+    """Give an estimator the fitted attributes of a model."""
+    points, vectors = model.svm.points, np.empty((0, 0))
+    if isinstance(points, FeaturePoints):
+        vectors = (
+            points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
+        )
+        vectors = sparse.csr_matrix(vectors) if model.is_sparse else vectors
+    svm._adopt(model.svm, vectors)
+
+
+def scaling_of(scaler: Any) -> Scaling | None:
+    """The numbers of a pipeline's "scale" step."""
+    if isinstance(scaler, MinMaxScaler):
+        divisor = np.where(scaler.scale_ == 1, 1, scaler.data_range_)
+        return Scaling(scaler.data_min_.astype(float), divisor.astype(float))
+    if isinstance(scaler, StandardScaler | MaxAbsScaler):
+        shift = scaler.mean_ if getattr(scaler, "with_mean", False) else 0 * scaler.scale_
+        return Scaling(shift.astype(float), scaler.scale_.astype(float))
+    return None
+
+
+def _scaler(method: str | None, model: Model) -> Any:
+    """A fitted scaler with the model's very numbers, so that predictions round the same way."""
+    assert model.scaling
+    shift, divisor = model.scaling.shift, model.scaling.divisor
+    if method == "minmax":
+        scaler = MaxAbsScaler() if model.is_sparse else MinMaxScaler()
+    else:
+        has_indicators = method == NUMERIC and ((shift == 0) & (divisor == 1)).any()
+        scaler = (NumericScaler if has_indicators else StandardScaler)(
+            with_mean=not model.is_sparse
+        )
+    scaler.fit(np.array([shift, shift + divisor]))
+    if isinstance(scaler, MinMaxScaler):
+        scaler.scale_, scaler.data_range_ = 1 / divisor, divisor
+        scaler.min_ = -shift * scaler.scale_
+    else:
+        scaler.scale_ = divisor
+    if isinstance(scaler, StandardScaler):
+        scaler.mean_, scaler.var_ = shift, divisor**2
+    return scaler

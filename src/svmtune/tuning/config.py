@@ -1,0 +1,219 @@
+"""The configuration of a search, which the estimators and the command both build."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from svmtune.kernels.builtin import checked_tol
+from svmtune.kernels.catalogue import KernelSpec
+from svmtune.kernels.points import Matrix
+from svmtune.runtime.resources import Resources
+from svmtune.runtime.threads import Deadline
+from svmtune.search.grid import Grid
+from svmtune.search.nested_swarm import NestedSwarm
+from svmtune.search.random_search import RandomSearch
+from svmtune.search.space import PREPROCESSOR, Params, Stage, stage_of
+from svmtune.search.strategy import Strategy
+from svmtune.search.swarm import Swarm
+from svmtune.svm.formulation import ClassWeight, Formulation
+from svmtune.tuning.checkpoint import CheckpointFolder
+from svmtune.tuning.folds import Samples
+from svmtune.tuning.metrics import OWN_METRICS, SINGLE, Metrics, PositiveScorer
+from svmtune.tuning.spaces import Choices, Subspace, checked_space
+
+STRATEGIES: dict[str, Callable[[], Strategy]] = {
+    "npso": NestedSwarm,
+    "pso": Swarm,
+    "grid": Grid,
+    "random": RandomSearch,
+}
+_OF_PROBABILITIES = ("neg_log_loss", "neg_brier_score", "roc_auc_ov", "d2_log_loss", "d2_brier")
+
+Transform = Callable[[Any], Matrix]
+
+
+class Preprocessor(Protocol):
+    """The step before the scaling, which is fitted to each fold's training rows."""
+
+    @property
+    def parameters(self) -> Collection[str]:
+        """The names that a search may vary."""
+
+    def fit(self, samples: Samples, params: Params) -> tuple[Matrix, Transform]:
+        """The samples' features, and the function that gives those of other rows."""
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    """What to search and how, apart from the data."""
+
+    formulation: type[Formulation]
+    kernel: KernelSpec
+    strategy: Strategy
+    subspaces: list[Subspace]
+    choices: Choices
+    metrics: Metrics
+    scale: str | None
+    preprocessor: Preprocessor | None
+    class_weight: ClassWeight
+    calibration: str | None
+    tol: float
+    return_train_score: bool
+    raises_errors: bool
+    seed: int
+    deadline: Deadline | None
+    checkpoint: CheckpointFolder | None
+    resources: Resources
+    preprocessor_params: Params = field(default_factory=dict)
+    max_steps: int | None = None  # For one solve.
+
+    @classmethod
+    def of(
+        cls,
+        formulation: type[Formulation],
+        params: Mapping[str, Any],
+        preprocessor: Preprocessor | None = None,
+    ) -> Self:
+        """From a searching estimator's parameters, with an integer seed. It starts the clock."""
+        deadline = _deadline(params["time_limit"])
+        if (calibration := params.get("calibration")) not in (None, "sigmoid"):
+            raise ValueError(f"calibration must be 'sigmoid' or None; got {calibration!r}.")
+        if not (isinstance(error_score := params["error_score"], Real) or error_score == "raise"):
+            raise ValueError(f"error_score must be 'raise' or a number; got {error_score!r}.")
+        if "calibration" in params and needs_probabilities(params["scoring"]):
+            calibration = "sigmoid"
+        # A formula search has no kernel of its own. It begins with the RBF kernel.
+        names = preprocessor.parameters if preprocessor else ()
+        subspaces, choices = checked_space(
+            params["space"], params.get("kernel"), formulation, names
+        )
+        return cls(
+            formulation=formulation,
+            kernel=params.get("kernel", "rbf"),
+            strategy=_strategy(params.get("search", "npso")),
+            subspaces=subspaces,
+            choices=choices,
+            metrics=metrics_for(params["scoring"], params["refit"], formulation),
+            scale=params["scale"],
+            preprocessor=preprocessor,
+            class_weight=params.get("class_weight"),
+            calibration=calibration,
+            tol=checked_tol(params["tol"]),
+            return_train_score=bool(params["return_train_score"]),
+            raises_errors=error_score == "raise",
+            seed=params["random_state"],
+            deadline=deadline,
+            resources=Resources(
+                *(params[n] for n in ("n_jobs", "memory_limit", "device", "cluster"))
+            ),
+            checkpoint=None
+            if params["checkpoint"] is None
+            else CheckpointFolder(params["checkpoint"]),
+        )
+
+    def at(self, params: Params) -> Self:
+        """The configuration with one candidate's choices in place of its own."""
+        chosen: dict[str, Any] = {
+            name: self.choices.get(name, {}).get(value, value)
+            for name, value in params.items()
+            if name in ("kernel", "scale", "class_weight") and stage_of(name, value) != Stage.KERNEL
+        }
+        if own := {name: value for name, value in params.items() if name.startswith(PREPROCESSOR)}:
+            chosen["preprocessor_params"] = own
+        return replace(self, **chosen) if chosen else self
+
+    def fit_preprocessor(self, samples: Samples) -> tuple[Matrix, Transform | None]:
+        """The samples' unscaled features, and the function that gives those of other rows."""
+        if self.preprocessor is None:
+            return samples.X, None
+        params = {
+            name.removeprefix(PREPROCESSOR): self.choices.get(name, {}).get(value, value)
+            for name, value in self.preprocessor_params.items()
+        }
+        return self.preprocessor.fit(samples, params)
+
+    @property
+    def resumes_version_1(self) -> bool:
+        """Whether to search as the release that wrote checkpoints of version 1 did."""
+        return self.checkpoint is not None and self.checkpoint.version == 1
+
+    def for_version_1(self) -> Self | None:
+        """The configuration that resumes from such a checkpoint, if the folder has any."""
+        older = self.checkpoint and self.checkpoint.older()
+        return replace(self, checkpoint=older) if older else None
+
+
+def is_multimetric(scoring: Any) -> bool:
+    return isinstance(scoring, list | tuple | set | Mapping)
+
+
+def scorers_by_name(scoring: Any, formulation: type[Formulation]) -> dict[str, Any]:
+    """Each scorer that `scoring` holds: a name or a function."""
+    if not is_multimetric(scoring):
+        scoring = formulation.default_metric if scoring is None else scoring
+        name = scoring.name if isinstance(scoring, PositiveScorer) else scoring
+        return {name if isinstance(name, str) else SINGLE: scoring}
+    if not isinstance(scoring, Mapping):
+        names = sorted(scoring, key=str) if isinstance(scoring, set) else scoring
+        scoring = {name: name for name in names if isinstance(name, str)}
+        if len(scoring) < len(names):
+            raise ValueError(
+                "A list for scoring must hold different names. Use a dict for callables."
+            )
+    if not scoring or not all(isinstance(name, str) for name in scoring):
+        raise ValueError("scoring must name at least one metric, and names must be text.")
+    return dict(scoring)
+
+
+def needs_probabilities(scoring: Any) -> bool:
+    """Whether any of its scorers says that it does."""
+    if is_multimetric(scoring):
+        scorers = scoring.values() if isinstance(scoring, Mapping) else scoring
+        return any(map(needs_probabilities, scorers))
+    if isinstance(scoring, str):
+        return scoring.startswith(_OF_PROBABILITIES)
+    return getattr(scoring, "_response_method", None) == "predict_proba"
+
+
+def metrics_for(scoring: Any, refit: Any, formulation: type[Formulation]) -> Metrics:
+    """The metrics that `scoring` names, with the one that the search follows first."""
+    metrics = {}
+    for name, scorer in scorers_by_name(scoring, formulation).items():
+        if isinstance(scorer, PositiveScorer):
+            metrics[name] = scorer.metric
+        elif isinstance(scorer, str) and scorer in OWN_METRICS:
+            metrics[name] = OWN_METRICS[scorer]
+        else:
+            from svmtune.tuning.sklearn_scorers import as_metric  # Slow to import.
+
+            metrics[name] = as_metric(scorer)
+    if isinstance(refit, str) and refit in metrics:
+        return {refit: metrics[refit], **metrics}
+    is_several = is_multimetric(scoring)
+    if callable(refit) or (isinstance(refit, bool | np.bool_) and not (refit and is_several)):
+        return metrics
+    raise ValueError(
+        f"refit must be {'False' if is_several else 'True or False'}, a function, or the metric to "
+        f"follow ({', '.join(metrics)}); got {refit!r}."
+    )
+
+
+def _strategy(search: Any) -> Strategy:
+    if isinstance(search, Strategy):
+        return search
+    if not isinstance(search, str) or search not in STRATEGIES:
+        names = ", ".join(STRATEGIES)
+        raise ValueError(f"search must be one of {names}, or a strategy object; got {search!r}.")
+    return STRATEGIES[search]()
+
+
+def _deadline(time_limit: Any) -> Deadline | None:
+    if time_limit is None:
+        return None
+    if not (isinstance(time_limit, Real) and 0 < float(time_limit) <= math.inf):
+        raise ValueError(f"time_limit must be a number of seconds above 0; got {time_limit!r}.")
+    return Deadline(float(time_limit))

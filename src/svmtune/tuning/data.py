@@ -1,0 +1,185 @@
+"""The data of a search: samples, their folds, and their features as each fold sees them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.features.scaling import Scaling, resolve_scale
+from svmtune.kernels.points import Matrix, dense
+from svmtune.svm.formulation import ClassWeight, Formulation, check_class_weight, row_weights
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.folds import Samples, Split, Splitter, check_splits, take_rows
+from svmtune.tuning.metrics import rehearse
+
+# On few rows, a scaling that has seen the held-out ones can inflate the score a lot.
+PER_FOLD_SCALING_ROWS = 2000
+_KEPT_FEATURE_BYTES = 128 << 20
+_ROWS_OF_EVERY_CLASS = 5
+
+
+class CVData:
+    """Samples and their cross-validation folds. `rows` are their places in the user's data."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        splitter: Splitter,
+        formulation: type[Formulation],
+        rows: np.ndarray,
+        is_precomputed: bool,
+    ) -> None:
+        self.samples, self.splitter, self.rows = samples, splitter, rows
+        self._kind, self._is_precomputed = formulation, is_precomputed
+        self._preprocessed: dict[tuple[str, int], Matrix] = {}
+        self._typical: tuple[Any, Matrix] = (None, None)
+
+    @classmethod
+    def of(cls, config: SearchConfig, samples: Samples, splitter: Splitter) -> Self:
+        """The samples that count: a weight of zero leaves one out."""
+        rows, is_precomputed = np.arange(len(samples)), config.kernel == "precomputed"
+        data = cls(samples, splitter, config.formulation, rows, is_precomputed)
+        return data if samples.weights is None else data.subset(rows[samples.weights > 0])
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @cached_property
+    def formulation(self) -> Formulation:
+        return self._kind.of(self.samples.y)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        check_splits(splits := self.splitter.splits(self.rows))
+        return splits
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Where each sample is in the solver's order."""
+        return np.argsort(self.formulation.order)
+
+    def subset(self, positions: np.ndarray, splits: list[Split] | None = None) -> Self:
+        """The samples at some ascending positions, with folds of their own."""
+        samples = self.samples
+        if len(positions) < len(samples):
+            samples = samples.take(positions)
+            if self._is_precomputed:
+                samples = replace(samples, X=samples.X[:, positions])
+        rows = self.rows[positions]
+        subset = type(self)(samples, self.splitter, self._kind, rows, self._is_precomputed)
+        if splits is not None:
+            subset.splits = splits
+        return subset
+
+    def subsample(self, count: int, seed: int) -> Self:
+        """A stratified random subset. A larger count gives the same samples and more."""
+        in_use = np.searchsorted(self.rows, self.splitter.rows_in_use(self.rows))
+        shuffled = np.random.default_rng(seed).permutation(in_use)
+        if (strata := self._kind.strata(self.samples.y)) is not None:
+            codes, turns = (
+                np.unique(strata[shuffled], return_inverse=True)[1],
+                np.empty(len(in_use)),
+            )
+            for code, size in enumerate(np.bincount(codes)):
+                ranks = np.arange(size)
+                turns[codes == code] = np.where(
+                    ranks < _ROWS_OF_EVERY_CLASS, ranks - _ROWS_OF_EVERY_CLASS, ranks / size
+                )
+            shuffled = shuffled[np.argsort(turns, kind="stable")]
+        return self.subset(np.sort(shuffled[:count]))
+
+    def check(self, config: SearchConfig) -> None:
+        """Refuse class weights, folds and metrics that cannot work on these samples."""
+        labels, weightings = self.formulation.labels, [config.class_weight]
+        for subspace in config.subspaces if labels is not None else ():
+            choices: Any = subspace.axes.get("class_weight", ())
+            weightings += [config.at({"class_weight": each}).class_weight for each in choices]
+        for class_weight in (each for each in weightings if each is not None):
+            check_class_weight(class_weight, np.asarray(labels))
+            self._kind.of(self.samples.y[self.row_weights(class_weight) > 0])
+        self.rehearse(config)
+
+    def rehearse(self, config: SearchConfig) -> list[float]:
+        """Each fold's scores for made-up predictions."""
+        labels, on_probabilities = (
+            self.formulation.labels,
+            (lambda: None) if config.calibration else None,
+        )
+        return rehearse(config.metrics, self.samples, self.splits, labels, on_probabilities)
+
+    def row_weights(self, class_weight: ClassWeight, rows: Any = slice(None)) -> np.ndarray:
+        """What C is multiplied by for each of some samples, in a fit to just those."""
+        weights = None if self.samples.weights is None else self.samples.weights[rows]
+        return row_weights(self.samples.y[rows], weights, class_weight)
+
+    def fold_weights(self, splits: Sequence[Split], class_weight: ClassWeight) -> np.ndarray:
+        """(folds, rows) in the solver's order, with zeros for the rows that a fold holds out."""
+        return np.array(
+            [
+                np.bincount(self.positions[train], self.row_weights(class_weight, train), len(self))
+                for train, _ in splits
+            ]
+        )
+
+    def with_scale_chosen(self, config: SearchConfig) -> SearchConfig:
+        """The configuration with what "auto" comes to on these samples, in its space too."""
+        X, is_old = self.preprocessed(config, 0), config.resumes_version_1
+        choices, scales = config.choices, [each.axes.get("scale") for each in config.subspaces]
+        if ("auto",) in scales:
+            choices = choices | {"scale": {"auto": resolve_scale("auto", config.kernel, X, is_old)}}
+        scale = resolve_scale(config.scale, config.kernel, X, is_old)
+        return replace(config, scale=scale, choices=choices)
+
+    def scales_per_fold(self, config: SearchConfig) -> bool:
+        return bool(config.scale and (len(self) <= PER_FOLD_SCALING_ROWS or config.preprocessor))
+
+    def views(self, config: SearchConfig) -> list[slice]:
+        """The runs of folds that see the same features: each fold alone, or all together."""
+        count = len(self.splits)
+        if config.preprocessor or self.scales_per_fold(config):
+            return [slice(fold, fold + 1) for fold in range(count)]
+        return [slice(0, count)]
+
+    def features(self, config: SearchConfig, view: slice) -> Matrix:
+        """Every sample's features, as the folds of a view see them."""
+        if not (config.preprocessor or self.scales_per_fold(config)):
+            return self.typical_features(config)
+        X, (train, _) = self.preprocessed(config, view.start), self.splits[view.start]
+        return Scaling.fit(config.scale, X[train])(X) if config.scale else X
+
+    def typical_features(self, config: SearchConfig) -> Matrix:
+        """Features with one scaling for all samples, from which ranges are derived."""
+        key, X = self._typical
+        if key != (wanted := repr((config.scale, config.preprocessor_params))):
+            X = self.preprocessed(config, 0)
+            X = Scaling.fit(config.scale, X)(X) if config.scale else X
+            self._typical = wanted, X
+        return X
+
+    def preprocessed(self, config: SearchConfig, fold: int) -> Matrix:
+        """Every sample's unscaled features, with the preprocessor fitted to one fold."""
+        if config.preprocessor is None:
+            return self.samples.X
+        key, kept = (repr(config.preprocessor_params), fold), self._preprocessed
+        if (X := kept.get(key)) is not None:
+            return X
+        train = self.splits[fold][0]
+        X, transform = config.fit_preprocessor(self.samples.take(train))
+        if transform and len(others := np.setdiff1d(np.arange(len(self)), train)):
+            rest = transform(take_rows(self.samples.X, others))
+            X = (
+                sparse.vstack([X, rest], "csr")
+                if sparse.issparse(X)
+                else np.vstack([X, dense(rest)])
+            )
+        X = X[np.unique(np.concatenate([train, others]), return_index=True)[1]]
+        if sum(8 * each.size for each in (X, *kept.values())) <= _KEPT_FEATURE_BYTES:
+            kept[key] = X
+        return X
+
+    def forget_features(self) -> None:
+        """Free their memory for the refit."""
+        self._preprocessed, self._typical = {}, (None, None)

@@ -1,0 +1,216 @@
+"""Turns the solutions of some folds into scores."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.operators import KernelOperator, MatrixOperator
+from svmtune.runtime.threads import Threads
+from svmtune.search.job import Trial
+from svmtune.search.space import Params
+from svmtune.svm.calibration import fit_sigmoids, probabilities
+from svmtune.svm.formulation import Classification, ClassWeight
+from svmtune.svm.held_out import HeldOut
+from svmtune.svm.ovo import Solutions
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
+from svmtune.tuning.folds import KFolds, Split
+from svmtune.tuning.metrics import Metrics, Predictions, rehearse
+
+_CALIBRATION_FOLDS = 5
+
+
+class FoldScore(NamedTuple):
+    """One candidate's scores on one fold."""
+
+    scores: list[float]  # One for each metric.
+    failure: str = ""
+    converged: bool = True
+    n_support: int = 0
+    train_scores: Sequence[float] = ()
+    only_class: int = -1  # The position of the class that every held-out row got, if one did.
+    seconds: float = 0.0
+
+
+class FoldScorer:
+    """Says which fits a view of the folds needs, and scores their solutions."""
+
+    def __init__(self, config: SearchConfig, data: CVData, threads: Threads) -> None:
+        self._config, self._data, self._threads = config, data, threads
+        self._weights: dict[tuple[int, int, str], np.ndarray] = {}
+        # A metric of probabilities needs held-out margins from inside each fold's training rows.
+        is_calibrated = _asks_for_probabilities(config, data)
+        self._inner = [
+            _inner_splits(data, train) if is_calibrated else [] for train, _ in data.splits
+        ]
+
+    def splits(self, view: slice) -> list[Split]:
+        """The view's folds, and after them those that calibrate each."""
+        return self._data.splits[view] + [split for inner in self._inner[view] for split in inner]
+
+    def weights(self, view: slice, class_weight: ClassWeight) -> np.ndarray:
+        """The solver's weights for `splits(view)`."""
+        if (key := (view.start, view.stop, repr(class_weight))) not in self._weights:
+            self._weights[key] = self._data.fold_weights(self.splits(view), class_weight)
+        return self._weights[key]
+
+    def scores(
+        self, gram: KernelOperator, view: slice, class_weight: ClassWeight, solutions: Solutions
+    ) -> list[tuple[FoldScore, ...]]:
+        """For each setting in the solutions, its score on each fold of the view."""
+        config, data, formulation = self._config, self._data, self._data.formulation
+        splits, weights = self.splits(view), self.weights(view, class_weight)
+        is_sound = (solutions.violation < config.tol) & (solutions.noise <= formulation.noise_limit)
+        ends = np.cumsum([view.stop - view.start, *map(len, self._inner[view])])
+
+        def output(fit: int, rows: np.ndarray) -> HeldOut:
+            return HeldOut(gram, formulation, weights, solutions, fit, data.positions[rows])
+
+        def score_fold(fit: int) -> list[FoldScore]:
+            self._threads.check()
+            sides = splits[fit][::-1] if config.return_train_score else splits[fit][1:]
+            outputs = [(rows, output(fit, rows)) for rows in sides]
+            inner = [(splits[k][1], output(k, splits[k][1])) for k in range(*ends[fit : fit + 2])]
+            supports = (solutions.alpha[:, fit] != 0).any(axis=1).sum(axis=1).tolist()
+            found = []
+            for slot, converged in enumerate(map(np.all, is_sound[:, fit])):
+                began = time.perf_counter()
+                test, *train = (self._predictions(*o, inner, class_weight, slot) for o in outputs)
+                found.append(
+                    score_fold_of(config.metrics, test, train)._replace(
+                        converged=bool(converged),
+                        n_support=supports[slot],
+                        seconds=time.perf_counter() - began,
+                    )
+                )
+            return found
+
+        # With two classes there are no votes to count, and nothing worth handing to other threads.
+        # A cache of rows serves one fold at a time.
+        is_parallel = formulation.n_classes > 2 and isinstance(gram, MatrixOperator)
+        folds = (self._threads.map if is_parallel else map)(score_fold, range(ends[0]))
+        return [*zip(*folds, strict=True)]
+
+    def _predictions(
+        self,
+        rows: np.ndarray,
+        output: HeldOut,
+        inner: list[tuple[np.ndarray, HeldOut]],
+        class_weight: ClassWeight,
+        slot: int,
+    ) -> Predictions:
+        data, formulation = self._data, self._data.formulation
+        values, decisions = (
+            cache(partial(output.predictions, slot)),
+            partial(output.decisions, slot),
+        )
+        predicted = Predictions(
+            data.samples,
+            rows,
+            formulation.labels,
+            values,
+            decisions,
+            leads=partial(output.leads, slot),
+        )
+        if not inner:
+            return predicted
+
+        @cache
+        def calibrated() -> np.ndarray:
+            assert isinstance(formulation, Classification)
+            train = np.concatenate([some for some, _ in inner])
+            sigmoids = fit_sigmoids(
+                np.concatenate([each.margins(slot) for _, each in inner]),
+                formulation.row_classes[data.positions[train]],
+                data.row_weights(class_weight, train),
+                formulation.n_classes,
+            )
+            chances = probabilities(output.margins(slot), sigmoids, formulation.n_classes)
+            return chances[:, formulation.numbers]
+
+        return replace(predicted, probabilities=calibrated)
+
+
+def _asks_for_probabilities(config: SearchConfig, data: CVData) -> bool:
+    calls: list[bool] = []
+    if config.calibration:
+        labels = data.formulation.labels
+        rehearse(config.metrics, data.samples, data.splits[:1], labels, lambda: calls.append(True))
+    return bool(calls)
+
+
+def _inner_splits(data: CVData, train: np.ndarray) -> list[Split]:
+    """Folds of one fold's training rows, as `CalibratedClassifierCV` would draw them."""
+    y, groups = data.samples.y, data.samples.groups
+    most = np.unique(y[train], return_counts=True)[1].max()
+    most = most if groups is None else min(most, len(np.unique(groups[train])))
+    if most < 2:
+        raise ValueError("A metric of probabilities needs more rows or groups to calibrate on.")
+    folds = KFolds(min(_CALIBRATION_FOLDS, most), y, groups, seed=0, shuffles_first=False)
+    return [(train[inner], train[held_out]) for inner, held_out in folds.splits(train)]
+
+
+def score_fold_of(
+    metrics: Metrics, test: Predictions, train: Sequence[Predictions] = ()
+) -> FoldScore:
+    """The scores of a fold's held-out rows and of any training rows, or why there are none."""
+    scores: list[float] = []
+    for predicted in (test, *train):
+        for name, metric in metrics.items():
+            try:
+                with np.errstate(all="ignore"):  # What is not finite is reported below.
+                    scores.append(metric(predicted))
+            except Exception as error:  # A user's scorer can raise anything.
+                return FoldScore(
+                    [], f"Scoring by {name} failed with {type(error).__name__}: {error}"
+                )
+    if not np.isfinite(scores[0]):
+        return FoldScore([], f"Scoring by {next(iter(metrics))} gave {scores[0]}.")
+    only_class = -1
+    if test.classes is not None and ((values := test.values()) == values[0]).all():
+        only_class = test.classes.tolist().index(values[0])
+    count = len(metrics)
+    return FoldScore(scores[:count], train_scores=scores[count:], only_class=only_class)
+
+
+def trial_of(params: Params, folds: Sequence[FoldScore], seconds: float) -> Trial:
+    if failure := next((fold.failure for fold in folds if fold.failure), ""):
+        return Trial(params, failure=failure, seconds=seconds)
+    return Trial(
+        params,
+        np.transpose([fold.scores for fold in folds]).copy(),
+        all(fold.converged for fold in folds),
+        sum(fold.n_support for fold in folds) / len(folds),
+        seconds,
+        train_scores=np.transpose([fold.train_scores for fold in folds]),
+        scoring_seconds=min(sum(fold.seconds for fold in folds), seconds),
+        predicts_one_class=all(fold.only_class == folds[0].only_class >= 0 for fold in folds),
+    )
+
+
+def baseline_scores(config: SearchConfig, data: CVData) -> list[float]:
+    """Each fold's score when it is given its training rows' commonest class, or their mean."""
+    y, labels, scores = data.samples.y, data.formulation.labels, []
+    first = dict([next(iter(config.metrics.items()))])
+    for train, test in data.splits:
+        weights, count = data.row_weights(None, train), len(test)
+        shares: np.ndarray
+        if labels is None:
+            guess, shares = np.average(y[train], weights=weights), np.ones(1)
+        else:
+            shares = np.bincount(np.searchsorted(labels, y[train]), weights, len(labels))
+            guess = labels[shares.argmax() :][:1]
+        outputs = (
+            np.repeat(guess, count),
+            np.zeros((count, len(shares)) if len(shares) > 2 else count),
+            np.tile(shares / shares.sum(), (count, 1)),
+        )
+        predicted = Predictions(data.samples, test, labels, *(each.copy for each in outputs))
+        with warnings.catch_warnings(action="ignore"):  # A constant leaves some metrics undefined.
+            scores += score_fold_of(first, predicted).scores or [np.nan]
+    return scores

@@ -1,0 +1,246 @@
+"""Tunes a kernel: runs the strategy, narrows on large data, and confirms the winner."""
+
+import math
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from svmtune.backends import open_engine
+from svmtune.kernels.catalogue import AnyKernel, family, measure_of
+from svmtune.kernels.operators import UnusableKernelError
+from svmtune.kernels.points import prepare_points
+from svmtune.kernels.sources import looks_convex
+from svmtune.search.climb import Climb, steps_around
+from svmtune.search.grid import Grid
+from svmtune.search.job import Trial, best_trial
+from svmtune.search.nested_swarm import NestedSwarm
+from svmtune.search.space import Params, Range
+from svmtune.tuning.checkpoint import NoCheckpointError
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
+from svmtune.tuning.model import fold_models, kernel_at
+from svmtune.tuning.ranges import usable_config, whole_space
+from svmtune.tuning.result import SearchResult
+from svmtune.tuning.running import (
+    STOPS,
+    TIME_LIMIT,
+    Listener,
+    Progress,
+    is_aborted,
+    is_cut_short,
+    raise_if_aborted,
+    reason_for,
+    run_strategies,
+)
+from svmtune.tuning.scoring import FoldScore, baseline_scores, score_fold_of, trial_of
+from svmtune.tuning.spaces import in_grid_order
+from svmtune.tuning.stages import StagedEvaluator
+
+_GROWTH = 4  # Of the rows, from one subsample to the next.
+_LEAST_GAIN = 0.05  # In standard errors of the best score on the subsample before.
+_INSPECTED_ROWS = 200
+
+
+def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult:
+    """Search the configuration's space by cross-validation."""
+    if older := config.for_version_1():
+        with suppress(NoCheckpointError):
+            return tune(older, data, listener)
+    data.check(config)
+    config = data.with_scale_chosen(usable_config(config, data))
+    progress = Progress(listener, next(iter(config.metrics)))
+    scored, *larger = [*_subsamples(config, data), data]
+    if larger:
+        _check_memory(config, data)
+        progress.begin_on(len(scored))
+    strategies = config.strategy._shared_among(len(config.subspaces))
+    searches = [
+        (each, space.axes) for each, space in zip(strategies, config.subspaces, strict=True)
+    ]
+    found, reason = run_strategies(config, scored, searches, progress)
+    found, reason, scored, narrowed_on = _narrow(config, scored, larger, found, reason, progress)
+    is_grid = isinstance(config.strategy, Grid)
+    trials = (
+        in_grid_order(config.subspaces, found) if is_grid else [t for own in found for t in own]
+    )
+    if not is_cut_short(reason):
+        try:
+            _rescore_leaders(config, scored, trials)
+        except STOPS as stop:
+            reason = reason_for(stop)
+    best = require_winner(trials, reason, config)
+    _warn(config, scored, trials, None if is_aborted(reason) else best, progress)
+    data.forget_features()
+    return replace(
+        result_of(config, scored, trials, trials.index(best), reason),
+        narrowed_on=narrowed_on,
+        n_combinations=_count_combinations(config),
+    )
+
+
+def result_of(
+    config: SearchConfig, data: CVData, trials: list[Trial], best_index: int, stop_reason: str
+) -> SearchResult:
+    return SearchResult(
+        metrics=[*config.metrics],
+        n_folds=len(data.splits),
+        n_rows=len(data),
+        trials=trials,
+        best_index=best_index,
+        stop_reason=stop_reason,
+        scale=config.scale,
+        scaled_per_fold=data.scales_per_fold(config.at(trials[best_index].params)),
+        choices=config.choices,
+        baseline_scores=baseline_scores(config, data),
+    )
+
+
+def require_winner(trials: list[Trial], stop_reason: str, config: SearchConfig) -> Trial:
+    """The best trial, or an error that says why there is none."""
+    if trials and not (best := best_trial(trials)).failure:
+        return best
+    raise_if_aborted(stop_reason)
+    if stop_reason == TIME_LIMIT and config.deadline:
+        raise ValueError(
+            f"No candidate was scored within the time limit of {config.deadline.seconds:g} s. "
+            "Allow more time, or use fewer rows or folds."
+        )
+    raise ValueError(f"No candidate could be scored. {best.failure}")
+
+
+def by_fresh_fits(config: SearchConfig, data: CVData, trial: Trial) -> Trial:
+    """The trial scored again, by fits that are made as the final one is."""
+    config, folds = config.at(trial.params), []
+    models = fold_models(config, data, data.splits, trial.params, config.deadline)
+    try:
+        for fold, (model, (train, test)) in enumerate(zip(models, data.splits, strict=True)):
+            if model is None:  # The one class wins, wherever a solver starts.
+                known = trial.train_scores[:, fold].tolist() if config.return_train_score else []
+                folds.append(FoldScore(trial.scores[:, fold].tolist(), train_scores=known))
+                continue
+            sides = (test, train) if config.return_train_score else (test,)
+            held_out, *trained = (model.predictions(data.samples, rows) for rows in sides)
+            score = score_fold_of(config.metrics, held_out, trained)
+            folds.append(
+                score._replace(converged=model.svm.converged, n_support=len(model.svm.support))
+            )
+    except UnusableKernelError as error:
+        return Trial(trial.params, failure=str(error))
+    return replace(trial_of(trial.params, folds, trial.seconds), elapsed=trial.elapsed)
+
+
+def _subsamples(config: SearchConfig, data: CVData) -> list[CVData]:
+    """On large data, those that the default search goes through first, the smallest first."""
+    most = config.strategy.narrow_above if isinstance(config.strategy, NestedSwarm) else None
+    count, subsamples = len(data), []
+    while most and count > most:
+        count //= _GROWTH
+        with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
+            (subsample := data.subsample(count, config.seed)).check(config)
+            subsamples.append(subsample)
+    return subsamples[::-1]
+
+
+def _check_memory(config: SearchConfig, data: CVData) -> None:
+    """Refuse now what this machine would refuse later. A cluster's memory is not known yet."""
+    if config.resources.cluster is None:
+        with open_engine(config.resources) as engine:
+            StagedEvaluator(config, data, engine)
+
+
+def _narrow(
+    config: SearchConfig,
+    scored: CVData,
+    larger: list[CVData],
+    found: list[list[Trial]],
+    reason: str,
+    progress: Progress,
+) -> tuple[list[list[Trial]], str, CVData, list[int]]:
+    """Climb from the winner on ever more rows. Gives the last rows that have a result."""
+    first, narrowed_on = scored, list[int]()
+    axes = [subspace.axes for subspace in config.subspaces]
+    for data in larger:
+        if is_cut_short(reason):
+            break
+        best = best_trial([trial for own in found for trial in own])
+        if best.failure:
+            break
+        axes = [each for each, own in zip(axes, found, strict=True) if best in own]
+        settled = config.strategy._own_ranges() | axes[0]
+        space = steps_around(best.params, whole_space(config, first, settled), settled)
+        climb = Climb(start=best.params, least_gain=_LEAST_GAIN * best.error)
+        progress.begin_on(len(data))
+        (trials,), reason = run_strategies(config, data, [(climb, space)], progress)
+        if any(trial.params == best.params for trial in trials):
+            found, scored, narrowed_on = [trials], data, [*narrowed_on, len(scored)]
+    return found, reason, scored, narrowed_on
+
+
+def _rescore_leaders(config: SearchConfig, data: CVData, trials: list[Trial]) -> None:
+    """Replace leading trials, until the winner's score is that of fresh fits like the final one.
+
+    With an indefinite kernel, even the order of the rows decides which optimum the solver finds.
+    Fresh fits are not calibrated, so a metric of probabilities keeps the scores that it has.
+    """
+    fresh = set()
+    while not (leader := best_trial(trials)).failure:
+        position = trials.index(leader)
+        if position in fresh or _kernel(config, data, leader.params).is_convex:
+            return
+        rescored = by_fresh_fits(config, data, leader)
+        trials[position] = leader if rescored.failure and config.calibration else rescored
+        fresh.add(position)
+
+
+def _kernel(config: SearchConfig, data: CVData, params: Params) -> AnyKernel:
+    own = config.at(params)
+    return kernel_at(own.kernel, params, lambda: data.typical_features(own))
+
+
+def _is_indefinite(config: SearchConfig, data: CVData, params: Params) -> bool:
+    """Whether a candidate's kernel is, on some evenly spaced rows."""
+    if (kernel := _kernel(config, data, params)).is_convex:
+        return False
+    X, rows = (
+        data.typical_features(config.at(params)),
+        slice(None, None, len(data) // _INSPECTED_ROWS + 1),
+    )
+    points = prepare_points(measure_of(kernel), X, np.arange(len(data))[rows])
+    sample = kernel.block(points, slice(None), slice(None))
+    return bool(np.isfinite(sample).all()) and not looks_convex(sample)
+
+
+def _warn(
+    config: SearchConfig, data: CVData, trials: list[Trial], best: Trial | None, progress: Progress
+) -> None:
+    if progress.still_at_edge:
+        warnings.warn(
+            f"The best {' and '.join(progress.still_at_edge)} is still at the edge of the range "
+            "searched, after several widenings. A range that reaches further may score better.",
+            stacklevel=3,
+        )
+    if failures := [trial.failure for trial in trials if trial.failure]:
+        message = f"{len(failures)} of {len(trials)} candidates failed. {failures[0]}"
+        warnings.warn(message, stacklevel=3)
+    if best and _is_indefinite(config, data, best.params):
+        warnings.warn(
+            "The best kernel is indefinite on this data, so the SVM has several optima. Another "
+            "solver, or another order of the rows, may give a different model.",
+            stacklevel=3,
+        )
+
+
+def _count_combinations(config: SearchConfig) -> int | None:
+    """How many candidates the space holds, if the user gave a list for every parameter."""
+    count = 0
+    for axes, _ in config.subspaces:
+        kernel = config.at(
+            {name: axis[0] for name, axis in axes.items() if isinstance(axis, tuple)}
+        ).kernel
+        needed = {*config.formulation.parameters, *family(kernel).parameters}
+        if needed - axes.keys() or any(isinstance(axis, Range) for axis in axes.values()):
+            return None
+        count += math.prod(len(axis) for axis in axes.values() if isinstance(axis, tuple))
+    return count
