@@ -163,8 +163,9 @@ def _write_page(run: Run, path: str, *, has_time: bool) -> None:
     truth, predictions, rows = None, run.test_predictions, "test rows"
     if run.test and predictions is not None:
         truth = run.test.y
-    elif has_time:
-        truth, predictions = held_out_predictions(run.config, run.folds, run.result)
+    elif has_time and run.model:
+        held = held_out_predictions(run.config, run.folds, run.result, run.model)
+        truth, predictions = held.truth, held.values()
         rows = "held-out rows of the folds"
     has_classes = run.folds.formulation.labels is not None
     write_page(path, run.result, summary.lines(run), truth, predictions, rows, has_classes)

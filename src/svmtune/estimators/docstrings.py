@@ -61,6 +61,12 @@ class_weight : dict or "balanced", optional
     What C is multiplied by for each class. "balanced" is in inverse proportion to its rows.
 calibration : {"sigmoid"}, optional
     Adds `predict_proba`, fitted on held-out margins. `predict` then gives the most probable class.
+threshold : float or str, optional
+    For two classes: `predict` gives `pos_label` where its probability, or without calibration its
+    margin, reaches this. Text has it chosen on out-of-fold outputs: a metric to maximise, such as
+    "f1", or a wanted level, such as "recall=0.8". The search's own scores do not use it.
+pos_label : label, optional
+    The class that `threshold` is about, by default `classes_[1]`.
 tol : float, default=1e-3
     The largest KKT violation, against the float64 kernel. For regression it is in standard
     deviations of the target.

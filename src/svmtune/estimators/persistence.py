@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from svmtune.estimators.encoders import ImageEncoder, TableEncoder
 from svmtune.estimators.pipeline import adopt_model, pipeline_of, scaling_of
 from svmtune.estimators.search import Search
-from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC
+from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
 from svmtune.estimators.tuned import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
 from svmtune.images.gabor_features import GaborFeatures
 from svmtune.io.image_encoding import ImageEncoding
@@ -23,7 +23,8 @@ from svmtune.io.schema import Schema
 from svmtune.io.writing import PathLike
 from svmtune.tuning.model import Model
 
-_KINDS = (SVC, SVR, CalibratedSVC, TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
+_SEARCHES = (TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
+_KINDS = (SVC, SVR, CalibratedSVC, ThresholdSVC, *_SEARCHES)
 _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 
@@ -104,10 +105,10 @@ def record_of(estimator: Any) -> Record:
             estimator.n_features_in_, getattr(estimator, "feature_names_in_", None)
         )
         schema = replace(schema, sparse=sparse.issparse(svm.support_vectors_))
-    sigmoids = np.array(svm.sigmoids, float) if isinstance(svm, CalibratedSVC) else None
     own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
-    of_svm.pop("sigmoids", None)
-    model = Model(schema.images or encoding, scaling, svm._svm_model, sigmoids)
+    of_svm = {name: v for name, v in of_svm.items() if name not in ("sigmoids", "threshold")}
+    model = svm._model() if isinstance(svm, ThresholdSVC) else Model(None, None, svm._svm_model)
+    model = replace(model, transform=schema.images or encoding, scaling=scaling)
     return Record(name, own, of_svm, schema, model, result)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC
+from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
 from svmtune.features.scaling import NUMERIC, Scaling, indicators
 from svmtune.kernels.points import FeaturePoints
 from svmtune.tuning.model import Model
@@ -48,8 +48,12 @@ def pipeline_of(
     width: int,
 ) -> Pipeline:
     """`method` is the scaling's. `names` and `width` are those of the preprocessor's output."""
+    if model.threshold:
+        svm_params = svm_params | {"threshold": tuple(model.threshold)}
     if model.sigmoids is not None:
         svm: SVM = CalibratedSVC(sigmoids=model.sigmoids.tolist(), **svm_params)
+    elif model.threshold:
+        svm = ThresholdSVC(**svm_params)
     else:
         svm = SVR(**svm_params) if model.svm.labels is None else SVC(**svm_params)
     adopt_model(svm, model)

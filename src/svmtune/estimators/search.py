@@ -334,6 +334,7 @@ class Search(BaseEstimator):
         self.best_estimator_, self._is_sparse = pipeline, model.is_sparse
         if model.svm.labels is not None:
             self.classes_ = model.svm.labels
+            self.threshold_ = model.threshold.value if model.threshold else None
 
     def _ask(self, method: str, X: Any) -> np.ndarray:
         if not hasattr(self, "best_estimator_"):

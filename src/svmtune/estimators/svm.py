@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -33,6 +33,7 @@ from svmtune.svm.model import SVMModel, pair_sums
 from svmtune.svm.ovo import Setting
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.model import Model, named_gamma
+from svmtune.tuning.threshold import Threshold
 
 DEFAULTS: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
 
@@ -248,7 +249,28 @@ class SVR(RegressorMixin, SVM):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class CalibratedSVC(SVC):
+class ThresholdSVC(SVC):
+    """An `SVC` with a decision threshold: the `svm` step of a search that was asked for one.
+
+    Its `threshold` is a value, and the position of the class that must reach it.
+    """
+
+    threshold: Any = None
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        X = new_data(self, X)
+        return self._model().predict(X)
+
+    def _model(self) -> Model:
+        threshold = self.threshold and Threshold(*self.threshold)
+        if threshold and len(self.classes_) > 2:
+            raise ValueError(f"A threshold is for two classes, and there are {len(self.classes_)}.")
+        return Model(None, None, self._svm_model, n_jobs=self.n_jobs, threshold=threshold)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CalibratedSVC(ThresholdSVC):
     """An `SVC` with probabilities: the `svm` step of a search that was asked for them.
 
     Its `sigmoids` are a slope and an offset for each pair of classes. They are a parameter, since
@@ -259,12 +281,11 @@ class CalibratedSVC(SVC):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
-        X, sigmoids = new_data(self, X), np.array(self.sigmoids, float)
+        X = new_data(self, X)
+        return self._model().probabilities(X)
+
+    def _model(self) -> Model:
+        sigmoids = np.array(self.sigmoids, float)
         if sigmoids.shape != (len(self.intercept_), 2):
             raise ValueError("This model was calibrated for other classes than it was fitted to.")
-        return Model(None, None, self._svm_model, sigmoids, self.n_jobs).probabilities(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        return replace(super()._model(), sigmoids=sigmoids)

@@ -1,6 +1,7 @@
 """The four searching estimators: tuning or formula search, for classes or for regression."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
@@ -54,6 +55,8 @@ class TunedSVC(ClassifierMixin, _Tuned):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    threshold_ : float or None
+        The value that `threshold` came to.
     {search_attributes}
 
     Examples
@@ -66,6 +69,8 @@ class TunedSVC(ClassifierMixin, _Tuned):
 
     class_weight: ClassWeight = None
     calibration: str | None = None
+    threshold: float | str | None = None
+    pos_label: Any = None
     _formulation = Classification
     score = Search.score
 
@@ -105,6 +110,8 @@ class KernelSearchSVC(ClassifierMixin, _KernelSearch):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    threshold_ : float or None
+        The value that `threshold` came to.
     {formula_attributes}
     {search_attributes}
 
@@ -118,6 +125,8 @@ class KernelSearchSVC(ClassifierMixin, _KernelSearch):
 
     class_weight: ClassWeight = None
     calibration: str | None = None
+    threshold: float | str | None = None
+    pos_label: Any = None
     _formulation = Classification
     score = Search.score
 

@@ -12,10 +12,10 @@ _MANY_CLASSES = 300
 def fit_sigmoids(
     margins: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
 ) -> np.ndarray:
-    """(pairs, 2): a slope and an offset each, from held-out margins, with NaN for any missing."""
+    """(pairs, 2): a slope and an offset each, from those held-out margins that are finite."""
     sigmoids = []
     for (first, second), margin in zip(class_pairs(n_classes), margins.T, strict=True):
-        rows = ((codes == first) | (codes == second)) & ~np.isnan(margin)
+        rows = ((codes == first) | (codes == second)) & np.isfinite(margin)
         sigmoids.append(_fit_sigmoid(margin[rows], codes[rows] == first, weights[rows]))
     return np.array(sigmoids)
 

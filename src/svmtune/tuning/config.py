@@ -24,6 +24,7 @@ from svmtune.tuning.checkpoint import CheckpointFolder
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.metrics import OWN_METRICS, SINGLE, Metrics, PositiveScorer
 from svmtune.tuning.spaces import Choices, Subspace, checked_space
+from svmtune.tuning.threshold import ThresholdRule
 
 STRATEGIES: dict[str, Callable[[], Strategy]] = {
     "npso": NestedSwarm,
@@ -61,6 +62,7 @@ class SearchConfig:
     preprocessor: Preprocessor | None
     class_weight: ClassWeight
     calibration: str | None
+    threshold: ThresholdRule | None
     tol: float
     return_train_score: bool
     raises_errors: bool
@@ -102,6 +104,9 @@ class SearchConfig:
             preprocessor=preprocessor,
             class_weight=params.get("class_weight"),
             calibration=calibration,
+            threshold=ThresholdRule.of(
+                params.get("threshold"), params.get("pos_label"), bool(calibration)
+            ),
             tol=checked_tol(params["tol"]),
             return_train_score=bool(params["return_train_score"]),
             raises_errors=error_score == "raise",

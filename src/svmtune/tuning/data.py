@@ -100,6 +100,8 @@ class CVData:
         for class_weight in (each for each in weightings if each is not None):
             check_class_weight(class_weight, np.asarray(labels))
             self._kind.of(self.samples.y[self.row_weights(class_weight) > 0])
+        if config.threshold:
+            config.threshold.positive(np.asarray(labels))
         self.rehearse(config)
 
     def rehearse(self, config: SearchConfig) -> list[float]:

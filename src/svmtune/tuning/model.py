@@ -17,13 +17,14 @@ from svmtune.search.space import Params
 from svmtune.svm.calibration import fit_sigmoids, probabilities
 from svmtune.svm.fitting import fit_svm
 from svmtune.svm.formulation import class_pairs, opponents, pair_number
-from svmtune.svm.model import SVMModel
+from svmtune.svm.model import SVMModel, class_scores
 from svmtune.svm.ovo import Setting
 from svmtune.tuning.config import SearchConfig, Transform
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import Samples, Split, take_rows
 from svmtune.tuning.metrics import Predictions
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.threshold import Threshold, for_class
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,21 @@ class Model:
     sigmoids: np.ndarray | None = None  # A slope and an offset for each class pair, if calibrated.
     n_jobs: int | None = None
     is_sparse: bool = False  # Whether its features were, in training.
+    threshold: Threshold | None = None
 
     def features(self, X: Any) -> Matrix:
         X = self.transform(X) if self.transform else X
         return self.scaling(X) if self.scaling else X
 
     def predict(self, X: Any) -> np.ndarray:
-        if self.sigmoids is None or self.svm.labels is None:
+        if self.svm.labels is None or (self.sigmoids is None and not self.threshold):
             return self.svm.predict(self.features(X), self.n_jobs)
-        return self.svm.labels[self.probabilities(X).argmax(axis=1)]
+        outputs = self.decisions(X) if self.sigmoids is None else self.probabilities(X)
+        positions = self.threshold.choose(outputs) if self.threshold else outputs.argmax(axis=1)
+        return self.svm.labels[positions]
+
+    def decisions(self, X: Any) -> np.ndarray:
+        return self.svm.decisions(self.features(X), self.n_jobs)
 
     def probabilities(self, X: Any) -> np.ndarray:
         sigmoids, n_classes = np.asarray(self.sigmoids), len(self.svm.starts) - 1
@@ -65,7 +72,7 @@ class Model:
             return np.where(labels[own] == truth, (np.sign(others - own) * margins).min(axis=0), -1)
 
         values = cache(lambda: self.predict(X))
-        decisions = cache(lambda: svm.decisions(self.features(X), self.n_jobs))
+        decisions = cache(lambda: self.decisions(X))
         predicted = Predictions(samples, rows, svm.labels, values, decisions, leads=leads)
         if self.sigmoids is None:
             return predicted
@@ -97,15 +104,29 @@ def named_gamma(name: str, X: Matrix) -> float:
 
 
 def refit(config: SearchConfig, data: CVData, result: SearchResult) -> Model:
-    """The search's winner, fitted to all the rows and calibrated if that was asked for."""
+    """The search's winner, fitted to all the rows, with any calibration and threshold."""
     config, params = result.config_of_best(config), result.best.params
     model = fit_candidate(config, data, np.arange(len(data)), params)
     support = data.rows[model.svm.support]  # Counting the rows of weight zero too.
     svm = replace(model.svm, support=support)
     if isinstance(svm.points, GivenPoints):
         svm = replace(svm, points=replace(svm.points, index=support))
-    sigmoids = _sigmoids(config, data, params) if config.calibration else None
-    return replace(model, svm=svm, sigmoids=sigmoids)
+    model, rule = replace(model, svm=svm), config.threshold
+    if config.calibration or (rule and rule.metric):
+        rows, margins = _held_out_margins(config, data, data.splits, params)
+    if config.calibration:
+        model = replace(model, sigmoids=_sigmoids(config, data, rows, margins))
+    if not rule:
+        return model
+    labels = np.asarray(svm.labels)
+    positive, value = rule.positive(labels), rule.level
+    if rule.metric:
+        held = _predictions_from(model, data.samples, rows, margins)
+        outputs = for_class(
+            held.probabilities() if config.calibration else held.decisions(), positive
+        )
+        value = rule.chosen(held.truth == labels[positive], outputs, held.weights)
+    return replace(model, threshold=Threshold(float(value or 0), positive))
 
 
 def fit_candidate(
@@ -150,35 +171,64 @@ def fold_models(
 
 
 def held_out_predictions(
-    config: SearchConfig, data: CVData, result: SearchResult
-) -> tuple[np.ndarray, np.ndarray]:
-    """The truth on the held-out rows, and what the winner's settings predict there."""
+    config: SearchConfig, data: CVData, result: SearchResult, model: Model
+) -> Predictions:
+    """The out-of-fold outputs of the winner's settings, with the refitted model's calibration and
+    threshold. Their `rows` are places in `data`."""
     # Repeated folds would show each row several times.
     n_folds = np.searchsorted(np.cumsum([len(test) for _, test in data.splits]), len(data)) + 1
-    splits, samples = data.splits[:n_folds], data.samples
-    models = fold_models(result.config_of_best(config), data, splits, result.best.params)
-    found = [
-        (samples.y[test], model.predict(take_rows(samples.X, test)))
-        for model, (_, test) in zip(models, splits, strict=True)
-        if model
-    ]
-    truth, values = map(np.concatenate, zip(*found, strict=True))
-    return truth, values
+    config, splits = result.config_of_best(config), data.splits[:n_folds]
+    rows, margins = _held_out_margins(config, data, splits, result.best.params)
+    return _predictions_from(model, data.samples, rows, margins)
 
 
-def _sigmoids(config: SearchConfig, data: CVData, params: Params) -> np.ndarray:
+def _held_out_margins(
+    config: SearchConfig, data: CVData, splits: Sequence[Split], params: Params
+) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out rows and their margins. A class that a fold never saw loses by infinity."""
+    labels, margins = _labels(config, data), []
+    for model, (train, test) in zip(fold_models(config, data, splits, params), splits, strict=True):
+        X = take_rows(data.samples.X, test)
+        found = model.svm.margins(model.features(X), model.n_jobs) if model else np.empty(0)
+        if labels is not None:
+            seen = model.svm.labels if model else data.samples.y[train]
+            is_seen = np.isin(labels, np.asarray(seen))
+            first, second = is_seen[class_pairs(len(labels))].T
+            own, found = found, np.tile(np.where(first, np.inf, -np.inf), (len(test), 1))
+            found[:, first & second] = own if model else 0
+        margins.append(found)
+    return np.concatenate([test for _, test in splits]), np.concatenate(margins)
+
+
+def _predictions_from(
+    model: Model, samples: Samples, rows: np.ndarray, margins: np.ndarray
+) -> Predictions:
+    """What a model makes of margins that other fits gave."""
+    if (labels := model.svm.labels) is None:
+        return Predictions(samples, rows, None, margins[:, 0].copy, margins[:, 0].copy)
+    widest = np.abs(margins).max(where=np.isfinite(margins), initial=1)
+    margins = margins.clip(-widest, widest)
+    scores = class_scores(margins, len(labels))
+    outputs = decisions = -margins[:, 0] if len(labels) == 2 else scores
+    if model.sigmoids is not None:
+        outputs = scores = probabilities(margins, model.sigmoids, len(labels))
+    values = labels[model.threshold.choose(outputs) if model.threshold else scores.argmax(axis=1)]
+    predicted = Predictions(samples, rows, labels, values.copy, decisions.copy)
+    return predicted if model.sigmoids is None else replace(predicted, probabilities=scores.copy)
+
+
+def _labels(config: SearchConfig, data: CVData) -> np.ndarray | None:
+    """The classes that have any weight."""
+    strata = config.formulation.strata(data.samples.y)
+    return None if strata is None else np.unique(strata[data.row_weights(config.class_weight) > 0])
+
+
+def _sigmoids(
+    config: SearchConfig, data: CVData, rows: np.ndarray, margins: np.ndarray
+) -> np.ndarray:
     """Platt's sigmoid for each class pair, from each fold's held-out margins."""
     # Without the class weights, the sigmoids would undo them in `predict`.
-    y, weights, splits = data.samples.y, data.row_weights(config.class_weight), data.splits
-    labels, margins = np.unique(y[weights > 0]), []
-    for model, (_, test) in zip(fold_models(config, data, splits, params), splits, strict=True):
-        margins.append(np.full((len(test), len(class_pairs(len(labels)))), np.nan))
-        if model:
-            present = np.searchsorted(labels, np.asarray(model.svm.labels))
-            first, second = present[class_pairs(len(present))].T
-            pairs = pair_number(first, second, len(labels))
-            features = model.features(take_rows(data.samples.X, test))
-            margins[-1][:, pairs] = model.svm.margins(features, model.n_jobs)
-    rows = np.concatenate([test for _, test in splits])
-    codes = np.where(np.isin(y[rows], labels), np.searchsorted(labels, y[rows]), -1)
-    return fit_sigmoids(np.concatenate(margins), codes, weights[rows], len(labels))
+    y, weights = data.samples.y[rows], data.row_weights(config.class_weight)[rows]
+    labels = np.asarray(_labels(config, data))
+    codes = np.where(np.isin(y, labels), np.searchsorted(labels, y), -1)
+    return fit_sigmoids(margins, codes, weights, len(labels))

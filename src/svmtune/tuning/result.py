@@ -35,6 +35,15 @@ class Proposed(TypedDict):
     elapsed: float
 
 
+class Finding(TypedDict):
+    """Something about the data that can make a score mislead."""
+
+    kind: str
+    message: str  # It names the rows or columns, the effect and the remedy.
+    columns: list[str | int]  # Names, or positions as the message gives them.
+    rows: list[int]  # The first few, counted as the message counts them.
+
+
 @dataclass(frozen=True)
 class SearchResult:
     """A finished search. Its fields are the keys of a model file's "history"."""
@@ -51,6 +60,7 @@ class SearchResult:
     choices: Choices = field(default_factory=dict)
     n_combinations: int | None = None  # In the space, if it is all lists.
     baseline_scores: list[float] = field(default_factory=list)  # For each fold.
+    findings: list[Finding] = field(default_factory=list)
     # The rest is for a formula search, whose trials are the rows of its leaderboard.
     leaderboard: list[Standing] = field(default_factory=list)
     proposals: list[Proposed] = field(default_factory=list)

@@ -23,6 +23,7 @@ from svmtune.svm.formulation import MAX_CLASSES
 from svmtune.svm.model import SVMModel
 from svmtune.tuning.model import Model
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.threshold import Threshold
 
 Arrays = dict[str, np.ndarray]
 _SVM_ARRAYS = ("support", "starts", "intercept", "steps")
@@ -73,6 +74,7 @@ def write_record(record: Record, path: PathLike) -> None:
         "svm": record.svm,
         "kernel_values": values_of(svm.kernel),
         "converged": svm.converged,
+        "threshold": model.threshold and [*model.threshold],
         "object_labels": object_labels,
         "schema": record.schema.to_json(),
         "encoding": record.encoding.to_json() if record.encoding else None,
@@ -126,7 +128,11 @@ def _record(document: dict[str, Any], arrays: Arrays) -> Record:
     if "sigmoids" in arrays:
         sigmoids = _checked(arrays, "sigmoids", "f", len(svm.intercept), 2)
     result = document["history"] and _result(document["history"])
-    model = Model(encoding or None, scaling, svm, sigmoids)
+    if threshold := document.get("threshold"):
+        value, positive = threshold
+        require(len(svm.intercept) == 1 and positive in (0, 1), _WHAT, "threshold")
+        threshold = Threshold(checked_parameter("threshold", value), int(positive))
+    model = Model(encoding or None, scaling, svm, sigmoids, threshold=threshold)
     return Record(
         str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, result
     )
