@@ -216,3 +216,28 @@ def test_a_range_file_from_an_earlier_export_is_pointed_out(tmp_path):
     (tmp_path / "m.range").touch()
     with pytest.warns(UserWarning, match=r"m\.range is not part of this export"):
         export(SVC().fit([[0], [1]], [0, 1]), tmp_path / "m", to="libsvm")
+
+
+THRESHOLDS = [
+    {"threshold": value, "calibration": calibration, "pos_label": positive}
+    for value, calibration in [(0.6, None), (0.2, "sigmoid")]
+    for positive in (0, 1)
+]
+
+
+@pytest.mark.parametrize("settings", THRESHOLDS, ids=str)
+def test_a_threshold_moves_the_classes_and_not_the_probabilities(tmp_path, settings):
+    X, y = blobs(2)
+    model = tuned(**settings).fit(X, y)
+    assert (model.predict(X) != (model.decision_function(X) > 0)).any()
+    export(model, tmp_path / "m", to="libsvm")
+    np.testing.assert_array_equal(run(tmp_path / "m", X)[0], model.predict(X))
+    if settings["calibration"]:
+        chances = run(tmp_path / "m", X, "-b 1")[1]
+        np.testing.assert_allclose(chances, model.predict_proba(X), atol=1e-9)
+
+
+def test_a_threshold_that_no_margin_reaches_is_refused(tmp_path):
+    model = tuned(calibration="sigmoid", threshold=1e-9).fit(*blobs(2))
+    with pytest.raises(ValueError, match="No margin gives this model's threshold"):
+        export(model, tmp_path / "m", to="libsvm")

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnxruntime import InferenceSession
 from scipy import sparse
-from test_export_libsvm import blobs, svmtune, tuned
+from test_export_libsvm import THRESHOLDS, blobs, svmtune, tuned
 
 from svmtune import SVC, SVR, TunedSVR, export, load
 
@@ -152,3 +152,13 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ValueError, match=r'pip install "svmtune\[onnx\]"'):
         export(SVC().fit([[0], [1]], [0, 1]), tmp_path / "m", to="onnx")
+
+
+@pytest.mark.parametrize("settings", THRESHOLDS, ids=str)
+def test_a_threshold_is_kept(run, settings):
+    X, y = blobs(2)
+    model = tuned(**settings).fit(X, y)
+    predictions, outputs = run(model, X)
+    np.testing.assert_array_equal(predictions, model.predict(X), strict=True)
+    method = model.predict_proba if settings["calibration"] else model.decision_function
+    np.testing.assert_allclose(outputs, method(X), atol=1e-9)

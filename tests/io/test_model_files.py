@@ -15,7 +15,7 @@ from oracles import blobs
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.exceptions import NotFittedError
 
 from svmtune import (
@@ -168,7 +168,7 @@ def test_damage_anywhere_is_refused_or_harmless(saved, share, flip):
     ("model", "message"),
     [
         (SVC(kernel=lambda a, b: a @ b.T / 1e4), "callable kernel is code"),
-        (TunedSVC(preprocessor=PCA(2), **SMALL), "preprocessor is code"),
+        (TunedSVC(preprocessor=KernelPCA(2), **SMALL), "preprocessor is code"),
         (TunedSVC(refit=False, **SMALL), "not refitted"),
         (svm.SVC(), "one of svmtune's estimators"),
     ],

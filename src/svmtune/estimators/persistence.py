@@ -2,18 +2,22 @@
 
 import os
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from svmtune.estimators.encoders import ImageEncoder, TableEncoder
+from svmtune.estimators.encoders import ImageEncoder, Projector, TableEncoder, projection_of
 from svmtune.estimators.pipeline import adopt_model, pipeline_of, scaling_of
 from svmtune.estimators.search import Search
 from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
 from svmtune.estimators.tuned import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
+from svmtune.features.projection import Projection
 from svmtune.images.gabor_features import GaborFeatures
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.models import settings
@@ -32,7 +36,8 @@ def save(model: Any, path: PathLike) -> None:
     """Write a fitted svmtune estimator to one file, which holds no code and no pickle.
 
     The file appears whole or not at all. A model with a callable kernel is refused, since that
-    is code, and so is one with any `preprocessor` but `GaborFeatures`.
+    is code. A `preprocessor` may be `GaborFeatures`, scikit-learn's linear scalers, its column
+    selectors, `PCA`, `TruncatedSVD`, or a `Pipeline` of those.
 
     Parameters
     ----------
@@ -80,21 +85,18 @@ def record_of(estimator: Any) -> Record:
     if name is None:
         raise ValueError(f"Expected one of svmtune's estimators; got {type(estimator).__name__}.")
     check_is_fitted(estimator)
-    svm, scaling, result = estimator, None, None
+    svm, projection, scaling, result = estimator, None, None, None
     schema, encoding = (getattr(estimator, name, None) for name in ("_schema", "_encoding"))
     if isinstance(estimator, Search):
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError("This search has no model, because it was not refitted.")
         preprocessor, scaler, svm = (step for _, step in estimator.best_estimator_.steps)
-        if isinstance(preprocessor, TableEncoder):
-            schema, encoding = preprocessor.schema, preprocessor.encoding_
-        elif images := _image_encoding(preprocessor):
-            schema = Schema(images.n_features_in, images=images)
-        elif preprocessor != "passthrough":
-            raise ValueError(
-                "A preprocessor is code, which a model file never holds. Store this model with "
-                'joblib, or save its best_estimator_["svm"] and transform the rows yourself.'
-            )
+        steps = _steps(preprocessor)
+        if steps and isinstance(steps[0], TableEncoder):
+            schema, encoding = steps[0].schema, steps.pop(0).encoding_
+        elif steps and (images := _image_encoding(steps[0])):
+            schema, steps = Schema(images.n_features_in, images=images), steps[1:]
+        projection = reduce(Projection.then, map(projection_of, steps)) if steps else None
         scaling, result = scaling_of(scaler), estimator._result
     if callable(svm.kernel):
         raise ValueError(
@@ -108,8 +110,16 @@ def record_of(estimator: Any) -> Record:
     own, of_svm = (settings.to_json(each.get_params(deep=False)) for each in (estimator, svm))
     of_svm = {name: v for name, v in of_svm.items() if name not in ("sigmoids", "threshold")}
     model = svm._model() if isinstance(svm, ThresholdSVC) else Model(None, None, svm._svm_model)
-    model = replace(model, transform=schema.images or encoding, scaling=scaling)
+    encoding = schema.images or encoding
+    transform = replace(projection, encoding=encoding) if projection else encoding
+    model = replace(model, transform=transform, scaling=scaling)
     return Record(name, own, of_svm, schema, model, result)
+
+
+def _steps(preprocessor: Any) -> list[Any]:
+    if type(preprocessor) is Pipeline:
+        return [inner for _, step in preprocessor.steps for inner in _steps(step)]
+    return [] if preprocessor in (None, "passthrough") else [preprocessor]
 
 
 def _image_encoding(preprocessor: Any) -> ImageEncoding | None:
@@ -118,25 +128,38 @@ def _image_encoding(preprocessor: Any) -> ImageEncoding | None:
     return preprocessor.encoding if isinstance(preprocessor, ImageEncoder) else None
 
 
+def _preprocessor(record: Record) -> Any:
+    schema, encoder = record.schema, None
+    if record.encoding:
+        encoder = TableEncoder.fitted(schema, record.encoding)
+    elif schema.images:
+        encoder = ImageEncoder(schema.images)
+    if not record.projection:
+        return encoder or "passthrough"
+    projector = Projector(replace(record.projection, encoding=None))
+    if schema.names and not encoder:
+        projector.feature_names_in_ = np.array(schema.names, object)
+    return make_pipeline(encoder, projector) if encoder else projector
+
+
 def _estimator(record: Record) -> Any:
     estimator = _ESTIMATORS[record.estimator](**settings.from_json(record.settings))
-    schema, model = record.schema, replace(record.model, is_sparse=record.schema.sparse)
+    schema, projection = record.schema, record.projection
+    is_sparse = schema.sparse and (not projection or projection.keeps_sparsity)
+    model = replace(record.model, is_sparse=is_sparse)
     if isinstance(estimator, SVM):
+        if projection:
+            raise ValueError("only a search has a projection")
         adopt_model(estimator, model)
         estimator._encoding = record.encoding
     else:
         if record.result is None:
             raise ValueError("a search has no history")
         estimator._adopt(record.result)
-        preprocessor: Any = "passthrough"
-        if record.encoding:
-            estimator.preprocessor, preprocessor = (
-                TableEncoder(schema),
-                TableEncoder.fitted(schema, record.encoding),
-            )
-        elif schema.images:
-            estimator.preprocessor = preprocessor = ImageEncoder(schema.images)
-        names = None if record.encoding else schema.names
+        preprocessor = _preprocessor(record)
+        if preprocessor != "passthrough":
+            estimator.preprocessor = clone(preprocessor)
+        names = schema.names if preprocessor == "passthrough" else None
         params, method = settings.from_json(record.svm), record.result.scale_of_best
         estimator._adopt_model(
             model, pipeline_of(model, preprocessor, method, params, names, record.svm_width)

@@ -1,19 +1,22 @@
 """A record as a LIBSVM model, with svm-scale's range file and the names of the classes."""
 
 import json
+import math
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.features.scaling import Scaling
+from svmtune.features.projection import Projection
 from svmtune.io.models.model_file import Record
 from svmtune.io.schema import Schema
 from svmtune.io.values import listed
 from svmtune.kernels.catalogue import measure_of, values_of
 from svmtune.kernels.points import GivenPoints
+from svmtune.svm.calibration import LEAST_CHANCE
 from svmtune.svm.model import SVMModel, pair_sums
 from svmtune.tuning.model import Model
 
@@ -31,12 +34,13 @@ _MAX_LABEL = 2**31 - 1
 def libsvm_files(record: Record) -> dict[str, bytes]:
     """The content of each file, by what it adds to the model's name."""
     _check(record)
-    model, schema = record.model, record.schema
+    model, schema = _threshold_at_zero(record.model), record.schema
     first_index = 1 if schema.first_index is None else schema.first_index
-    scaling, drift = _for_svm_scale(model, first_index)
+    scaling, drift = _for_svm_scale(record, first_index)
+    indices = first_index + (scaling.columns if scaling else np.arange(record.svm_width))
     labels = model.svm.labels
     numbers = None if labels is None else _whole_labels(labels)
-    files = {"": _model_lines(model, numbers, first_index, drift)}
+    files = {"": _model_lines(model, numbers, indices, drift)}
     if scaling:
         files[_RANGE] = _range_lines(scaling, first_index)
     if labels is not None and numbers is None:
@@ -59,6 +63,10 @@ def _check(record: Record) -> None:
         )
     if kernel.name not in _KERNEL_TYPES:
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX.")
+    if record.projection and record.projection.matrix is not None:
+        raise ValueError(
+            "svm-scale cannot combine columns, as this model's PCA or SVD does. Export it to ONNX."
+        )
     if schema.categories:
         raise ValueError(
             "LIBSVM cannot encode text columns, and this model has "
@@ -70,27 +78,49 @@ def _named(schema: Schema, features: Iterable[int]) -> str:
     return listed([schema.feature_name(feature) for feature in features])
 
 
-def _for_svm_scale(model: Model, first_index: int) -> tuple[Scaling | None, float]:
-    """The scaling to write, and how far it leaves the first feature from where the model has it.
+def _threshold_at_zero(model: Model) -> Model:
+    """The same classes and probabilities from a margin that changes sign at the threshold."""
+    if not model.threshold:
+        return model
+    (value, positive), sigmoids = model.threshold, model.sigmoids
+    cut = -value if positive else value
+    if sigmoids is not None:
+        slope, offset = sigmoids[0]
+        if slope <= 0 or not LEAST_CHANCE < value <= 1 - LEAST_CHANCE:
+            raise ValueError(
+                "No margin gives this model's threshold as its probability, so LIBSVM cannot keep "
+                "it. Export it to ONNX."
+            )
+        logit = math.log(value / (1 - value)) * (-1 if positive else 1)
+        cut, sigmoids = (logit - offset) / slope, np.array([[slope, logit]])
+    svm = replace(model.svm, intercept=model.svm.intercept - cut)
+    return replace(model, svm=svm, sigmoids=sigmoids, threshold=None)
+
+
+def _for_svm_scale(
+    record: Record, first_index: int
+) -> tuple[Projection | None, np.ndarray | float]:
+    """The scaling to write, and how far it leaves each feature from where the model has it.
 
     svm-scale skips index 0 in a row that omits it, so that feature can be divided but not shifted.
     """
-    scaling, name = model.scaling, model.svm.kernel.name
-    if scaling is None or first_index > 0 or scaling.shift[0] == 0:
-        return scaling, 0.0
-    if name not in ("linear", "rbf"):
+    if not (record.projection or record.model.scaling):
+        return None, 0.0
+    scaling = (record.projection or Projection.of(record.svm_width)).then(record.model.scaling)
+    left_out = np.where(scaling.columns + first_index == 0, scaling.shift, 0)
+    if left_out.any() and (name := record.model.svm.kernel.name) not in ("linear", "rbf"):
         raise ValueError(
             f"svm-scale cannot shift the feature with index 0, and the {name} kernel cannot make "
             "up for that. Train on a file whose indices start from 1, or export to ONNX."
         )
-    shift = np.concatenate([[0], scaling.shift[1:]])
-    return Scaling(shift, scaling.divisor), scaling.shift[0] / scaling.divisor[0]
+    return replace(scaling, shift=scaling.shift - left_out), left_out / scaling.divisor
 
 
-def _range_lines(scaling: Scaling, first_index: int) -> Iterator[str]:
+def _range_lines(scaling: Projection, first_index: int) -> Iterator[str]:
     """svm-scale maps each span to [0, 1] without clipping, so any shift and divisor make a span."""
     yield from ("x", "0 1")
-    spans = np.column_stack([scaling.shift, scaling.shift + scaling.divisor])
+    spans = np.zeros((scaling.n_features_in, 2))  # It drops a feature whose span is empty.
+    spans[scaling.columns] = np.column_stack([scaling.shift, scaling.shift + scaling.divisor])
     for index, span in enumerate(spans, first_index):
         yield f"{index} {_joined(span)}"
 
@@ -106,10 +136,10 @@ def _whole_labels(labels: np.ndarray) -> np.ndarray | None:
 
 
 def _model_lines(
-    model: Model, numbers: np.ndarray | None, first_index: int, drift: float
+    model: Model, numbers: np.ndarray | None, indices: np.ndarray, drift: np.ndarray | float
 ) -> Iterator[str]:
     svm, n_classes = model.svm, len(model.svm.starts) - 1
-    vectors, excess = _support_vectors(svm, first_index, drift)
+    vectors, excess = _support_vectors(svm, indices, drift)
     intercept = svm.intercept - pair_sums(excess[None], svm.starts, svm.dual_coef)[0]
     yield f"svm_type {'epsilon_svr' if svm.labels is None else 'c_svc'}"
     yield f"kernel_type {_KERNEL_TYPES[svm.kernel.name]}"
@@ -130,26 +160,26 @@ def _model_lines(
 
 
 def _support_vectors(
-    svm: SVMModel, first_index: int, drift: float
+    svm: SVMModel, indices: np.ndarray, drift: np.ndarray | float
 ) -> tuple[Iterator[str], np.ndarray]:
     """Each one as text, and by how much LIBSVM's kernel values with it exceed the machine's."""
     points, excess = svm.points, np.zeros(len(svm.support))
     if isinstance(points, GivenPoints):
         return (f"0:{row + 1}" for row in points.index), excess + points.offset
-    vectors, origin = points.vectors, points.origin.copy()
-    origin[0] += drift
+    vectors, origin = points.vectors, points.origin + drift
     if svm.kernel.name == "linear":
         # These stay centred: far from the origin, their products would cancel to noise.
         excess = vectors @ origin
     elif origin.any():
         vectors = np.asarray(vectors + origin[None])
-    return _pairs(sparse.csr_matrix(vectors).sorted_indices(), first_index), excess
+    return _pairs(sparse.csr_matrix(vectors), indices), excess
 
 
-def _pairs(vectors: sparse.csr_matrix, first_index: int) -> Iterator[str]:
+def _pairs(vectors: sparse.csr_matrix, indices: np.ndarray) -> Iterator[str]:
     for start, end in pairwise(vectors.indptr):
-        indices, values = vectors.indices[start:end] + first_index, vectors.data[start:end]
-        yield " ".join(map("{}:{}".format, indices.tolist(), values.tolist()))
+        own, values = indices[vectors.indices[start:end]], vectors.data[start:end]
+        order = own.argsort()
+        yield " ".join(map("{}:{}".format, own[order].tolist(), values[order].tolist()))
 
 
 def _joined(values: np.ndarray) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.image_encoding import ImageEncoding
@@ -28,6 +29,7 @@ from svmtune.tuning.threshold import Threshold
 Arrays = dict[str, np.ndarray]
 _SVM_ARRAYS = ("support", "starts", "intercept", "steps")
 _SPARSE_PARTS = ("data", "indices", "indptr")
+_PROJECTION_PARTS = ("columns", "shift", "divisor", "matrix", "offset")
 _WHAT = "model"
 
 
@@ -39,18 +41,24 @@ class Record:
     settings: dict[str, Any]  # That class's parameters, in JSON's terms.
     svm: dict[str, Any]  # The parameters of its SVM, likewise. "kernel" is always there.
     schema: Schema
-    model: Model  # Its transform is a TableEncoding, applies `schema.images`, or is None.
+    # Its transform is None, a TableEncoding, what applies `schema.images`, or their Projection.
+    model: Model
     result: SearchResult | None = None
 
     @property
+    def projection(self) -> Projection | None:
+        return self.model.transform if isinstance(self.model.transform, Projection) else None
+
+    @property
     def encoding(self) -> TableEncoding | None:
-        return self.model.transform if isinstance(self.model.transform, TableEncoding) else None
+        first = self.projection.encoding if self.projection else self.model.transform
+        return first if isinstance(first, TableEncoding) else None
 
     @property
     def svm_width(self) -> int:
         """The number of features that reach the SVM."""
-        encoding = self.schema.images or self.encoding
-        return encoding.n_features_out if encoding else self.schema.n_features
+        last = self.projection or self.schema.images or self.encoding
+        return last.n_features_out if last else self.schema.n_features
 
 
 def write_record(record: Record, path: PathLike) -> None:
@@ -59,6 +67,9 @@ def write_record(record: Record, path: PathLike) -> None:
     arrays["b"] = svm.dual_coef
     if svm.class_counts is not None:
         arrays["class_counts"] = svm.class_counts
+    for part in _PROJECTION_PARTS:
+        if (array := getattr(record.projection, part, None)) is not None:
+            arrays[f"projection_{part}"] = array
     if model.scaling:
         arrays |= {"shift": model.scaling.shift, "divisor": model.scaling.divisor}
     if model.sigmoids is not None:
@@ -121,6 +132,10 @@ def _record(document: dict[str, Any], arrays: Arrays) -> Record:
         schema = replace(schema, images=encoding)
     require(not encoding or encoding.n_features_in == schema.n_features, _WHAT, "encoding")
     width = encoding.n_features_out if encoding else schema.n_features
+    transform: Any = encoding or None
+    if any(name.startswith("projection_") for name in arrays):
+        transform = replace(_projection(arrays, width), encoding=transform)
+        width = transform.n_features_out
     svm, scaling, sigmoids = _svm_model(document, arrays, width), None, None
     if "divisor" in arrays:
         scaling = Scaling(*(_checked(arrays, name, "f", width) for name in ("shift", "divisor")))
@@ -130,12 +145,27 @@ def _record(document: dict[str, Any], arrays: Arrays) -> Record:
     result = document["history"] and _result(document["history"])
     if threshold := document.get("threshold"):
         value, positive = threshold
-        require(len(svm.intercept) == 1 and positive in (0, 1), _WHAT, "threshold")
+        is_binary = svm.labels is not None and len(svm.labels) == 2
+        require(is_binary and positive in (0, 1), _WHAT, "threshold")
         threshold = Threshold(checked_parameter("threshold", value), int(positive))
-    model = Model(encoding or None, scaling, svm, sigmoids, threshold=threshold)
+    model = Model(transform, scaling, svm, sigmoids, threshold=threshold)
     return Record(
         str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, result
     )
+
+
+def _projection(arrays: Arrays, width: int) -> Projection:
+    count = len(arrays["projection_columns"])
+    columns = _checked(arrays, "projection_columns", "i", count)
+    is_inside = ((columns >= 0) & (columns < width)).all()
+    require(is_inside and 0 < count == len(np.unique(columns)), _WHAT, "projection_columns")
+    shift, divisor = (_checked(arrays, f"projection_{n}", "f", count) for n in ("shift", "divisor"))
+    require(divisor.all(), _WHAT, "projection_divisor")
+    if "projection_matrix" not in arrays:
+        return Projection(width, columns, shift, divisor)
+    offset = _checked(arrays, "projection_offset", "f", len(arrays["projection_offset"]))
+    matrix = _checked(arrays, "projection_matrix", "f", count, len(offset))
+    return Projection(width, columns, shift, divisor, matrix, offset)
 
 
 def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel:

@@ -1,4 +1,4 @@
-"""A record as an ONNX model. ONNX's own SVM operators keep float32 coefficients, so it uses none.
+"""A record as an ONNX model.
 
 It uses plain operators, because ONNX's own SVM operators keep float32 coefficients, which lose the
 margin at a large C.
@@ -28,7 +28,7 @@ _MAX_BYTES = 2e9  # A little under protobuf's limit, to leave room for the opera
 
 
 def is_one_product(svm: SVMModel) -> bool:
-    """Whether weights for each duel can stand in for the support vectors."""
+    """Whether weights for each class pair can stand in for the support vectors."""
     return svm.kernel.name == "linear" or not len(svm.support)
 
 
@@ -116,7 +116,7 @@ def _probabilities(graph: Graph, margins: str, sigmoids: np.ndarray, n_classes: 
 
 
 def _pair_table(graph: Graph, values: str, n_classes: int) -> str:
-    """(rows, classes, classes): each duel's value above the diagonal, and its negative below."""
+    """(rows, classes, classes): each pair's value above the diagonal, and its negative below."""
     own, other = np.indices((n_classes, n_classes))
     pairs = np.where(own == other, 0, pair_number(own, other, n_classes))
     return graph("Mul", graph.take(values, pairs), np.sign(other - own).astype(float))
@@ -140,6 +140,11 @@ def onnx_file(record: Record) -> bytes:
     rows = graph.input("X", [ROWS, record.schema.n_features])
     if record.encoding:
         rows = _encoded(graph, record.encoding, rows)
+    if projection := record.projection:
+        rows = graph("Sub", graph.take(rows, projection.columns), projection.shift[None])
+        rows = graph("Div", rows, projection.divisor[None])
+        if projection.matrix is not None and projection.offset is not None:
+            rows = graph("Add", graph("MatMul", rows, projection.matrix), projection.offset[None])
     if model.scaling:
         rows = graph("Sub", rows, model.scaling.shift[None])
         rows = graph("Div", rows, model.scaling.divisor[None])
@@ -167,6 +172,8 @@ def _check(record: Record) -> None:
         size = 8 * width * (len(svm.intercept) + 3)
     else:
         size = 8 * ((width + 2) * (len(svm.support) + 3) + svm.dual_coef.size)
+    if record.projection and record.projection.matrix is not None:
+        size += record.projection.matrix.nbytes
     if size > _MAX_BYTES:
         raise ValueError(
             f"As dense matrices this model takes {size / 1e9:,.1f} GB, and an ONNX file holds "
@@ -197,6 +204,14 @@ def _add_outputs(graph: Graph, model: Model, margins: str) -> None:
     else:
         name, scores = "probabilities", _probabilities(graph, margins, model.sigmoids, len(labels))
     winners = graph("ArgMax", scores, axis=1, keepdims=0)
+    if model.threshold:
+        value, positive = model.threshold
+        if model.sigmoids is None:
+            outputs = graph("Neg", margins) if positive else margins
+        else:
+            outputs = graph.take(scores, [positive])
+        is_positive = graph.take(graph("GreaterOrEqual", outputs, value), 0)
+        winners = graph("Where", is_positive, np.array([positive]), np.array([1 - positive]))
     graph.output("prediction", graph("Gather", labels, winners), [ROWS], labels.dtype)
     if name == "decision" and len(labels) == 2:
         graph.output(name, graph("Neg", graph.take(margins, 0)), [ROWS])
