@@ -1,0 +1,75 @@
+"""The data checks' findings on real data sets, and their share of a default search's CPU time.
+
+python -m benchmarks.checks --data FOLDER
+"""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from time import process_time
+from timeit import repeat
+
+import numpy as np
+
+from svmtune.cli.config import Method, configure, estimator_params, pick_formulation
+from svmtune.cli.options import Searching, Tune
+from svmtune.io.checks import check_data, score_findings
+from svmtune.io.reading import read_training
+from svmtune.io.schema import Dataset, Schema
+
+
+def data_sets(folder: Path) -> Iterator[tuple[str, Dataset]]:
+    """Every file under a folder that the command can read, and npz files with X and y."""
+    for path in sorted(each for each in folder.rglob("*") if each.is_file()):
+        try:
+            if path.suffix == ".npz":
+                with np.load(path) as arrays:
+                    X, y = arrays["X"].astype(float), arrays["y"]
+                yield path.name, Dataset(X, y, Schema.plain(X.shape[1]), "")
+            elif not (dataset := read_training(str(path))).schema.images:
+                yield path.name, dataset
+        except (ValueError, KeyError):
+            continue
+
+
+def measure(name: str, dataset: Dataset, most_rows: int) -> None:
+    options = Searching(n_jobs=1)
+    method = Method.of(Tune(), options)
+    formulation = pick_formulation(dataset.y, options.task, options.cv, name)
+    params = estimator_params(dataset, formulation, method, options)
+    config, data = configure(dataset, formulation, params)
+
+    def check() -> list:
+        return check_data(dataset.X, data, dataset.schema, for_command=True)
+
+    findings, share = check(), ""
+    seconds = min(repeat(check, timer=process_time, number=1, repeat=3))
+    if len(data) <= most_rows:
+        began = process_time()
+        result = method.search(config, data, lambda *_: None)
+        searched = process_time() - began
+        share = f", {seconds / searched:.2%} of the search's {searched:.2f} s"
+        findings += score_findings(result)
+    print(f"{name} {dataset.X.shape}: {1000 * seconds:.1f} ms{share}", flush=True)
+    for finding in findings:
+        print(f"    {finding['message']}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="a folder of data files")
+    parser.add_argument("--most-rows", type=int, default=3000, help="search no larger set")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    # The first search also loads the compiled solver.
+    measure("warm-up", read_training("sample:wine"), arguments.most_rows)
+    for name, dataset in data_sets(arguments.data):
+        try:
+            measure(name, dataset, arguments.most_rows)
+        except ValueError as error:
+            print(f"{name}: skipped. {error}")
+
+
+if __name__ == "__main__":
+    main()
