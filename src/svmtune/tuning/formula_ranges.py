@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from svmtune.kernels.formula.blocks import rowwise
+from svmtune.kernels.formula.blocks import remembering
 from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.formula.sums import Values
+from svmtune.kernels.formula.tree import OF_NEIGHBOURS, Node, variable
 from svmtune.kernels.points import Matrix, dense
 from svmtune.search.space import Axis, Params, Range, Space, value_at
 
@@ -12,6 +13,7 @@ from svmtune.search.space import Axis, Params, Range, Space, value_at
 _TERM_SIZES = np.array([2.0**-5, 2.0**3])
 _EXPONENTS = Range(0.25, 4)
 _DEGREES = (2, 3, 4)
+_LARGEST_RADIUS = 4
 _PAIRS = 64
 
 
@@ -24,20 +26,26 @@ def formula_space(
     x, y = (dense(X[random.integers(X.shape[0], size=_PAIRS)]) for _ in "xy")
     values = dict.fromkeys(tree.constants, 1.0)
 
-    def evaluate(node: Node, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return rowwise(FormulaKernel(node.bind(values)).form(X.shape[1]), left, right)
+    known: dict[Node, Values] = {variable("x"): x, variable("y"): y}
+
+    def evaluate(node: Node) -> np.ndarray:
+        return remembering(FormulaKernel(node.bind(values)).form(X.shape[1]), known)
 
     def axis_for(name: str, path: list[Node]) -> Axis:
         term, parent = _enclosing_term(path)
         if name == "degree":
             return _DEGREES
+        if parent and parent.op in OF_NEIGHBOURS and not term.sides:
+            if term is not parent.args[1]:
+                raise ValueError(f"Write the image's width as a number in place of {name}.")
+            return Range(0.5, max(X.shape[1] / 8 if parent.op == "smooth" else 0, _LARGEST_RADIUS))
         if parent and parent.op == "**" and term is parent.args[1] and not term.sides:
             return _EXPONENTS
         wanted = _TERM_SIZES
         if parent and parent.op in ("+", "-", "min", "max"):
             sibling = parent.args[term is parent.args[0]]
-            wanted = wanted * _size(evaluate(sibling, x, y))
-        at_one, at_two = (_size(evaluate(term.bind({name: value}), x, y)) for value in (1, 2))
+            wanted = wanted * _size(evaluate(sibling))
+        at_one, at_two = (_size(evaluate(term.bind({name: value}))) for value in (1, 2))
         power = np.log2(at_two / at_one)
         ends = np.sort((wanted / at_one) ** (1 / power)) if abs(power) > 0.1 else _TERM_SIZES
         return Range(*(ends if 1e-290 < ends[0] < ends[1] < 1e290 else _TERM_SIZES).tolist())
@@ -45,11 +53,13 @@ def formula_space(
     space: Space = {}
     paths = {name: _path_to(tree, name) for name in tree.constants}
     with np.errstate(all="ignore"):
-        # Exponents first, since every size depends on them; then factors before what is added.
+        # Exponents and radii first, since sizes depend on them; then factors before what is added.
         for name in sorted(paths, key=lambda name: _turn(paths[name])):
             space[name] = given.get(name) or axis_for(name, paths[name])
             values[name] = value_at(space[name], positions.get(name, 0.5))
-        typical = _size(evaluate(tree, x, x) + evaluate(tree, y, y) - 2 * evaluate(tree, x, y))
+        form = FormulaKernel(tree.bind(values)).form(X.shape[1])
+        at_x, at_y = (form.substitute({old: variable(new)}) for old, new in ("yx", "xy"))
+        typical = _size(remembering(at_x, known) + remembering(at_y, known) - 2 * evaluate(tree))
     return {"C": Range(2**-3 / typical, 2**13 / typical)} | dict(sorted(space.items()))
 
 
@@ -72,8 +82,8 @@ def _enclosing_term(path: list[Node]) -> tuple[Node, Node | None]:
 
 def _turn(path: list[Node]) -> tuple[int, int]:
     term, parent = _enclosing_term(path)
-    is_exponent = parent is not None and parent.op == "**" and not term.sides
-    return (0 if is_exponent else 1 if term.sides else 2), -len(path)
+    is_first = parent is not None and parent.op in ("**", *OF_NEIGHBOURS) and not term.sides
+    return (0 if is_first else 1 if term.sides else 2), -len(path)
 
 
 def _size(values: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.kernels.formula.canonical import whole_power
-from svmtune.kernels.formula.tree import ELEMENTWISE, Node
+from svmtune.kernels.formula.tree import ELEMENTWISE, OF_NEIGHBOURS, Node
 from svmtune.solver.path import BOUNDED_SHARE, MAX_GROWTH, WAYPOINT_TOL
 
 WARP = 32
@@ -69,6 +69,8 @@ class Program(NamedTuple):
 
 def program_of(form: Node, reach: int, is_sparse: bool) -> Program:
     """The program of a canonical formula."""
+    if form.operations & OF_NEIGHBOURS.keys():  # A thread sees one feature at a time.
+        return COPY
     writer = _Writer()
     result = writer.expression(form)
     source = _completed([*writer.lines, f"EACH_PAIR results[p] = {result};"], reach, is_sparse)

@@ -13,6 +13,7 @@ import numpy as np
 
 from svmtune.kernels.builtin import raise_to
 from svmtune.kernels.formula.canonical import whole_power
+from svmtune.kernels.formula.neighbours import FUNCTIONS
 from svmtune.kernels.formula.program import PLACES, compile_program
 from svmtune.kernels.formula.sums import (
     Levels,
@@ -50,9 +51,11 @@ _BINARY: dict[str, Callable[[Values, Values], Values]] = {
 
 
 def combine(node: Node, args: Sequence[Values]) -> Values:
-    """An elementwise node's value, from those of its arguments."""
+    """The value of any node but a sum, from those of its arguments."""
     if times := whole_power(node):
         return raise_to(args[0], times, np.empty(np.shape(args[0])))
+    if node.op in FUNCTIONS:
+        return FUNCTIONS[node.op](args[0], *map(float, args[1:]))
     if node.op in _BINARY:
         return reduce(_BINARY[node.op], args)
     return (_UNARY.get(node.op) or getattr(np, node.op))(args[0])
@@ -60,14 +63,15 @@ def combine(node: Node, args: Sequence[Values]) -> Values:
 
 def rowwise(node: Node, x: np.ndarray, y: np.ndarray) -> Values:
     """Evaluate a node on the first rows of x and y, on their second rows, and so on."""
-    return _remembering(node, {variable("x"): x, variable("y"): y})
+    return remembering(node, {variable("x"): x, variable("y"): y})
 
 
-def _remembering(node: Node, known: dict[Node, Values]) -> Values:
+def remembering(node: Node, known: dict[Node, Values]) -> Values:
+    """Evaluate a node from the known values of x and y, and add its parts to those."""
     if node.op == "number":
         return node.value
     if (values := known.get(node)) is None:
-        args = [_remembering(arg, known) for arg in node.args]
+        args = [remembering(arg, known) for arg in node.args]
         values = args[0].sum(axis=1, keepdims=True) if node.op == "sum" else combine(node, args)
         known[node] = values
     return values
@@ -87,7 +91,10 @@ class Strip:
             return -self.values(node.args[0])
         node = node.substitute({"y": variable("x")})
         if node not in self._known:
-            self._known[node] = rowwise(node, self.rows, self.rows)
+            # Of the parts, only those that are slow to work out are kept for other nodes.
+            known = self._known | {variable("x"): self.rows}
+            self._known[node] = remembering(node, known)
+            self._known |= {part: v for part, v in known.items() if part.op in FUNCTIONS}
         return self._known[node]
 
     def vectors(self, node: Node) -> np.ndarray:
@@ -130,7 +137,7 @@ class Block:
         if vector.op == "min" and (halves := self._halves(vector)):
             return overlaps(*halves)
         left, right = self._left.levels(), self._right.levels()
-        if left and right and "sum" not in vector.operations:
+        if left and right and not vector.mixes_features:
             table = _table(vector, left, right)
             if np.isfinite(table).all():
                 return looked_up_sums(table, left, right)

@@ -8,6 +8,7 @@ from svmtune.kernels.formula.canonical import is_symmetric
 from svmtune.kernels.formula.tree import (
     ARITIES,
     N_FEATURES,
+    OF_NEIGHBOURS,
     SHORTHANDS,
     SIDES,
     Node,
@@ -20,6 +21,7 @@ MAX_LENGTH = 1000
 MAX_DEPTH = 50
 MAX_WRITTEN_SIZE = 5000
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_CALLS = ARITIES | OF_NEIGHBOURS
 _RESERVED = ("C", "epsilon")
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 
@@ -118,15 +120,26 @@ def _convert(source: ast.expr, depth: int) -> Node:
             return apply(_OPERATORS[type(op)], *(_convert(arg, depth + 1) for arg in (left, right)))
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
             _check_call(name, len(args), source.col_offset)
-            return apply(name, *(_convert(arg, depth + 1) for arg in args))
+            call = apply(name, *(_convert(arg, depth + 1) for arg in args))
+            if name in OF_NEIGHBOURS:
+                _check_neighbours(call, source.col_offset)
+            return call
     raise _Fault("only numbers, names, functions and + - * / ** are allowed", source.col_offset)
 
 
 def _check_call(name: str, n_args: int, column: int) -> None:
-    if name not in ARITIES:
-        near = get_close_matches(name, ARITIES, 1)
-        hint = f"Perhaps you meant {near[0]}" if near else f"There are {', '.join(sorted(ARITIES))}"
+    if name not in _CALLS:
+        near = get_close_matches(name, _CALLS, 1)
+        hint = f"Perhaps you meant {near[0]}" if near else f"There are {', '.join(sorted(_CALLS))}"
         raise _Fault(f"there is no function {name}. {hint}", column)
-    if n_args != ARITIES[name]:
-        wanted = "one argument" if ARITIES[name] == 1 else "two arguments"
+    if n_args != _CALLS[name]:
+        wanted = ("one argument", "two arguments", "three arguments")[_CALLS[name] - 1]
         raise _Fault(f"{name} takes {wanted}, not {n_args}", column)
+
+
+def _check_neighbours(call: Node, column: int) -> None:
+    vector, *sizes = call.args
+    if not vector.is_vector or vector.sides == SIDES:
+        raise _Fault(f"{call.op} takes a vector of x alone or of y alone", column)
+    if any(size.sides for size in sizes):
+        raise _Fault(f"only the first argument of {call.op} may use x or y", column)

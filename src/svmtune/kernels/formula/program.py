@@ -80,11 +80,7 @@ class _Builder:
             if node not in self.inputs[kind]:
                 self.inputs[kind].append(node)
             return KINDS * self.inputs[kind].index(node) + kind
-        if (
-            self._has_tables
-            and "sum" not in node.operations
-            and node.operations - _CHEAPER_THAN_A_TABLE
-        ):
+        if self._has_tables and not node.mixes_features and node.operations - _CHEAPER_THAN_A_TABLE:
             self.tabulated.append(node)
             of_x = Node(PLACES, (variable("x"),), value=len(self.tabulated) - 1.0)
             of_y = Node(PLACES, (variable("y"),))

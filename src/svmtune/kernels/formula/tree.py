@@ -14,6 +14,8 @@ REDUCTIONS = {"sum": 1, "norm1": 1, "norm2": 1, "dot": 2}
 # With the number of times that each uses its argument.
 SHORTHANDS = {"sign": 2, "unit": 2, "centred": 2, "normalised": 3}
 ARITIES = dict.fromkeys([*ELEMENTWISE, *SHORTHANDS], 1) | {"min": 2, "max": 2} | REDUCTIONS
+# From one row's vector to another; further arguments are numbers. Constants may share these names.
+OF_NEIGHBOURS = {"diff": 1, "smooth": 2, "sort": 1, "spectrum": 1, "pool": 3, "edges": 3}
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4}
 _ATOM = 5
 
@@ -50,6 +52,11 @@ class Node:
     @cached_property
     def operations(self) -> frozenset[str]:
         return frozenset([self.op]).union(*(arg.operations for arg in self.args))
+
+    @property
+    def mixes_features(self) -> bool:
+        """Whether its value for one feature depends on other features."""
+        return not self.operations.isdisjoint([*REDUCTIONS, *OF_NEIGHBOURS])
 
     @property
     def sides(self) -> frozenset[str]:
