@@ -195,7 +195,7 @@ def test_text_columns_are_refused(tmp_path):
     [
         ("laplacian", "libsvm", "no laplacian kernel"),
         ("dot(x, y)**2", "libsvm", "cannot run the formula"),
-        ("rbf", "pmml", "'libsvm' or 'onnx'; got 'pmml'"),
+        ("rbf", "pmml", "'libsvm', 'onnx' or 'c'; got 'pmml'"),
     ],
 )
 def test_a_refusal_gives_its_reason_and_writes_nothing(tmp_path, kernel, to, reason):

@@ -136,12 +136,6 @@ def test_the_command_exports_a_table_with_text_and_gaps(tmp_path):
     np.testing.assert_allclose(decisions, load(saved).decision_function(raw), atol=1e-9)
 
 
-def test_a_formula_is_refused(tmp_path):
-    with pytest.raises(ValueError, match=r"built-in kernels only.*dot\(x, y\)"):
-        export(SVC(kernel="dot(x, y)**2").fit([[0], [1]], [0, 1]), tmp_path / "m", to="onnx")
-    assert not list(tmp_path.iterdir())
-
-
 def test_a_model_too_large_for_one_file_is_refused(tmp_path):
     model = SVC(gamma=1).fit(sparse.eye(300, 1_000_000, format="csr"), np.arange(300) % 2)
     with pytest.raises(ValueError, match="an ONNX file holds 2 GB"):

@@ -171,7 +171,7 @@ def _estimator(record: Record) -> Any:
 
 
 def export(model: Any, path: PathLike, to: str) -> list[Path]:
-    """Write a fitted estimator, with its scaling, for LIBSVM or for an ONNX runtime.
+    """Write a fitted estimator, with its scaling, for LIBSVM, an ONNX runtime or a C compiler.
 
     Parameters
     ----------
@@ -180,8 +180,8 @@ def export(model: Any, path: PathLike, to: str) -> list[Path]:
     path : path
         Where the model goes. For LIBSVM, a scaled model also gets svm-scale's range file, named
         `path` + ".range", and labels that are not integers are listed in `path` + ".labels".
-    to : {"libsvm", "onnx"}
-        ONNX needs an extra: `pip install "svmtune[onnx]"`.
+    to : {"libsvm", "onnx", "c"}
+        "c" writes one C99 file. ONNX needs an extra: `pip install "svmtune[onnx]"`.
 
     Returns
     -------

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from svmtune.io.image_encoding import ImageEncoding
+from svmtune.io.models.c_model import c_file
 from svmtune.io.models.libsvm_model import COMPANIONS, libsvm_files
 from svmtune.io.models.model_file import Record
 from svmtune.io.values import import_extra
@@ -12,8 +13,8 @@ from svmtune.io.writing import PathLike, atomic_write, check_writable, is_stream
 
 def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
     """Return the files written, `path` first."""
-    if to not in ("libsvm", "onnx"):
-        raise ValueError(f"to must be 'libsvm' or 'onnx'; got {to!r}.")
+    if to not in ("libsvm", "onnx", "c"):
+        raise ValueError(f"to must be 'libsvm', 'onnx' or 'c'; got {to!r}.")
     if record.schema.images:
         _check_images(record.schema.images)
     if to == "libsvm":
@@ -21,6 +22,8 @@ def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
         written = _write(contents, path)
         _report_leftovers([Path(f"{Path(path)}{end}") for end in COMPANIONS if end not in contents])
         return written
+    if to == "c":
+        return _write({"": c_file(record)}, path)
     import_extra("onnx", "onnx")
     from svmtune.io.models.onnx_model import onnx_file
 
@@ -30,7 +33,7 @@ def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
 def _check_images(images: ImageEncoding) -> None:
     if images.bank:
         raise ValueError(
-            "This model computes Gabor features from images, which neither export can express. "
+            "This model computes Gabor features from images, which no export can express. "
             "Train a model on the rows that GaborFeatures gives, and export that."
         )
     (height, width), (black, white) = images.shape, images.levels

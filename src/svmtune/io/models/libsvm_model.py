@@ -59,7 +59,7 @@ def _check(record: Record) -> None:
     if measure_of(kernel) is None:
         raise ValueError(
             "LIBSVM has a fixed list of kernels, so it cannot run the formula "
-            f"{record.svm['kernel']!r}."
+            f"{record.svm['kernel']!r}. Export it to ONNX or C."
         )
     if kernel.name not in _KERNEL_TYPES:
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX.")

@@ -21,7 +21,7 @@ class Graph:
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         """Apply an operator, and return the name of its result."""
-        names, result = [self._value(operand) for operand in operands], self._new_name()
+        names, result = [self.value(operand) for operand in operands], self._new_name()
         self._nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
@@ -45,7 +45,8 @@ class Graph:
             self._nodes, self._name, self._inputs, self._outputs, self._constants
         )
 
-    def _value(self, operand: Operand) -> str:
+    def value(self, operand: Operand) -> str:
+        """The name of an operand, which a constant gets here."""
         if isinstance(operand, str):
             return operand
         # onnxruntime merges a scalar factor into a neighbouring MatMul, rounded to float32. It

@@ -12,10 +12,11 @@ from onnx import TensorProto, helper
 
 from svmtune import __version__
 from svmtune.io.encoding import TableEncoding
+from svmtune.io.models.kernel_forms import is_one_product
 from svmtune.io.models.model_file import Record
+from svmtune.io.models.onnx_formula import formula_values
 from svmtune.io.models.onnx_graph import ROWS, Graph
 from svmtune.io.schema import Schema
-from svmtune.kernels.catalogue import measure_of
 from svmtune.kernels.points import FeaturePoints, GivenPoints, dense
 from svmtune.svm.calibration import LEAST_CHANCE
 from svmtune.svm.formulation import class_pairs, pair_number
@@ -25,11 +26,6 @@ from svmtune.tuning.model import Model
 # Fixed, because the onnx package's defaults run ahead of what runtimes load.
 _OPSET, _IR_VERSION = 17, 8
 _MAX_BYTES = 2e9  # A little under protobuf's limit, to leave room for the operators.
-
-
-def is_one_product(svm: SVMModel) -> bool:
-    """Whether weights for each class pair can stand in for the support vectors."""
-    return svm.kernel.name == "linear" or not len(svm.support)
 
 
 def margins(graph: Graph, svm: SVMModel, rows: str) -> str:
@@ -51,9 +47,10 @@ def margins(graph: Graph, svm: SVMModel, rows: str) -> str:
 
 def _kernel_values(graph: Graph, svm: SVMModel, rows: str, vectors: np.ndarray) -> str:
     kernel = svm.kernel
-    if kernel.is_exponential:
-        distances = _squared_distances if kernel.name == "rbf" else _manhattan_distances
-        return graph("Exp", graph("Mul", distances(graph, rows, vectors), -kernel.gamma))
+    if kernel.name == "rbf":
+        return graph("Exp", graph("Mul", _squared_distances(graph, rows, vectors), -kernel.gamma))
+    if kernel.name not in ("poly", "sigmoid"):
+        return formula_values(graph, kernel, rows, vectors)
     base = graph("Add", graph("Mul", graph("MatMul", rows, vectors.T), kernel.gamma), kernel.coef0)
     return graph("Tanh", base) if kernel.name == "sigmoid" else graph("Pow", base, kernel.degree)
 
@@ -63,14 +60,6 @@ def _squared_distances(graph: Graph, rows: str, vectors: np.ndarray) -> str:
     norms = graph.sum(graph("Mul", rows, rows), axis=1, keep=True)
     distances = graph("Add", graph("Add", products, norms), (vectors**2).sum(axis=1)[None])
     return graph("Max", distances, 0.0)
-
-
-def _manhattan_distances(graph: Graph, rows: str, vectors: np.ndarray) -> str:
-    """A support vector at a time: all at once would hold rows * vectors * features numbers."""
-    step = Graph("step")
-    differences = step("Sub", rows, step.input("vector", [vectors.shape[1]]))
-    step.output("distances", step.sum(step("Abs", differences), axis=1), [ROWS])
-    return graph("Transpose", graph("Scan", vectors, body=step.finished(), num_scan_inputs=1))
 
 
 def _pair_sums(graph: Graph, svm: SVMModel, values: str) -> str:
@@ -162,11 +151,6 @@ def onnx_file(record: Record) -> bytes:
 
 def _check(record: Record) -> None:
     svm = record.model.svm
-    if measure_of(svm.kernel) is None:
-        raise ValueError(
-            "The ONNX export covers the built-in kernels only, and this model's is the formula "
-            f"{record.svm['kernel']!r}."
-        )
     width = len(svm.points.origin) if isinstance(svm.points, FeaturePoints) else 0
     if is_one_product(svm):
         size = 8 * width * (len(svm.intercept) + 3)

@@ -1,0 +1,173 @@
+/* An SVM from svmtune $version, in C99. It allocates nothing and keeps no state, and a call puts
+ * about $stack bytes of arrays on the stack. Link with -lm.
+ *
+ * x is one row of raw values, in the order of the training columns.
+ *
+ *   double svmtune_predict(const double *x);
+ *       For regression: the value.
+ *   int svmtune_classify(const double *x, double *outputs);
+ *       For classes: a position in svmtune_labels, or -1 if a margin is not finite. Unless it is
+ *       NULL, outputs gets each class's probability if the model is calibrated, or else the
+ *       decision function: one value for two classes, and one a class for more.
+ *   double svmtune_category(long feature, const char *text);
+ *       For a text column: what stands for the text in x.
+ *   const char *const svmtune_labels[], *const svmtune_features[];
+ *       The classes, and any column names, in UTF-8. Each list ends with NULL.
+ */
+#include <math.h>
+
+/* Define this otherwise to link several models into one program. */
+#ifndef SVMTUNE
+#define SVMTUNE(name) svmtune_##name
+#endif
+
+$model
+
+#ifdef HAS_CATEGORIES
+#include <string.h>
+
+double SVMTUNE(category)(long feature, const char *text)
+{
+    if (feature < 0 || feature >= N_FEATURES || !text || !*text) return NAN;
+    for (long k = category_starts[feature]; k < category_starts[feature + 1]; k++)
+        if (strcmp(categories[k], text) == 0) return k - category_starts[feature];
+    return -1;
+}
+#endif
+
+static double encoded(const double *x, long i)
+{
+#ifdef HAS_SOURCES
+    /* A column, and a category's code, or -1 for a number, or -2 for an indicator of gaps. */
+    double value = x[sources[i][0]];
+    if (sources[i][1] == -1) return isnan(value) ? medians[i] : value;
+    return sources[i][1] == -2 ? isnan(value) != 0 : value == sources[i][1];
+#else
+    return x[i];
+#endif
+}
+
+#ifdef HAS_COLUMNS
+static double chosen(const double *x, long i)
+{
+    return (encoded(x, columns[i]) - column_scaling[i][0]) / column_scaling[i][1];
+}
+#endif
+
+static double feature(const double *x, long i)
+{
+#if defined HAS_MATRIX
+    double value = 0;
+    for (long k = 0; k < (long)(sizeof columns / sizeof *columns); k++)
+        value += chosen(x, k) * matrix[k][i];
+    value += offset[i];
+#elif defined HAS_COLUMNS
+    double value = chosen(x, i);
+#else
+    double value = encoded(x, i);
+#endif
+#ifdef HAS_SCALING
+    value = (value - scaling[i][0]) / scaling[i][1];
+#endif
+#ifdef HAS_ORIGIN
+    value -= origin[i];
+#endif
+    return value;
+}
+
+/* Each class pair's margin, positive for its first class. Regression has one pair. */
+static void find_margins(const double *x, double *margins)
+{
+    double row[WIDTH];
+    for (long i = 0; i < WIDTH; i++) row[i] = feature(x, i);
+    for (long pair = 0; pair < N_PAIRS; pair++) margins[pair] = intercept[pair];
+#ifdef HAS_WEIGHTS
+    for (long pair = 0; pair < N_PAIRS; pair++)
+        for (long i = 0; i < WIDTH; i++) margins[pair] += weights[pair][i] * row[i];
+#else
+    const long n = sizeof starts / sizeof *starts - 1;
+    for (long own = 0; own < n; own++)
+        for (long v = starts[own]; v < starts[own + 1]; v++) {
+            double value = kernel(row, vectors[v]);
+            for (long k = 0; k < n - 1; k++) {
+                long a = k < own ? k : own, b = k < own ? own : k + 1;
+                margins[a * (2 * n - a - 1) / 2 + b - a - 1] += dual_coef[v][k] * value;
+            }
+        }
+#endif
+}
+
+#ifndef N_CLASSES
+double SVMTUNE(predict)(const double *x)
+{
+    double value;
+    find_margins(x, &value);
+    return value;
+}
+#else
+
+#ifdef HAS_SIGMOIDS
+/* Probabilities: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng. */
+static void find_scores(const double *margins, double *scores)
+{
+    double a[N_CLASSES][N_CLASSES], total = 0;
+    for (int i = 0; i < N_CLASSES; i++) a[i][i] = scores[i] = 1;
+    for (long i = 0, pair = 0; i < N_CLASSES; i++)
+        for (long j = i + 1; j < N_CLASSES; j++, pair++) {
+            double p = 1 / (1 + exp(-(margins[pair] * sigmoids[pair][0] + sigmoids[pair][1])));
+            p = fmin(fmax(p, LEAST_CHANCE), 1 - LEAST_CHANCE);
+            a[i][j] = a[j][i] = 1 - p * (1 - p);
+            a[i][i] += (1 - p) * (1 - p);
+            a[j][j] += p * p;
+        }
+    /* The system is positive definite, so Gauss-Jordan needs no pivoting. */
+    for (int k = 0; k < N_CLASSES; k++)
+        for (int i = 0; i < N_CLASSES; i++) {
+            double factor = i == k ? 0 : a[i][k] / a[k][k];
+            for (int j = k; j < N_CLASSES; j++) a[i][j] -= factor * a[k][j];
+            scores[i] -= factor * scores[k];
+        }
+    for (int i = 0; i < N_CLASSES; i++) total += scores[i] = fmax(scores[i] / a[i][i], 0);
+    for (int i = 0; i < N_CLASSES; i++) scores[i] /= total;
+}
+#else
+/* Votes won, plus under a third of a vote for the margins. */
+static void find_scores(const double *margins, double *scores)
+{
+    double sums[N_CLASSES];
+    for (int i = 0; i < N_CLASSES; i++) sums[i] = scores[i] = 0;
+    for (long i = 0, pair = 0; i < N_CLASSES; i++)
+        for (long j = i + 1; j < N_CLASSES; j++, pair++) {
+            double margin = fabs(margins[pair]) > TIE ? margins[pair] : 0;
+            double vote = margin == 0 ? 0.5 : margin > 0;
+            scores[i] += vote;
+            scores[j] += 1 - vote;
+            sums[i] += margin;
+            sums[j] -= margin;
+        }
+    for (int i = 0; i < N_CLASSES; i++) scores[i] += sums[i] / (3 * (fabs(sums[i]) + 1));
+}
+#endif
+
+int SVMTUNE(classify)(const double *x, double *outputs)
+{
+    double margins[N_PAIRS], scores[N_CLASSES];
+    int best = 0, n_outputs = N_CLASSES;
+    find_margins(x, margins);
+    for (long pair = 0; pair < N_PAIRS; pair++)
+        if (!isfinite(margins[pair])) return -1;
+    find_scores(margins, scores);
+    for (int i = 1; i < N_CLASSES; i++)
+        if (scores[i] > scores[best]) best = i;
+#if N_CLASSES == 2 && !defined HAS_SIGMOIDS
+    scores[0] = -margins[0];
+    n_outputs = 1;
+#endif
+#ifdef THRESHOLD
+    double value = n_outputs == 2 ? scores[POSITIVE] : POSITIVE ? -margins[0] : margins[0];
+    best = value >= THRESHOLD ? POSITIVE : 1 - POSITIVE;
+#endif
+    for (int i = 0; outputs && i < n_outputs; i++) outputs[i] = scores[i];
+    return best;
+}
+#endif
