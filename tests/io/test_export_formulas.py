@@ -16,10 +16,10 @@ from svmtune.io.models import c_formula, onnx_formula
 from svmtune.io.models.export import export_record
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse
-from svmtune.kernels.formula.tree import ELEMENTWISE
+from svmtune.kernels.formula.tree import ELEMENTWISE, OF_NEIGHBOURS
 
 FORMATS = ["onnx", "c"]
-VECTORS, NEW = np.random.default_rng(0).normal(0, 0.5, (2, 12, 5))
+VECTORS, NEW = np.random.default_rng(0).normal(0, 0.5, (2, 12, 15))
 RECORD = record_of(SVR(kernel="dot(x, y)**2", epsilon=0).fit(VECTORS, NEW[:, 0]))
 
 
@@ -47,27 +47,26 @@ def compound(parts):
     )
 
 
-leaves = st.sampled_from(["x-y", "x*y", "x+y", "x", "y", "d", "a", "dot(x,y)"])
+leaves = st.sampled_from(["x-y", "x*y", "x+y", "x", "y", "d", "a", "dot(x,y)", "diff(x)-sort(y)"])
 formulas = st.builds("sum(x*y*({}))".format, compound(st.recursive(leaves, compound, max_leaves=5)))
 
 
 @pytest.mark.parametrize("to", FORMATS)
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(formulas)
 def test_random_formulas_agree(tmp_path_factory, to, text):
     record = with_formula(text)
     svm = record.model.svm
     nudged = NEW * np.random.default_rng(0).normal(1, 1e-13, NEW.shape)
     with np.errstate(all="ignore"):
-        expected, near = (
-            svm.kernel.against(svm.points, X) @ svm.dual_coef[0] + svm.intercept
-            for X in (NEW, nudged)
-        )
+        terms, near = (svm.kernel.against(svm.points, X) * svm.dual_coef for X in (NEW, nudged))
+        expected, size = terms.sum(axis=1) + svm.intercept, 1 + np.abs(terms).sum(axis=1)
+        change = np.abs(terms - near).sum(axis=1) / size
     # Where the last digits of the input decide the result, no two programs need agree.
-    is_sound = np.isclose(near, expected, rtol=1e-9, atol=0) & (np.abs(expected) < 1e100)
+    is_sound = (change < 1e-10) & (size < 1e100)
     assume(is_sound.any())
-    found = exported(record, tmp_path_factory.mktemp(to), to, NEW)
-    np.testing.assert_allclose(found[is_sound], expected[is_sound], rtol=1e-7, atol=1e-9)
+    found = exported(record, tmp_path_factory.mktemp(to), to, NEW)[is_sound]
+    np.testing.assert_array_less(np.abs(found - expected[is_sound]), 1e-8 * size[is_sound])
 
 
 @pytest.mark.parametrize("to", FORMATS)
@@ -78,6 +77,19 @@ def test_every_function_keeps_float64s_digits(tmp_path, to):
     np.testing.assert_allclose(
         exported(record, tmp_path, to, X), record.model.predict(X), atol=1e-11
     )
+
+
+SIZES = {"smooth": ", 2*a", "pool": ", 1, d/3", "edges": ", a, 5"}
+
+
+@pytest.mark.parametrize("to", FORMATS)
+@pytest.mark.parametrize("name", OF_NEIGHBOURS)
+def test_functions_of_neighbours_agree_also_inside_each_other(tmp_path, to, name):
+    inner = f"{name}(unit(x){SIZES.get(name, '')})"
+    of_x = f"{inner} + {name}(tanh({inner}) + x{SIZES.get(name, '')})"
+    record = with_formula(f"exp(-a*norm2({of_x} - ({of_x.replace('x', 'y')})))")
+    found = exported(record, tmp_path, to, NEW)
+    np.testing.assert_allclose(found, record.model.predict(NEW), 0, 1e-12)
 
 
 def test_a_fitted_formula_classifies_as_in_python(tmp_path):

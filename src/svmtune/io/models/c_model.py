@@ -11,10 +11,10 @@ from scipy import sparse
 
 from svmtune import __version__
 from svmtune.io.encoding import TableEncoding
-from svmtune.io.models.c_formula import kernel_function
-from svmtune.io.models.kernel_forms import is_one_product
+from svmtune.io.models.c_formula import MAPS, OPERATIONS, functions_used, kernel_functions
+from svmtune.io.models.kernel_forms import Formula, formula_of, is_one_product
 from svmtune.io.models.model_file import Record
-from svmtune.kernels.points import GivenPoints, dense
+from svmtune.kernels.points import FeaturePoints, GivenPoints, dense
 from svmtune.svm.calibration import LEAST_CHANCE
 from svmtune.svm.model import TIE, SVMModel, pair_sums
 
@@ -28,11 +28,17 @@ def c_file(record: Record) -> bytes:
     model, schema, svm = record.model, record.schema, record.model.svm
     _check_size(record)
     n_classes, width = len(svm.starts) - 1, record.svm_width
-    on_stack = width + len(svm.intercept) + 2 * n_classes
+    formula = None
+    if not _has_weights(svm) and isinstance(svm.points, FeaturePoints):
+        formula = formula_of(svm.kernel, dense(svm.points.vectors), OPERATIONS | MAPS, "C")
+    n_maps = len(formula.maps) if formula else 0
+    on_stack = width * (n_maps + 2 if n_maps else 1) + len(svm.intercept) + 2 * n_classes
     parts = [
-        _macros(N_FEATURES=schema.n_features, WIDTH=width, N_PAIRS=len(svm.intercept)),
+        _macros(
+            N_FEATURES=schema.n_features, WIDTH=width, N_PAIRS=len(svm.intercept), N_MAPS=n_maps
+        ),
         *_features(record),
-        *_support_vectors(svm, width),
+        *_support_vectors(svm, width, formula),
     ]
     if svm.labels is not None:
         parts.append(_macros(N_CLASSES=n_classes, TIE=TIE))
@@ -50,14 +56,20 @@ def c_file(record: Record) -> bytes:
         parts.append(_texts("categories", chain(*listed), is_public=False))
     template = Template((files(__package__) / "c_template.c").read_text())
     return template.substitute(
-        version=__version__, stack=f"{8 * on_stack:,}", model="\n".join(parts)
+        version=__version__,
+        stack=f"{8 * on_stack:,}",
+        model="\n".join(parts),
+        kernel=kernel_functions(formula) if formula else "",
     ).encode()
+
+
+def _has_weights(svm: SVMModel) -> bool:
+    return is_one_product(svm) or isinstance(svm.points, GivenPoints)
 
 
 def _check_size(record: Record) -> None:
     svm, matrix = record.model.svm, getattr(record.projection, "matrix", None)
-    has_weights = is_one_product(svm) or isinstance(svm.points, GivenPoints)
-    size = record.svm_width * len(svm.intercept if has_weights else svm.support)
+    size = record.svm_width * len(svm.intercept if _has_weights(svm) else svm.support)
     size += 0 if matrix is None else matrix.size
     if size > _MAX_NUMBERS:
         raise ValueError(
@@ -86,7 +98,7 @@ def _encoding(encoding: TableEncoding) -> Iterator[str]:
     yield _table("medians", encoding.medians or [0.0])  # C has no empty array.
 
 
-def _support_vectors(svm: SVMModel, width: int) -> Iterator[str]:
+def _support_vectors(svm: SVMModel, width: int, formula: Formula | None) -> Iterator[str]:
     points, n_vectors = svm.points, len(svm.support)
     if isinstance(points, GivenPoints):  # Each support vector picks one column.
         places = np.arange(n_vectors), points.index
@@ -97,13 +109,13 @@ def _support_vectors(svm: SVMModel, width: int) -> Iterator[str]:
     if origin.any():
         yield _table("origin", origin)
     yield _table("intercept", svm.intercept)
-    if is_one_product(svm) or isinstance(points, GivenPoints):
+    if not formula:
         yield _table("weights", pair_sums(vectors.T, svm.starts, svm.dual_coef).T)
         return
     yield _table("starts", svm.starts)
     yield _table("dual_coef", svm.dual_coef.T)
-    yield _table("vectors", dense(vectors))
-    yield "\n" + kernel_function(svm.kernel, width) + "\n"
+    yield _table("vectors", formula.vectors.reshape(n_vectors, -1))
+    yield from (f"#define USES_{name.upper()}" for name in functions_used(formula))
 
 
 def _macros(**values: float) -> str:
@@ -114,7 +126,9 @@ def _table(name: str, values: Any) -> str:
     """A vector or a matrix. Python's shortest form of a float reads back to the same bits."""
     array = np.asarray(values)
     kind, sides = "double" if array.dtype.kind == "f" else "long", map("[{}]".format, array.shape)
+    # A formula may make infinities of the support vectors.
     rows = [_joined(row) for row in np.atleast_2d(array).tolist()]
+    rows = [row.replace("inf", "INFINITY").replace("nan", "NAN") for row in rows]
     rows = [f"{{{row}}}" for row in rows] if array.ndim == 2 else rows
     return _array(name, f"static const {kind} {name}{''.join(sides)}", rows)
 

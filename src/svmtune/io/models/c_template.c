@@ -75,11 +75,76 @@ static double feature(const double *x, long i)
     return value;
 }
 
+#ifdef USES_DIFF
+static void diff(const double *in, double *out)
+{
+    for (long i = 0; i < WIDTH; i++) out[i] = in[i + 1 < WIDTH ? i + 1 : i] - in[i];
+}
+#endif
+
+#ifdef USES_SORT
+/* Shell's sort, since qsort may allocate. */
+static void sort(double *in, double *out)
+{
+    for (long gap = WIDTH / 2; gap > 0; gap /= 2)
+        for (long i = gap; i < WIDTH; i++)
+            for (long j = i; j >= gap && in[j] < in[j - gap]; j -= gap) {
+                double larger = in[j - gap];
+                in[j - gap] = in[j];
+                in[j] = larger;
+            }
+    for (long i = 0; i < WIDTH; i++) out[i] = in[i];
+}
+#endif
+
+#ifdef USES_SPECTRUM
+static void spectrum(const double *in, double *out)
+{
+    for (long k = 0; k < WIDTH; k++) {
+        double real = 0, imaginary = 0;
+        for (long i = 0, turn = 0; i < WIDTH; i++, turn = (turn + k) % WIDTH) {
+            real += in[i] * cos(6.283185307179586 * turn / WIDTH);
+            imaginary += in[i] * sin(6.283185307179586 * turn / WIDTH);
+        }
+        out[k] = hypot(real, imaginary) / sqrt(WIDTH);
+    }
+}
+#endif
+
+#ifdef USES_POOL
+/* Each pixel's mean over a square: of the pixels, or of their rises in one of four directions. */
+static void pool(const double *in, double *out, double radius, long width, int of_edges)
+{
+    static const int steps[2][2][2] = {{{0, 1}, {1, 0}}, {{-1, 0}, {0, -1}}};
+    const long height = WIDTH / width, reach = (long)fmin(radius + 0.5, WIDTH);
+    for (long i = 0; i < WIDTH; i++) {
+        const long row = i / width, column = i % width;
+        const int *step = steps[row % 2][column % 2];
+        double total = 0, count = 0;
+        for (long r = row > reach ? row - reach : 0; r <= row + reach && r < height; r++)
+            for (long c = column > reach ? column - reach : 0; c <= column + reach && c < width; c++) {
+                const long r2 = r + step[0], c2 = c + step[1];
+                if (!of_edges) total += in[r * width + c];
+                else if (r2 >= 0 && r2 < height && c2 >= 0 && c2 < width) {
+                    double rise = in[r2 * width + c2] - in[r * width + c];
+                    total += rise < 0 ? 0 : rise;
+                }
+                count++;
+            }
+        out[i] = total / count;
+    }
+}
+#endif
+
+$kernel
 /* Each class pair's margin, positive for its first class. Regression has one pair. */
 static void find_margins(const double *x, double *margins)
 {
-    double row[WIDTH];
+    double row[(1 + N_MAPS) * WIDTH];
     for (long i = 0; i < WIDTH; i++) row[i] = feature(x, i);
+#if N_MAPS
+    add_versions(row);
+#endif
     for (long pair = 0; pair < N_PAIRS; pair++) margins[pair] = intercept[pair];
 #ifdef HAS_WEIGHTS
     for (long pair = 0; pair < N_PAIRS; pair++)

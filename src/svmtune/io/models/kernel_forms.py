@@ -1,12 +1,17 @@
 """A fitted kernel in the forms that the ONNX and C exports compute: weights, or a formula."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from svmtune.kernels.catalogue import WRITTEN_OUT, AnyKernel, values_of
+from svmtune.kernels.formula.blocks import rowwise
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
-from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.formula.tree import OF_NEIGHBOURS, Node
 from svmtune.svm.model import SVMModel
 
 
@@ -15,10 +20,31 @@ def is_one_product(svm: SVMModel) -> bool:
     return svm.kernel.name == "linear" or not len(svm.support)
 
 
-def formula_of(kernel: AnyKernel, width: int, operations: Collection[str], to: str) -> Node:
-    """The canonical form, if it has only leaves, sums over features and those `operations`."""
+class Map(NamedTuple):
+    """A function of neighbouring features, applied to the row that is to be predicted."""
+
+    op: str
+    vector: Node
+    sizes: tuple[float, ...]
+
+
+class Formula(NamedTuple):
+    """A canonical formula in which a leaf's `value` says which version of its row it means.
+
+    Version 0 of x is the row, and version k the result of `maps[k - 1]`.
+    """
+
+    form: Node
+    maps: list[Map]
+    vectors: np.ndarray  # (support vectors, versions of y, features), worked out in advance.
+
+
+def formula_of(
+    kernel: AnyKernel, vectors: np.ndarray, operations: Collection[str], to: str
+) -> Formula:
+    """The kernel as a formula, if it has only leaves, sums over features and those `operations`."""
     if isinstance(kernel, FormulaKernel):
-        form = kernel.form(width)
+        form = kernel.form(vectors.shape[1])
     else:
         form = canonical(parse_kernel(WRITTEN_OUT[kernel.name]).bind(values_of(kernel)))
     if unknown := form.operations - {"name", "number", "sum", *operations}:
@@ -26,4 +52,19 @@ def formula_of(kernel: AnyKernel, width: int, operations: Collection[str], to: s
             f"The {to} export cannot compute {' or '.join(sorted(unknown))}, which the formula "
             f"{kernel.name!r} uses."
         )
-    return form
+    maps: dict[Map, int] = {}
+    versions: dict[Node, int] = {}
+
+    def split(node: Node) -> Node:
+        if node.name == "y" or (node.op in OF_NEIGHBOURS and "y" in node.sides):
+            return Node("name", name="y", value=versions.setdefault(node, len(versions)))
+        if node.op not in OF_NEIGHBOURS:
+            return replace(node, args=tuple(map(split, node.args)))
+        sizes = tuple(float(rowwise(size, vectors, vectors)) for size in node.args[1:])
+        found = Map(node.op, split(node.args[0]), sizes)
+        return Node("name", name="x", value=maps.setdefault(found, len(maps) + 1))
+
+    with np.errstate(all="ignore"):
+        form = split(form)
+        stacked = np.stack([rowwise(node, vectors, vectors) for node in versions], axis=1)
+    return Formula(form, [*maps], stacked)

@@ -8,6 +8,7 @@ import numpy as np
 from svmtune.io.models.kernel_forms import formula_of
 from svmtune.io.models.onnx_graph import ROWS, Graph
 from svmtune.kernels.catalogue import AnyKernel
+from svmtune.kernels.formula.neighbours import EDGE_STEPS, image_shape, window_means, windows
 from svmtune.kernels.formula.tree import Node
 
 
@@ -49,23 +50,72 @@ OPERATIONS: dict[str, Callable[..., str]] = {
 }
 
 
+def _diff(g: Graph, a: str, d: int) -> str:
+    return g("Sub", g.take(a, np.minimum(np.arange(d) + 1, d - 1)), a)
+
+
+def _smooth(g: Graph, a: str, d: int, radius: float) -> str:
+    starts, ends = windows(d, radius)
+    sums = g("CumSum", g("Pad", a, _integers(0, 1, 0, 0)), np.array(1, np.int64))
+    return g("Div", g("Sub", g.take(sums, ends), g.take(sums, starts)), (ends - starts)[None] * 1.0)
+
+
+def _spectrum(g: Graph, a: str, d: int) -> str:
+    parts = g("DFT", g("Reshape", a, _integers(0, d, 1)), axis=1)
+    return g("Sqrt", g("Div", g.sum(g("Mul", parts, parts), axis=2), d))
+
+
+def _pool(g: Graph, a: str, d: int, radius: float, width: float) -> str:
+    shape = image_shape(d, width)
+    down, across = (window_means(length, radius) for length in shape)
+    means = g("MatMul", g("MatMul", down, g("Reshape", a, _integers(0, *shape))), across.T)
+    return g("Reshape", means, _integers(0, d))
+
+
+def _edges(g: Graph, a: str, d: int, radius: float, width: float) -> str:
+    shape = image_shape(d, width)
+    (rows, columns), result = np.indices(shape).reshape(2, d), a
+    for (row, column), (i, j) in EDGE_STEPS.items():
+        neighbours = np.ravel_multi_index((rows + i, columns + j), shape, "clip")
+        rises = _pool(g, g("Max", g("Sub", g.take(a, neighbours), a), 0.0), d, radius, width)
+        result = g("Where", (rows % 2 == row) & (columns % 2 == column), rises, result)
+    return result
+
+
+def _integers(*values: int) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
+# Of a graph, rows, their number of features, and the function's further arguments.
+MAPS: dict[str, Callable[..., str]] = {
+    "diff": _diff,
+    "smooth": _smooth,
+    "sort": lambda g, a, d: g("TopK", a, _integers(d), largest=0, n_results=2),
+    "spectrum": _spectrum,
+    "pool": _pool,
+    "edges": _edges,
+}
+
+
 def formula_values(graph: Graph, kernel: AnyKernel, rows: str, vectors: np.ndarray) -> str:
     """(rows, vectors), a vector at a time: all at once would hold rows * vectors * features."""
-    step, width = Graph("step"), vectors.shape[1]
-    sides = {"x": rows, "y": step.input("vector", [1, width])}
+    form, maps, versions = formula_of(kernel, vectors, OPERATIONS | MAPS, "ONNX")
+    step, of_x = Graph("step"), [rows]
+    of_y = step.input("vector", [*versions.shape[1:]])
 
     @cache
     def value(node: Node) -> str:
         g = step if "y" in node.sides else graph  # The rest is computed once, before the loop.
-        if not node.args:
-            return sides[node.name] if node.name else g.value(node.value)
-        args = [*map(value, node.args)]
+        if node.name:
+            return of_x[int(node.value)] if g is graph else g.take(of_y, [node.value], axis=0)
+        if not (args := [*map(value, node.args)]):
+            return g.value(node.value)
         if node.op == "sum":
             return g.sum(args[0], axis=1, keep=True)
         operation = partial(OPERATIONS[node.op], g)
         return reduce(operation, args) if len(args) > 1 else operation(*args)
 
-    column = value(formula_of(kernel, width, OPERATIONS, "ONNX"))
-    step.output("values", step.take(column, 0), [ROWS])
-    scanned = graph("Scan", vectors[:, None], body=step.finished(), num_scan_inputs=1)
-    return graph("Transpose", scanned)
+    for op, vector, sizes in maps:
+        of_x += [MAPS[op](graph, value(vector), vectors.shape[1], *sizes)]
+    step.output("values", step.take(value(form), 0), [ROWS])
+    return graph("Transpose", graph("Scan", versions, body=step.finished(), num_scan_inputs=1))

@@ -19,11 +19,13 @@ class Graph:
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
 
-    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
-        """Apply an operator, and return the name of its result."""
-        names, result = [self.value(operand) for operand in operands], self._new_name()
-        self._nodes.append(helper.make_node(operator, names, [result], **attributes))
-        return result
+    def __call__(
+        self, operator: str, *operands: Operand, n_results: int = 1, **attributes: Any
+    ) -> str:
+        """Apply an operator, and return the name of its first result."""
+        names, results = [*map(self.value, operands)], [self._new_name() for _ in range(n_results)]
+        self._nodes.append(helper.make_node(operator, names, results, **attributes))
+        return results[0]
 
     def sum(self, value: str, axis: int, *, keep: bool = False) -> str:
         return self("ReduceSum", value, np.array([axis], np.int64), keepdims=int(keep))
