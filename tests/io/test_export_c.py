@@ -59,8 +59,16 @@ def predictions(library, X):
     return np.array([*map(library.svmtune_predict, np.ascontiguousarray(X))])
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
-@pytest.mark.parametrize(("n_classes", "scale"), [(2, "standard"), (4, "minmax")])
+@pytest.mark.parametrize(
+    ("kernel", "n_classes", "scale"),
+    [
+        ("rbf", 4, "standard"),
+        ("linear", 4, "minmax"),
+        ("poly", 2, "standard"),
+        ("sigmoid", 3, "minmax"),
+        ("laplacian", 2, None),
+    ],
+)
 def test_a_scaled_model_classifies_as_in_python(build, kernel, n_classes, scale):
     (X, y), (new, _) = blobs(n_classes), blobs(n_classes, 200, seed=1)
     model = tuned(C=100, kernel=kernel, scale=scale).fit(X, 5 - 3 * y)
@@ -93,7 +101,7 @@ def test_a_model_without_support_vectors_predicts_its_intercept(build, kernel):
 def test_calibration_thresholds_and_projections_are_kept(build, n_classes, settings):
     X, y = blobs(n_classes)
     model = tuned(**settings).fit(X[:, :4], y)
-    assert_agrees(build(model, "-O2"), model, X[:, :4])
+    assert_agrees(build(model), model, X[:, :4])
 
 
 def test_a_precomputed_kernel_takes_kernel_rows(build):

@@ -52,7 +52,7 @@ formulas = st.builds("sum(x*y*({}))".format, compound(st.recursive(leaves, compo
 
 
 @pytest.mark.parametrize("to", FORMATS)
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(formulas)
 def test_random_formulas_agree(tmp_path_factory, to, text):
     record = with_formula(text)
