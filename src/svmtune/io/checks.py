@@ -26,7 +26,8 @@ from svmtune.tuning.result import Finding, SearchResult
 
 _LEAST_ROWS = 20  # In fewer, any pattern may be chance.
 _SAMPLED_ROWS, _MOST_COLUMNS, _MOST_SUSPECTS, _CELLS_AT_ONCE = 300, 48, 8, 1 << 17
-_COLUMN_BLOCKS, _MOST_FAR_ROWS, _PREPROCESSED_STEP, _VANISHED = 8, 128, 32, 1e-6
+_COLUMN_BLOCKS, _VERY_WIDE = 8, 1000
+_MOST_FAR_ROWS, _PREPROCESSED_STEP, _VANISHED = 128, 32, 1e-6
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|patient|subject|participant|user|customer|speaker|session)\.?)"
@@ -120,7 +121,7 @@ def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) ->
         Z, is_sparse = model.features(X), sparse.issparse(points.vectors)
         moved = sparse.csr_matrix(Z) if is_sparse else dense(Z) - points.origin
         norms = FeaturePoints(None, moved, points.origin).squared_norms
-        if not len(outside := np.flatnonzero(norms > points.squared_norms.max())):
+        if not len(outside := np.flatnonzero(norms > 2 * points.squared_norms.max())):
             return None
         tried = outside[:: len(outside) // _MOST_FAR_ROWS + 1]
         far = tried[np.abs(kernel.against(points, Z[tried])).max(axis=1) < _VANISHED]
@@ -179,9 +180,12 @@ class _Table:
             coded = np.unique(X.indices[large[np.isin(X.data[large], _CODES)]])
             squares = np.bincount(places, some.data**2, len(used))
         else:
-            used, some = np.arange(width), X[rows] - X[rows[0]]
+            used, some = np.arange(width), X[rows]
+            ends = np.array(
+                [f.reduce(some if width > _VERY_WIDE else X) for f in (np.fmin, np.fmax)]
+            )
+            some -= ends[0]
             some[np.isnan(some)] = 0
-            ends = np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
             coded = np.flatnonzero(np.abs(ends).max(axis=0) >= 9)
             coded = coded[np.isin(ends[:, coded], _CODES).any(axis=0)]
             squares = np.einsum("ij,ij->j", some, some)
@@ -192,7 +196,7 @@ class _Table:
         offset = sums.sum(axis=0) ** 2 / len(rows)
         shares = np.nan_to_num(((1 / sizes) @ sums**2 - offset) / (squares - offset))
         telling = used[np.argpartition(-shares, 15)[:16]] if len(used) > 16 else used
-        names = self._names if width < 1000 else ()
+        names = self._names if width <= _VERY_WIDE else ()
         named = [column for column, name in enumerate(names) if _ID_NAME.fullmatch(name)]
         edges = [*range(4), *range(width - 4, width)]
         parts = (telling, coded, named, sorted(self.text), edges)
@@ -290,10 +294,13 @@ def _copies(table: _Table) -> tuple[list[Finding], np.ndarray | None]:
     """Rows that are scored by a fit to their copies. Also one of each row, if many repeat."""
     if table.X.shape[1] == 0:
         return [], None
-    hashes = _hashes(table.X, 1)[:, 0]
-    with_target = hashes + table.y.astype(np.uint64) * _ODD
-    if np.count_nonzero(np.diff(np.sort(with_target)) == 0) < 5:
-        return [], None
+    is_wide = table.X.shape[1] > 2 * _MOST_COLUMNS and not sparse.issparse(table.X)
+    # Rows that differ in a few columns need no look at the others.
+    for X in [table.X[:, :: table.X.shape[1] // _MOST_COLUMNS], table.X] if is_wide else [table.X]:
+        hashes = _hashes(X, 1)[:, 0]
+        with_target = hashes + table.y.astype(np.uint64) * _ODD
+        if np.count_nonzero(np.diff(np.sort(with_target)) == 0) < 5:
+            return [], None
     _, originals, keys = np.unique(with_target, return_index=True, return_inverse=True)
     crosses, y = table.crossing(keys), table.y
 
