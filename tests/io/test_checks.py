@@ -102,6 +102,14 @@ def test_oversampling_is_found_and_counted(seed, form):
     assert finding["rows"] == [0, 1, 2, 3, 4]
 
 
+def test_oversampling_is_found_in_discrete_data_too():
+    random = np.random.default_rng(0)
+    X, y = random.integers(0, 2, (400, 11)).astype(float), (np.arange(400) < 40).astype(int)
+    assert check(X, y) == []
+    rows = np.r_[:400, random.integers(0, 40, 320)]
+    assert kinds(check(X[rows], y[rows])) == ["copies"]
+
+
 def test_copies_matter_only_across_folds():
     _, X, y = noise(0, 100, is_regression=True)
     X[::7, 2] = np.nan

@@ -71,8 +71,8 @@ def check_data(
     with np.errstate(all="ignore"):
         table = _Table(X, data, schema, for_command)
         copies, originals = _copies(table)
-        found = [*copies, *_totals(table), *_codes(table), *_sorted_target(table)]
-        return [*found, *_telling_columns(table, originals)]
+        outliers = [*_totals(table)] or _codes(table)  # Totals upset the test for codes.
+        return [*copies, *outliers, *_sorted_target(table), *_telling_columns(table, originals)]
 
 
 def score_findings(result: SearchResult) -> list[Finding]:
@@ -313,6 +313,12 @@ def _copies(table: _Table) -> tuple[list[Finding], np.ndarray | None]:
     if not matter(crosses):
         return [], None
     copied = crosses & ~_repeats_by_nature(table.X, hashes)
+    if table.labels is not None:
+        # Nature repeats the common rows of every class. Oversampling repeats all of a rare class.
+        sizes = np.bincount(y[originals])
+        repeated = np.bincount(y[originals], crosses[originals]) / sizes
+        is_oversampled = (repeated >= 0.75) & (sizes >= 10) & (repeated[sizes.argmax()] < 0.25)
+        copied |= crosses & is_oversampled[y]
     if (2 * copied.sum() < crosses.sum() and shares(copied).max() < 0.5) or not matter(copied):
         return [], None
     remedy, by_class = "Keep one of each", shares(copied)
