@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 from typer.testing import CliRunner
 
 from svmtune.cli.app import app
@@ -27,6 +28,11 @@ def refusal(*args):
     (line,) = run.stderr.splitlines()
     assert line.startswith("Error: ")
     return line
+
+
+def written(folder, X, name="data.csv", **columns):
+    pd.DataFrame(X).add_prefix("f").assign(**columns).to_csv(folder / name, index=False)
+    return folder / name
 
 
 def python(code, **env):

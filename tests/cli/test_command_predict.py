@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from commands import refusal, result_of, svmtune
@@ -98,6 +99,7 @@ def test_a_model_from_python_serves_the_command(tmp_path):
     assert "not an svmtune model" in refusal("predict", *arguments[:0:-1])
 
 
+@pytest.mark.filterwarnings("ignore::svmtune.io.checks.DataWarning")
 def test_truth_values_and_dates_mean_the_same_in_every_format(tmp_path):
     X, y = blobs(60)
     table = pd.DataFrame({"size": X[:, 0], "day": pd.to_datetime(y, unit="D"), "kind": y > 0})
@@ -124,3 +126,84 @@ def test_standard_output_is_written_to_and_never_replaced(trained, tmp_path):
     with log.open("ab") as file:
         subprocess.run(command, stdout=file, check=True)
     assert (log.read_bytes(), piped.count(b"\n")) == (b"kept\n" + piped, 50)
+
+
+IDS = ["007", "=1+1", "-5", "#N/A", "a, b", "猫\u00a0x", "12345678901234567890"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "parquet"])
+def test_kept_columns_line_up_and_stay_text_in_each_format(table, trained, tmp_path, ending):
+    rows, out = table[:7].drop(columns="kind"), tmp_path / f"out.{ending}"
+    rows.assign(id=IDS).to_csv(tmp_path / "new.csv", index=False)
+    options = "--keep", "id", "--keep", "colour", "--probabilities", "-o", out
+    assert svmtune("predict", trained[0], tmp_path / "new.csv", *options).stderr == ""
+    ids = IDS
+    if ending == "parquet":
+        found = pd.read_parquet(out)
+        assert [*found.prediction] == [*load(trained[0]).predict(rows)]
+    elif ending == "xlsx":
+        sheet = openpyxl.load_workbook(out).active
+        assert {cell.data_type for cell in (*sheet["A"], *sheet["C"], *sheet[1])} == {"s"}
+        header, *cells = sheet.values
+        found = pd.DataFrame(cells, columns=header)
+    else:
+        separator, ids = ",\t"[ending == "tsv"], [text.replace("=", "'=") for text in IDS]
+        found = pd.read_csv(out, sep=separator, dtype={"id": str}, keep_default_na=False)
+    assert [*found][:3] == ["id", "colour", "prediction"]
+    assert ([*found.id], [*found.colour]) == (ids, [*rows.colour])
+    assert found.iloc[:, 3:].to_numpy() == pytest.approx(load(trained[0]).predict_proba(rows))
+
+
+def test_long_ids_with_gaps_keep_their_digits_across_blocks(table, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("svmtune.io.table.BLOCK_CELLS", 1)
+    ids = pd.array([2**60 + number for number in range(149)] + [None], "Int64")
+    table.assign(id=ids).to_parquet(tmp_path / "new.parquet")
+    out = tmp_path / "out.parquet"
+    svmtune("predict", trained[0], tmp_path / "new.parquet", "--keep", "id", "-o", out)
+    assert [*pd.read_parquet(out).id[:149]] == [*map(str, ids[:149])]
+
+
+def test_what_cannot_be_written_is_refused_and_leaves_no_file(table, trained, tmp_path):
+    table.assign(note="x" * 40_000).to_csv(new := tmp_path / "new.csv", index=False)
+    for name in ("out.json", "out.xls", "out.csv.gz"):
+        assert "Use .csv" in refusal("predict", trained[0], new, "-o", tmp_path / name)
+    assert 'no column "id"' in refusal("predict", trained[0], new, "--keep", "id")
+    options = "--keep", "note", "-o", tmp_path / "out.xlsx"
+    assert "32,767 characters" in refusal("predict", trained[0], new, *options)
+    assert [*tmp_path.iterdir()] == [new]
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(("empty", "at"), [("", 4), (",,,,,,,", 4), (",,,,,,,", 9), ("", 9)])
+def test_an_empty_row_is_named_unless_it_is_a_blank_last_line(table, trained, tmp_path, empty, at):
+    lines = table[:8].to_csv(index=False).splitlines()
+    (tmp_path / "new.csv").write_text("\n".join([*lines[:at], empty, *lines[at:], ""]))
+    run = svmtune("predict", trained[0], tmp_path / "new.csv")
+    assert len(run.stdout.splitlines()) == 8
+    is_named = f"1 empty row got no prediction: line {at + 1}." in run.stderr
+    assert is_named == ((empty, at) != ("", 9))
+
+
+@pytest.mark.filterwarnings("default")
+def test_without_names_a_kept_column_is_placed_or_refused(tmp_path):
+    X, y = blobs(60)
+    save(model := SVC().fit(X, y), tmp_path / "python")
+    np.savetxt(new := tmp_path / "new.csv", np.c_[np.arange(60) + 9, X], "%.17g", ",")
+    found = pd.read_csv(
+        io.StringIO(svmtune("predict", tmp_path / "python", new, "--keep", 1).stdout)
+    )
+    assert ([*found["column 1"]], [*found.prediction]) == ([*range(9, 69)], [*model.predict(X)])
+    np.savetxt(tmp_path / "train.csv", np.c_[X, y], delimiter=",")
+    result_of("tune", tmp_path / "train.csv", "-o", tmp_path / "command", *GRID)
+    assert "Give both files a header" in refusal("predict", tmp_path / "command", new, "--keep", 1)
+    (tmp_path / "rows").write_text("0 1:1\n\n0 2:1\n\n")
+    assert "line 2." in svmtune("predict", tmp_path / "python", tmp_path / "rows").stderr
+    assert "LIBSVM" in refusal("predict", tmp_path / "python", tmp_path / "rows", "--keep", 1)
+
+
+@pytest.mark.filterwarnings("default")
+def test_rows_in_other_units_get_one_warning(table, trained, tmp_path):
+    pd.concat([table.assign(f2=1e4)] * 200).to_csv(tmp_path / "new.csv", index=False)
+    for command in ("predict", "evaluate"):
+        stderr = svmtune(command, trained[0], tmp_path / "new.csv").stderr
+        assert stderr.count('so far from the training data in column "f2"') == 1

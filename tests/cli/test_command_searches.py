@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from commands import refusal, result_of, svmtune
+from commands import refusal, result_of, svmtune, written
 from oracles import blobs
 from sklearn import svm
 from sklearn.compose import ColumnTransformer
@@ -25,11 +25,6 @@ from svmtune import KernelSearchSVC, TunedSVC, TunedSVR, load
 GRID = ("--log2c", "-1,3,2", "--log2g", "-3,-5,-2")
 SPACE = {"C": [0.5, 2, 8], "gamma": [2**-3, 2**-5]}
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
-
-
-def written(folder, X, **columns):
-    pd.DataFrame(X).add_prefix("f").assign(**columns).to_csv(folder / "data.csv", index=False)
-    return folder / "data.csv"
 
 
 def test_a_measured_target_means_regression():
@@ -114,6 +109,7 @@ def test_nested_cross_validation_matches_cross_val_score():
     assert result["outer_cv_scores"] == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore::svmtune.io.checks.DataWarning")
 def test_groups_stay_whole_in_inner_and_outer_folds(tmp_path):
     """Each subject's rows are alike and the labels are noise, so only a leak can score."""
     random = np.random.default_rng(0)

@@ -58,6 +58,7 @@ def files(tmp_path):
     ],
 )
 @pytest.mark.parametrize("content", [MIXED, MIXED.partition("\n")[2]], ids=["header", "none"])
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_spellings(files, respell, content):
     assert_holds(files.train(respell(content)), MIXED_X, MIXED_Y)
     assert_equal(files.rows(respell(content), files.train(content).schema), MIXED_X)

@@ -11,17 +11,25 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from commands import result_of, svmtune
+from commands import written as csv_of
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from oracles import blobs
+from scipy import stats
+from scipy.special import expit
+from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import confusion_matrix
-from typer.testing import CliRunner
+from sklearn.metrics import average_precision_score, confusion_matrix, roc_curve
 
-from svmtune import SVC, TunedSVC, load, report, save
-from svmtune.cli.app import app
+from svmtune import SVC, TunedSVC, __version__, load, report, save
 from svmtune.report import page
+from svmtune.report.curve_plots import curves_of, reliability
+from svmtune.report.scores import Score
 from svmtune.search.job import Trial, best_trial
+from svmtune.tuning.folds import Samples
+from svmtune.tuning.metrics import Predictions
 from svmtune.tuning.result import SearchResult
 
 ODD_LABELS = ["<script>alert(1)</script>", "=1+1", r"$\nonsense{$", "猫", "a\x1b[0m", '"><b>' * 60]
@@ -40,10 +48,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
-
-
-def svmtune(*args):
-    return CliRunner().invoke(app, [*map(str, args)])
 
 
 def grid(metric="accuracy", fails=lambda params: False, score=None, **axes):
@@ -79,11 +83,14 @@ def marked(ax, label):
 
 @pytest.fixture
 def written(tmp_path):
-    def write(history=None, truth=None, predictions=None, is_regression=False, summary=None):
-        history, path = history or grid(C=[1]), tmp_path / "page.html"
-        page.write_page(
-            path, history, summary or {}, truth, predictions, "test rows", not is_regression
-        )
+    def write(history=None, truth=None, predictions=None, is_regression=False, summary=()):
+        history, path, predicted = history or grid(C=[1]), tmp_path / "page.html", None
+        if truth is not None:
+            classes = None if is_regression else np.unique(truth)
+            outputs = predictions.copy, lambda: 1.0 * (predictions[:, None] == classes)
+            predicted = Predictions(Samples(None, truth), slice(None), classes, *outputs)
+        score = Score("CV", history.metrics[0], history.best.fold_scores, history.n_rows)
+        page.write_page(path, page.Page(score, summary, {}, [], history, predicted))
         return Page(path)
 
     return write
@@ -97,12 +104,78 @@ def test_the_command_writes_a_page_that_needs_nothing_else(tmp_path):
         assert words in result.text
     assert re.search(r"CV accuracy +(\S+)", run.stdout)[1] in result.text
     assert not {tag for tag, _ in result.tags} & {"script", "link", "a", "iframe"}
-    assert len(result.images) == 2
+    assert len(result.images) == 4
     for image in result.images:
         kind, content = image["src"].split(",")
         assert kind == "data:image/svg+xml;base64"
         assert ElementTree.fromstring(base64.b64decode(content)).tag.endswith("svg")
         assert image["alt"]
+
+
+@pytest.fixture
+def two_classes(tmp_path):
+    X, y = blobs(200)
+    for name, rows in (("train.csv", slice(120)), ("test.csv", slice(120, None))):
+        csv_of(tmp_path, X[rows], name, kind=np.array([r"$\x{$", "_猫"])[y[rows]])
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "words"),
+    [
+        ([], "cv_score", "cross-validated accuracy"),
+        (["--outer-cv", 3], "outer_cv_score", "nested cross-validated accuracy"),
+        (["--outer-cv", 3, "--test", "test.csv"], "test_score", "test accuracy"),
+    ],
+)
+def test_the_page_leads_with_the_fairest_score(two_classes, monkeypatch, options, key, words):
+    monkeypatch.chdir(two_classes)
+    monkeypatch.setattr(page, "_picture", lambda *data: "")
+    options = [*options, "--seed", 7, "--kernel", "rbf,linear", "--log2c", "0,2,2"]
+    result = result_of("tune", "train.csv", *options, "--report", "page.html")
+    text = Page(two_classes / "page.html").text
+    low, high = re.search(
+        rf"Result {result[key]:.2%} {words} \(95% interval (.+?)% to (.+?)%", text
+    ).groups()
+    assert float(low) < 100 * result[key] < float(high) <= 100
+    for words in ("Data train.csv", "Seed 7", "--kernel rbf,linear", f"svmtune {__version__}"):
+        assert words in text
+
+
+def test_a_saved_model_gets_a_page_with_its_curves(two_classes):
+    model, path = two_classes / "model", two_classes / "page.html"
+    result_of("tune", two_classes / "train.csv", "--calibration", "sigmoid", "-o", model)
+    options = "--scoring", "roc_auc,average_precision", "--report", path
+    result = result_of("evaluate", model, two_classes / "test.csv", *options, "--positive", "_猫")
+    drawn = Page(path)
+    assert len(drawn.images) == 3
+    assert "landscape" not in drawn.text
+    for score in result["test_scores"].values():
+        assert f"here {score:.3f}" in drawn.text
+    row = result["per_class"][1]
+    assert f"_猫 {row['n_rows']} {row['recall']:.1%} {row['precision']:.1%}" in drawn.text
+
+
+def test_the_curves_are_scikit_learns():
+    random = np.random.default_rng(0)
+    truth = random.integers(2, size=200)
+    margins = (truth + random.normal(size=200)).round(1)
+    chances = expit(margins + 1e-6 * random.normal(size=200))
+    outputs = (1 * (margins > 0)).copy, margins.copy, np.c_[1 - chances, chances].copy
+    predicted = Predictions(Samples(None, truth), slice(None), np.arange(2), *outputs)
+    (curve,) = curves_of(predicted, 0)
+    expected = roc_curve(truth == 0, -margins, drop_intermediate=False)[:2]
+    np.testing.assert_allclose(curve.roc, expected)
+    assert curve.average_precision == pytest.approx(average_precision_score(truth == 0, -margins))
+    expected = calibration_curve(truth, chances, n_bins=10, strategy="quantile")
+    np.testing.assert_allclose(reliability(predicted, 1), expected[::-1])
+
+
+def test_the_interval_of_folds_is_students():
+    folds = np.array([0.5, 0.6, 0.55, 0.7, 0.4])
+    expected = stats.t.interval(0.95, 4, folds.mean(), stats.sem(folds))
+    assert Score("CV", "f1", folds, 100).interval == pytest.approx(expected)
+    assert Score("CV", "accuracy", np.ones(5), 50).interval == pytest.approx((0.9287, 1), abs=1e-4)
 
 
 def test_a_formula_search_shows_its_rewards_and_leaderboard(tmp_path):
@@ -177,7 +250,7 @@ def test_confusion_agrees_with_scikit_learn():
 
 def test_odd_labels_stay_text(written):
     truth, predictions = np.array(ODD_LABELS), np.array(ODD_LABELS[:2] * 3)
-    result = written(None, truth, predictions, summary={"Data": "target <script>=1+1"})
+    result = written(None, truth, predictions, summary=[("Data", "target <script>=1+1")])
     assert not {tag for tag, _ in result.tags} & {"script", "b"}
     for words in ("target <script>=1+1", r"$\nonsense{$", "猫", r"a\x1b[0m", "wrong on 4 of the 6"):
         assert words in result.text

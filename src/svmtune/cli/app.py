@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -12,7 +13,9 @@ import typer
 from svmtune import __version__
 from svmtune.cli.options import (
     Columns,
+    Cutoff,
     Discover,
+    Evaluating,
     ExportFormat,
     Imaging,
     Notation,
@@ -94,7 +97,10 @@ def predict(
     ],
     *,
     output: Annotated[
-        str | None, option("FILE", "By default standard output.", "--output", "-o")
+        str | None, option("FILE", "Text, or .csv, .tsv, .xlsx or .parquet.", "--output", "-o")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("COLUMN", "Put a column, such as an id, first. Repeatable.")
     ] = None,
     probabilities: Annotated[
         bool, option(None, "Print a CSV with each class's probability.", "--probabilities")
@@ -102,6 +108,7 @@ def predict(
     paths: Annotated[
         bool, option(None, "Print a CSV with each image's path first.", "--paths")
     ] = False,
+    cutoff: Cutoff,
     notation: Notation,
 ) -> None:
     """Print a prediction for each row or image."""
@@ -111,7 +118,41 @@ def predict(
         with _quick_imports():
             from svmtune.cli.files import read_options
             from svmtune.cli.predict import run_predict
-        run_predict(model, data, output, probabilities, paths, read_options(notation))
+        reading = replace(read_options(notation), keep=tuple(keep or ()))
+        run_predict(model, data, output, probabilities, paths, cutoff, reading)
+
+
+@app.command()
+@spread_groups
+def evaluate(
+    model: ModelFile,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A data file with the true targets.")],
+    options: Evaluating,
+    cutoff: Cutoff,
+    notation: Notation,
+) -> None:
+    """Score a saved model on new data."""
+    from svmtune.cli.terminal import plain_messages
+
+    with plain_messages():
+        with _quick_imports():
+            from svmtune.cli.files import read_options
+            from svmtune.cli.saved import run_evaluate
+        run_evaluate(model, data, options, cutoff, read_options(notation))
+
+
+@app.command()
+def info(
+    model: ModelFile,
+    json: Annotated[bool, option(None, "Print it as JSON.", "--json")] = False,
+) -> None:
+    """Say what a saved model was trained on, and how."""
+    from svmtune.cli.terminal import plain_messages
+
+    with plain_messages():
+        with _quick_imports():
+            from svmtune.cli.saved import run_info
+        run_info(model, json)
 
 
 @app.command()
@@ -120,7 +161,7 @@ def export(
     to: Annotated[ExportFormat, option(None, "The format.")],
     output: Annotated[str, option("PATH", "Where to write it.", "--output", "-o")],
 ) -> None:
-    """Write a model for LIBSVM or for an ONNX runtime."""
+    """Write a model for LIBSVM, for an ONNX runtime, or as C."""
     from svmtune.cli.terminal import plain_messages, printable
 
     with plain_messages():

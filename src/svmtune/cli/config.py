@@ -2,30 +2,41 @@
 
 import math
 import warnings
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from svmtune.cli.options import Discover, ScaleName, Searching, TaskName, Tune
+from svmtune.cli.pooling import OneOut, k_folds, to_pool
+from svmtune.cli.space import Grid, grids_of, powers_of_two, reduction_sizes, split_list
+from svmtune.features.scaling import resolve_scale
 from svmtune.io.encoding import for_search
+from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
-from svmtune.io.values import listed, meaning, quoted
+from svmtune.io.values import as_number, errors_naming, listed, meaning, quoted
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Measure
+from svmtune.search.space import PREPROCESSOR, Range
 from svmtune.svm.formulation import Classification, ClassWeight, Formulation, Regression
-from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.config import (
+    Preprocessor,
+    SearchConfig,
+    metrics_for,
+    needs_probabilities,
+    scorers_by_name,
+)
 from svmtune.tuning.data import CVData
-from svmtune.tuning.folds import KFolds, Samples
-from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, PositiveScorer, Predictions
+from svmtune.tuning.folds import Samples
+from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metric, Metrics, PositiveScorer, Predictions
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.running import Listener
 from svmtune.tuning.search import tune
 
 _MOST_PLAIN_CLASSES = 20
 _FEWEST_ROWS_OF_A_CLASS = 5
-
-_MAX_GRID_VALUES = 1000
+_AS_THEY_ARE = ["tol", "return_train_score", "time_limit", "checkpoint"]
+_AS_THEY_ARE += ["n_jobs", "memory_limit", "cluster"]
 
 
 def pick_formulation(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[Formulation]:
@@ -75,26 +86,40 @@ def label_named(text: str, classes: np.ndarray) -> Any:
     return {meaning(str(label)): label for label in classes.tolist()}.get(meaning(text.strip()))
 
 
-def positive_class(options: Searching, classes: np.ndarray | None) -> Any:
-    """The class that the metric is about, or None if it is not about one class of two."""
-    if classes is None or len(classes) > 2 or options.scoring not in ABOUT_ONE_CLASS:
-        if options.positive is not None:
-            raise ValueError("--positive is for two classes and a --scoring such as f1 or recall.")
+def positive_class(text: str | None, classes: np.ndarray | None) -> Any:
+    """The class that --positive names, or None if it is not given."""
+    if text is None:
         return None
-    if options.positive is None:
-        return classes.tolist()[-1]
-    if (label := label_named(options.positive, classes)) is None:
-        raise ValueError(f"--positive is one of {listed(classes)}; got {quoted(options.positive)}.")
+    if classes is None or len(classes) > 2:
+        raise ValueError("--positive is for a target of two classes.")
+    if (label := label_named(text, classes)) is None:
+        raise ValueError(f"--positive is one of {listed(classes)}; got {quoted(text)}.")
     return label
 
 
-def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | None) -> None:
-    """Refuse test rows that the metric cannot score, by trying it on made-up predictions."""
-    ((name, metric),) = metrics.items()
-    unseen = truth[:0] if classes is None else np.setdiff1d(truth, classes)
+def threshold_of(text: str | None) -> float | str | None:
+    return text if text is None or (number := as_number(text)) is None else number
 
-    def refuse(reason: object) -> NoReturn:
-        raise ValueError(f"The test rows cannot be scored by {name}: {reason}") from None
+
+def scorers_of(text: str | None, classes: np.ndarray | None, positive: Any) -> dict[str, Any]:
+    """The scorers that --scoring lists, by name."""
+    if text is None:
+        return {}
+    if classes is None or len(classes) > 2:
+        return {name: name for name in split_list(text)}
+    label = classes.tolist()[-1] if positive is None else positive
+    return {n: PositiveScorer(n, label) if n in ABOUT_ONE_CLASS else n for n in split_list(text)}
+
+
+def check_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | None, what: str) -> None:
+    """Refuse rows that a metric cannot score, by trying it on made-up predictions."""
+    for name, metric in metrics.items():
+        with errors_naming(f"The {what} rows cannot be scored by {name}"):
+            _try_metric(name, metric, truth, classes)
+
+
+def _try_metric(name: str, metric: Metric, truth: np.ndarray, classes: np.ndarray | None) -> None:
+    unseen = truth[:0] if classes is None else np.setdiff1d(truth, classes)
 
     def decisions() -> np.ndarray:
         if len(unseen):
@@ -103,7 +128,7 @@ def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | N
         return is_own[:, 1] if is_own.shape[1] == 2 else is_own
 
     if name in ABOUT_ONE_CLASS and len(unseen):
-        refuse(f"it is for two classes, and they also have {listed(unseen)}.")
+        raise ValueError(f"it is for two classes, and they also have {listed(unseen)}.")
     mixed = np.roll(truth, 1)  # Some metrics are undefined where nothing is wrong.
 
     def probabilities() -> np.ndarray:
@@ -113,13 +138,10 @@ def check_test_rows(metrics: Metrics, truth: np.ndarray, classes: np.ndarray | N
 
     samples = Samples(truth[:, None], truth)
     predicted = Predictions(samples, slice(None), classes, lambda: mixed, decisions, probabilities)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            score = metric(predicted)
-    except ValueError as error:
-        refuse(error)
+    with warnings.catch_warnings(action="ignore"):
+        score = metric(predicted)
     if math.isnan(score):
-        refuse("they are too few, or lack a class.")
+        raise ValueError("they are too few, or lack a class.")
 
 
 @dataclass(frozen=True)
@@ -129,6 +151,9 @@ class Method:
     name: str  # For the summary.
     estimator: str  # Its class, less "SVC" or "SVR".
     params: dict[str, Any]
+    grids: list[Grid]
+    # What --select and --pca give, by their parameters' names.
+    sizes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, own: Tune | Discover, searching: Searching) -> "Method":
@@ -136,24 +161,31 @@ class Method:
             "C": ("--log2c", searching.log2c),
             "gamma": ("--log2g", getattr(own, "log2g", None)),
         }
-        space = {
-            name: _powers_of_two(*given) for name, given in powers.items() if given[1] is not None
+        axes: dict[str, tuple[str, Any]] = {
+            name: (flag, powers_of_two(flag, text))
+            for name, (flag, text) in powers.items()
+            if text is not None
         }
         if isinstance(own, Tune):
-            if family(own.kernel).measure is Measure.GIVEN:
-                raise ValueError(
-                    "--kernel precomputed is for the library; the command reads features."
-                )
-            search = own.search.value if own.search else "grid" if space else "npso"
-            return cls(
-                search, "Tuned", {"kernel": own.kernel, "search": search, "space": space or None}
-            )
+            search = own.search.value if own.search else "grid" if axes else "npso"
+            if len(kernels := split_list(own.kernel)) > 1:
+                axes["kernel"] = "--kernel", kernels
+            grids = grids_of(searching.space or (), axes)
+            for kernel in (*kernels, *(k for grid in grids for k in _listed(grid, "kernel"))):
+                if family(kernel).measure is Measure.GIVEN:
+                    raise ValueError(
+                        "--kernel precomputed is for the library; the command reads features."
+                    )
+            sizes = {
+                n: s for n, s in {"k": own.select, "n_components": own.pca}.items() if s is not None
+            }
+            return cls(search, "Tuned", {"kernel": kernels[0], "search": search}, grids, sizes)
         from svmtune.discovery.methods import Settings
 
         given = {name: getattr(value, "value", value) for name, value in vars(own).items()}
         chosen = Settings(**{name: value for name, value in given.items() if value is not None})
         name = f"{chosen.controller} controller, {chosen.grammar} grammar"
-        return cls(name, "KernelSearch", vars(chosen) | {"space": space or None})
+        return cls(name, "KernelSearch", vars(chosen), grids_of(searching.space or (), axes))
 
     def search(self, config: SearchConfig, data: CVData, listener: Listener) -> SearchResult:
         if "kernel" in self.params:
@@ -164,51 +196,93 @@ class Method:
         return discover(config, data, listener, Settings.of(self.params))
 
 
+def _listed(grid: Grid, name: str) -> list[Any]:
+    if isinstance(values := grid.get(name, []), Range):
+        raise ValueError(f"--space takes a list of choices for {name}, not a range.")
+    return values
+
+
 def estimator_params(
     dataset: Dataset, formulation: type[Formulation], method: Method, options: Searching
-) -> dict[str, Any]:
-    """The options as the parameters of the method's estimator. The model file keeps these."""
-    strata = formulation.strata(dataset.y)
-    positive = positive_class(options, None if strata is None else np.unique(strata))
+) -> tuple[dict[str, Any], Metrics, list[str]]:
+    """The options as the parameters of the method's estimator, which the model file keeps; the
+    metrics that they ask for; and which of those to score on all folds together."""
+    strata, groups = formulation.strata(dataset.y), dataset.groups
+    classes = None if strata is None else np.unique(strata)
+    if classes is None and (options.class_weight or options.calibration or options.threshold):
+        raise ValueError(
+            "--class-weight, --calibration and --threshold are for classification, and this is "
+            "regression."
+        )
+    positive = positive_class(options.positive, classes)
+    folds = (
+        OneOut.of(len(dataset.y), groups, options.seed)
+        if options.leave_one_out
+        else k_folds(options.cv, strata, groups, options.seed)
+    )
+    scorers = scorers_of(options.scoring, classes, positive)
+    asked = scorers or scorers_by_name(None, formulation)
+    if pooled := to_pool([*asked], folds, dataset.y):
+        scorers = {name: scorer for name, scorer in asked.items() if name not in pooled}
+        if next(iter(asked)) in pooled:  # A search needs a score for each fold.
+            stand_in = "neg_mean_squared_error" if classes is None else "balanced_accuracy"
+            scorers = {stand_in: stand_in} | scorers
+    grids = [dict(grid) for grid in method.grids]
+    for grid in grids if classes is not None else ():
+        if weightings := _listed(grid, "class_weight"):
+            grid["class_weight"] = [_class_weight(each, dataset.y) for each in weightings]
     params = method.params | {
-        "cv": KFolds(options.cv, strata, dataset.groups, options.seed, shuffles_first=True),
-        "scoring": options.scoring
-        if positive is None
-        else PositiveScorer(str(options.scoring), positive),
-        "refit": True,
+        "space": grids if len(grids) > 1 else grids[0] or None,
+        "cv": folds,
+        "scoring": scorers if len(scorers) > 1 else next(iter(scorers.values()), None),
+        "refit": next(iter(scorers)) if len(scorers) > 1 else True,
         "scale": None if options.scale is ScaleName.none else options.scale.value,
-        "return_train_score": False,
         "error_score": np.nan,
         "random_state": options.seed,
         "device": options.device.value,
     }
-    for name in ("tol", "time_limit", "checkpoint", "n_jobs", "memory_limit", "cluster"):
+    for name in _AS_THEY_ARE:
         params[name] = getattr(options, name)
-    if strata is not None:
-        params["class_weight"] = _class_weight(options.class_weight, strata)
-        params["calibration"] = options.calibration and options.calibration.value
-    elif options.class_weight or options.calibration:
-        raise ValueError(
-            "--class-weight and --calibration are for classification, and this is regression."
-        )
-    return params
+    if classes is not None:
+        is_calibrated = options.calibration or needs_probabilities(asked)
+        params["class_weight"] = _class_weight(options.class_weight, dataset.y)
+        params["calibration"] = "sigmoid" if is_calibrated else None
+        params |= {"threshold": threshold_of(options.threshold), "pos_label": positive}
+    return params, metrics_for(asked, False, formulation), pooled
 
 
 def configure(
-    dataset: Dataset, formulation: type[Formulation], params: dict[str, Any]
+    dataset: Dataset, formulation: type[Formulation], params: dict[str, Any], sizes: dict[str, str]
 ) -> tuple[SearchConfig, CVData]:
     """What the estimator with these parameters would search, and on what."""
     (X, encoder), y = for_search(dataset.schema, dataset.X), dataset.y
-    config = SearchConfig.of(formulation, params, encoder)
-    y = y.astype(float) if formulation.strata(y) is None else y
-    return config, CVData.of(config, Samples(X, y, groups=dataset.groups), params["cv"])
+    has_classes = formulation.strata(y) is not None
+    samples = Samples(X, y if has_classes else y.astype(float), groups=dataset.groups)
+    preprocessor: Preprocessor | None = encoder
+    if sizes:
+        features = encoder.fit(samples, {})[0] if encoder else X
+        n_rows = min(len(train) for train, _ in params["cv"].splits(np.arange(len(y))))
+        axes = reduction_sizes(sizes, n_rows, features.shape[1])
+        scale = resolve_scale(params["scale"], params["kernel"], features)
+        preprocessor = Reduction(encoder, scale, has_classes, {n: max(a) for n, a in axes.items()})
+        space = params["space"] or {}
+        grids = space if isinstance(space, list) else [space]
+        if any(name == "scale" or name.startswith(PREPROCESSOR) for g in grids for name in g):
+            raise ValueError("With --select or --pca, --space takes no sizes and no scale.")
+        own = {PREPROCESSOR + name: axis for name, axis in axes.items()}
+        # Scaled again, the faintest components would count as much as the first.
+        params = params | {"space": [grid | own for grid in grids], "scale": None}
+    config = SearchConfig.of(formulation, params, preprocessor)
+    return config, CVData.of(config, samples, params["cv"])
 
 
-def _class_weight(text: str | None, y: np.ndarray) -> ClassWeight:
-    if text is None or text == "balanced":
-        return text
+def _class_weight(given: Any, y: np.ndarray) -> ClassWeight:
+    """From pairs such as "yes=5,no=1", or from a dict of JSON."""
+    if given is None or given == "balanced":
+        return given
     classes, weights = np.unique(y), {}
-    for pair in text.split(","):
+    pairs = [f"{k}={v}" for k, v in given.items()] if isinstance(given, dict) else None
+    for pair in pairs or str(given).split(","):
         name, _, number = pair.rpartition("=")
         if (label := label_named(name, classes)) is None:
             raise ValueError(
@@ -220,18 +294,3 @@ def _class_weight(text: str | None, y: np.ndarray) -> ClassWeight:
         except ValueError:
             raise ValueError(f"--class-weight: {quoted(number)} is not a number.") from None
     return weights
-
-
-def _powers_of_two(flag: str, text: Any) -> list[float]:
-    """As grid.py reads `begin,end,step`: both ends are included."""
-    try:
-        begin, end, step = map(float, text.split(","))
-        count = math.floor((end - begin) / step + 1e-9) + 1 if end != begin else 1
-        if 1 <= count <= _MAX_GRID_VALUES and abs(begin) <= 500 and abs(end) <= 500:
-            return [2 ** (begin + number * step) for number in range(count)]
-    except (ValueError, ZeroDivisionError, OverflowError):
-        pass
-    raise ValueError(
-        f"{flag} is begin,end,step, such as -5,15,2 or 3,-15,-2, with ends within 500 of zero and "
-        f"at most {_MAX_GRID_VALUES:,} values; got {quoted(text)}."
-    )

@@ -1,8 +1,9 @@
 """The commands' options, in groups that several commands share."""
 
 import inspect
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import wraps
 from typing import Annotated, Any
@@ -17,7 +18,9 @@ ControllerName = StrEnum("ControllerName", ["rnn", "random"])
 CalibrationName = StrEnum("CalibrationName", ["sigmoid"])
 DeviceName = StrEnum("DeviceName", ["cpu", "cuda"])
 FeatureName = StrEnum("FeatureName", ["pixels", "gabor"])
-ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx"])
+ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx", "c"])
+# These name places on this machine, which a model or a page that is passed on should not show.
+_LOCAL = ("labels", "test_labels", "checkpoint", "n_jobs", "memory_limit", "device", "cluster")
 
 
 def option(metavar: str | None, words: str, *names: str, **limits: Any) -> Any:
@@ -73,7 +76,33 @@ class Outputs:
     test: Annotated[str | None, option("FILE", "Score the final model on this data.")] = None
     output: Annotated[str | None, option("MODEL", "Save the model.", "--output", "-o")] = None
     report: Annotated[str | None, option("PAGE", "Write an HTML page that explains it.")] = None
-    results: Annotated[str | None, option("FILE", "Write every candidate to a CSV.")] = None
+    results: Annotated[str | None, option("FILE", "Write a table of every candidate.")] = None
+    out_of_fold: Annotated[
+        str | None, option("FILE", "Write a table of each row's out-of-fold prediction.")
+    ] = None
+    json: Annotated[bool, option(None, "Print the result as JSON.", "--json")] = False
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """A saved model's decision threshold."""
+
+    threshold: Annotated[
+        str | None,
+        option("NUMBER", "The margin that makes a row positive; if calibrated, the probability."),
+    ] = None
+    positive: Annotated[
+        str | None, option("LABEL", "The positive class; by default the model's, or the last.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Evaluating:
+    scoring: Annotated[
+        str | None, option("NAMES", "scikit-learn scorers; by default those of the search.")
+    ] = None
+    labels: Annotated[str | None, option("FILE", "The targets for an npy, npz or IDX file.")] = None
+    report: Annotated[str | None, option("PAGE", "Write an HTML page that explains it.")] = None
     json: Annotated[bool, option(None, "Print the result as JSON.", "--json")] = False
 
 
@@ -81,10 +110,21 @@ class Outputs:
 class Searching:
     task: Annotated[TaskName, option(None, "auto picks one from the target.")] = TaskName.auto
     scoring: Annotated[
-        str | None, option("NAME", "A scikit-learn scorer; by default accuracy or r2.")
+        str | None,
+        option(
+            "NAMES",
+            "scikit-learn scorers; the search follows the first. By default accuracy or r2.",
+        ),
     ] = None
     positive: Annotated[
-        str | None, option("LABEL", "The class that f1 and the like score; by default the last.")
+        str | None,
+        option("LABEL", "The class that f1 or --threshold is about; by default the last."),
+    ] = None
+    threshold: Annotated[
+        str | None,
+        option(
+            "TEXT", "A number, a metric such as f1 to choose it by, recall=0.8 or precision=0.9."
+        ),
     ] = None
     class_weight: Annotated[
         str | None, option("TEXT", "balanced, or weights such as 'yes=5,no=1'.")
@@ -96,8 +136,20 @@ class Searching:
         ScaleName, option(None, "auto standardises unless the features share one range.")
     ] = ScaleName.auto
     cv: Annotated[int, option("K", "The number of folds.", min=2)] = 5
+    leave_one_out: Annotated[
+        bool, option(None, "A fold for each of --groups, or for each row.", "--leave-one-out")
+    ] = False
+    return_train_score: Annotated[
+        bool, option(None, "Also score each fold's training rows.", "--return-train-score")
+    ] = False
     outer_cv: Annotated[
         int | None, option("K", "Also report nested cross-validation, from K more searches.", min=2)
+    ] = None
+    space: Annotated[
+        list[str] | None,
+        option(
+            "NAME=VALUES", "Such as C=1,10 or gamma=0.001..1; or a param_grid as JSON. Repeatable."
+        ),
     ] = None
     log2c: Annotated[str | None, option("BEGIN,END,STEP", "Powers of 2 for C, as in grid.py.")] = (
         None
@@ -128,7 +180,8 @@ class Tune:
         str,
         option(
             "TEXT",
-            "rbf, linear, poly, sigmoid, laplacian, or a formula such as 'exp(-gamma*norm1(x-y))'.",
+            "rbf, linear, poly, sigmoid, laplacian, or a formula such as 'exp(-gamma*norm1(x-y))'. "
+            "Of several, such as rbf,linear, the search picks one.",
         ),
     ] = "rbf"
     search: Annotated[
@@ -138,6 +191,10 @@ class Tune:
     log2g: Annotated[
         str | None, option("BEGIN,END,STEP", "Powers of 2 for gamma, as in grid.py.")
     ] = None
+    select: Annotated[
+        str | None, option("SIZES", "Keep the best features by an F test: auto, 20, 5,10 or 5..80.")
+    ] = None
+    pca: Annotated[str | None, option("SIZES", "Keep principal components, likewise.")] = None
 
 
 @dataclass(frozen=True)
@@ -154,6 +211,18 @@ class Discover:
     ] = None
 
 
+def as_flags(*groups: Any) -> str:
+    """The options that differ from their defaults and shape the model, as they are typed."""
+    words = []
+    for group in groups:
+        for each in fields(group):
+            value, flag = getattr(group, each.name), "--" + each.name.replace("_", "-")
+            if value != each.default and each.name not in _LOCAL:
+                for one in value if isinstance(value, list | tuple) else [value]:
+                    words += [flag] if one is True else [flag, str(one)]
+    return shlex.join(words)
+
+
 def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of a command's dataclass parameters, and call it with them gathered."""
     own = inspect.signature(command).parameters
@@ -165,8 +234,8 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**values: Any) -> None:
-        for name, fields in groups.items():
-            values[name] = own[name].annotation(**{field: values.pop(field) for field in fields})
+        for name, group in groups.items():
+            values[name] = own[name].annotation(**{field: values.pop(field) for field in group})
         command(**values)
 
     flat = [field for name in own for field in groups.get(name, {name: own[name]}).values()]

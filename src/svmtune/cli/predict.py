@@ -1,23 +1,34 @@
 """`svmtune predict`: a block of rows at a time, so that any number of them fits in memory."""
 
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from svmtune.cli.config import positive_class, threshold_of
 from svmtune.cli.files import check_outputs
+from svmtune.cli.options import Cutoff
 from svmtune.cli.terminal import printable
 from svmtune.io import image_sets
+from svmtune.io.checks import DataWarning, far_rows_message
 from svmtune.io.models.model_file import Record, read_record
+from svmtune.io.output import (
+    Columns,
+    as_csv,
+    check_format,
+    names_a_table,
+    side_by_side,
+    write_table,
+)
 from svmtune.io.reading import read_rows
+from svmtune.io.schema import Schema
 from svmtune.io.table import ReadOptions
-from svmtune.io.writing import atomic_write, csv_text
+from svmtune.io.writing import atomic_write
 from svmtune.kernels.points import Matrix, dense
 from svmtune.tuning.model import Model
-
-Block = tuple[list[str], Matrix]  # The names, if these are images, and the rows.
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+from svmtune.tuning.threshold import Threshold, ThresholdRule
 
 
 def run_predict(
@@ -26,9 +37,11 @@ def run_predict(
     output: str | None,
     probabilities: bool,
     paths: bool,
+    cutoff: Cutoff,
     reading: ReadOptions,
 ) -> None:
     check_outputs([output], [model_file, *sources])
+    check_format(output)
     record = read_record(model_file)
     if probabilities and record.model.sigmoids is None:
         raise ValueError(
@@ -38,49 +51,89 @@ def run_predict(
         raise ValueError(
             f"{model_file} is no model of images, so it takes one data file and no --paths."
         )
-    separator = _SEPARATORS.get(Path(output or "").suffix.lower(), "," * (probabilities or paths))
-    rows = _rows(record.model, _inputs(record, sources, reading), probabilities, paths)
-    blocks = (_csv(block, separator) if separator else _lines(block) for block in rows)
+    if record.schema.images and reading.keep:
+        raise ValueError("--keep is for tables of columns. --paths names each image.")
+    if cutoff.positive is not None and cutoff.threshold is None:
+        raise ValueError("--positive needs --threshold.")
+    model = with_cutoff(record.model, cutoff)
+    blocks = (
+        side_by_side(kept.items(), _outputs(model, X, probabilities))
+        for source in sources
+        for kept, X in _inputs(record, source, reading, paths)
+    )
+    has_header = probabilities or bool(reading.keep)
+    if output is not None and (has_header or paths or names_a_table(output)):
+        write_table(output, blocks, has_header)
+        return
+    texts = as_csv(blocks, has_header) if has_header or paths else map(_lines, blocks)
     if output is None:
-        sys.stdout.writelines(blocks)
+        sys.stdout.writelines(texts)
         return
     with atomic_write(output) as file:
-        file.writelines(block.encode() for block in blocks)
+        file.writelines(text.encode() for text in texts)
 
 
-def _inputs(record: Record, sources: list[str], reading: ReadOptions) -> Iterator[Block]:
-    for source in sources:
-        if record.schema.images:
-            yield from image_sets.read_blocks(source, record.schema.images)
-            continue
-        for X in read_rows(source, record.schema, reading):
-            if not record.schema.sparse and not record.encoding and np.isnan(X := dense(X)).any():
-                raise ValueError(
-                    f"{source}: there are gaps, which a model from Python cannot fill."
-                )
-            yield [], X
+def with_cutoff(model: Model, cutoff: Cutoff) -> Model:
+    """The model with the threshold that the options give, in place of its own."""
+    if cutoff.threshold is None:
+        return model
+    if (labels := model.svm.labels) is None:
+        raise ValueError("--threshold is for classification, and this is regression.")
+    positive = positive_class(cutoff.positive, labels)
+    if positive is None and model.threshold:
+        positive = labels.tolist()[model.threshold.positive]
+    rule = ThresholdRule.of(threshold_of(cutoff.threshold), positive, model.sigmoids is not None)
+    assert rule
+    if rule.metric:
+        raise ValueError(
+            f"Here --threshold is a number. svmtune tune --threshold {cutoff.threshold} chooses "
+            "one on the training data."
+        )
+    return replace(model, threshold=Threshold(float(rule.level or 0), rule.positive(labels)))
 
 
-def _rows(
-    model: Model, inputs: Iterator[Block], probabilities: bool, paths: bool
-) -> Iterator[list[list[object]]]:
-    labels = model.svm.labels
-    if probabilities and labels is not None:
-        yield [["path"] * paths + ["prediction", *labels.tolist()]]
-    for names, X in inputs:
-        if probabilities and labels is not None:
-            chances = model.probabilities(X)
-            winners = labels[chances.argmax(axis=1)].tolist()
-            rows = [[winner, *row] for winner, row in zip(winners, chances.tolist(), strict=True)]
-        else:
-            rows = [[each] for each in model.predict(X).tolist()]
-        yield [[name, *row] for name, row in zip(names, rows, strict=True)] if paths else rows
+def check_gaps(record: Record, X: Matrix, source: str) -> None:
+    schema = record.schema
+    if not (schema.sparse or schema.images or record.encoding) and np.isnan(dense(X)).any():
+        raise ValueError(f"{source}: there are gaps, which a model from Python cannot fill.")
 
 
-def _lines(rows: list[list[object]]) -> str:
-    return "".join(f"{printable(each)}\n" for (each,) in rows)
+def warns_of_far_rows(model: Model, schema: Schema, X: Matrix, source: str) -> bool:
+    """Warn if the model can only guess at some rows, and return whether it did."""
+    first = 1 if schema.first_index is None else schema.first_index
+    names: Sequence[str | int] = schema.names or range(first, first + schema.n_features)
+    if schema.target and not schema.names:
+        names = [*map(schema.feature_name, range(schema.n_features))]
+    if message := far_rows_message(model, X, names):
+        warnings.warn(f"{source}: {message}", DataWarning, stacklevel=1)
+    return bool(message)
 
 
-def _csv(rows: list[list[object]], separator: str) -> str:
-    shown = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return csv_text(shown, separator)
+def _inputs(
+    record: Record, source: str, reading: ReadOptions, paths: bool
+) -> Iterator[tuple[Columns, Matrix]]:
+    """Blocks of rows, each with the columns that go before its predictions."""
+    if images := record.schema.images:
+        for names, X in image_sets.read_blocks(source, images):
+            yield {"path": names} if paths else {}, X
+        return
+    kept: dict[str, list] = {}
+    start, has_warned = 0, False
+    for X in read_rows(source, record.schema, reading, kept.update):
+        check_gaps(record, X, source)
+        where = f"{source}, data rows {start + 1:,} to {(start := start + X.shape[0]):,}"
+        has_warned = has_warned or warns_of_far_rows(record.model, record.schema, X, where)
+        yield kept, X
+
+
+def _outputs(model: Model, X: Matrix, probabilities: bool) -> list[tuple[object, list]]:
+    if not probabilities:
+        return [("prediction", model.predict(X).tolist())]
+    labels, chances = np.asarray(model.svm.labels), model.probabilities(X)
+    chosen = model.threshold.choose(chances) if model.threshold else chances.argmax(axis=1)
+    by_class = zip(labels.tolist(), chances.T.tolist(), strict=True)
+    return [("prediction", labels[chosen].tolist()), *by_class]
+
+
+def _lines(block: Columns) -> str:
+    return "".join(f"{printable(each)}\n" for each in block["prediction"])

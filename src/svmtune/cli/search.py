@@ -5,34 +5,44 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from svmtune.cli import summary
+from svmtune import __version__
 from svmtune.cli.config import (
     Method,
-    check_test_rows,
+    check_rows,
     configure,
     estimator_params,
     pick_formulation,
 )
 from svmtune.cli.files import check_outputs, read_data, with_features
-from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune
-from svmtune.cli.summary import Run
+from svmtune.cli.lines import as_json, counts_of, is_lopsided
+from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune, as_flags
+from svmtune.cli.pooling import k_folds, pooled_predictions
+from svmtune.cli.predict import warns_of_far_rows
+from svmtune.cli.summary import Run, as_text, facts, lines
 from svmtune.cli.terminal import progress_bar
+from svmtune.features.projection import Projection
+from svmtune.io.checks import DataWarning, check_data, score_findings
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.models import settings
 from svmtune.io.models.model_file import Record, write_record
+from svmtune.io.output import check_format
 from svmtune.io.reading import Dataset, ReadOptions, read_test
-from svmtune.io.results import write_results
+from svmtune.io.results import write_out_of_fold, write_results
+from svmtune.report import page
+from svmtune.report.scores import RowScore, Score
 from svmtune.runtime.threads import Deadline
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.folds import KFolds, Samples, Split
+from svmtune.tuning.folds import Samples, Split
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.model import Model, held_out_predictions, refit
-from svmtune.tuning.running import Listener, raise_if_aborted
+from svmtune.tuning.running import TIME_LIMIT, Listener, raise_if_aborted
 
 
 def run_search(
@@ -45,75 +55,108 @@ def run_search(
 ) -> None:
     """Whatever goes wrong after the search, all that can be is still written and printed."""
     method = Method.of(own, options)
-    if reading.test_labels and not outputs.test:
-        raise ValueError("--test-labels needs --test.")
-    inputs = [source, outputs.test, reading.labels, reading.test_labels]
-    check_outputs([outputs.output, outputs.results, outputs.report], inputs)
-    if outputs.report:
-        from svmtune.report import page
-
-        page.check_available()
-    data = read_data(source, reading, imaging)
+    _check_paths(source, reading, outputs)
+    provenance = {"data": _name(source)} | (
+        {"test_data": _name(outputs.test)} if outputs.test else {}
+    )
+    provenance |= {"options": as_flags(reading, imaging, own, options), "seed": str(options.seed)}
+    provenance["version"] = f"svmtune {__version__}"
+    ids = (*reading.ignore, *filter(None, [reading.groups])) if outputs.out_of_fold else ()
+    data = read_data(source, replace(reading, keep=ids), imaging)
     where = f"{source} ({data.description})"
-    formulation = pick_formulation(data.y, options.task, options.cv, where)
+    formulation = pick_formulation(
+        data.y, options.task, 2 if options.leave_one_out else options.cv, where
+    )
     classes = None if formulation.strata(data.y) is None else np.unique(data.y)
     test = None if outputs.test is None else read_test(outputs.test, data.schema, classes, reading)
     if data.schema.images:
         # A bad option should not wait for the features.
-        SearchConfig.of(formulation, estimator_params(data, formulation, method, options))
+        unsplit = replace(options, leave_one_out=False)
+        SearchConfig.of(formulation, estimator_params(data, formulation, method, unsplit)[0])
         data = with_features(data, imaging, options)
 
     began = time.perf_counter()
-    params = estimator_params(data, formulation, method, options)
-    config, folds = configure(data, formulation, params)
+    params, metrics, pooled = estimator_params(data, formulation, method, options)
+    config, folds = configure(data, formulation, params, method.sizes)
     outer = _outer_splits(config, folds, options.outer_cv)
+    check_rows({name: metrics[name] for name in pooled}, data.y, classes, "held-out")
     if test:
-        check_test_rows(config.metrics, test.y, classes)
+        check_rows(metrics, test.y, classes, "test")
+    counts = {} if classes is None else counts_of(data.y)
+    findings = check_data(data.X, folds, data.schema, for_command=True)
+    for finding in findings:  # Now, since the user may not want to wait for such a score.
+        warnings.warn(finding["message"], DataWarning, stacklevel=1)
     troubles: list[BaseException] = []
 
-    def attempt(step: Callable[[], object]) -> None:
+    def attempt(step: Callable[..., object], *args: object) -> None:
         try:
-            step()
+            step(*args)
         except (ValueError, OSError, MemoryError, KeyboardInterrupt) as error:
             troubles.append(error)
 
     with progress_bar() as show:
         result = method.search(config, folds, show)
-        run = Run(data, test, method, params, config, folds, result, options.task is TaskName.auto)
-        attempt(partial(raise_if_aborted, result.stop_reason))
+        if next(iter(metrics)) not in pooled:
+            # The search scored without any threshold, which may well bring out the other class.
+            untrue = ["one_class"] if config.threshold else []
+            findings += [each for each in score_findings(result) if each["kind"] not in untrue]
+        result = replace(result, findings=findings)
+        run = Run(
+            *(data, test, counts, method, params, config, metrics, pooled, folds, result),
+            task_was_picked=options.task is TaskName.auto,
+            provenance=provenance,
+        )
+        attempt(raise_if_aborted, result.stop_reason)
         is_aborted = bool(troubles)
         if outputs.results:
-            attempt(partial(write_results, result, outputs.results))
+            attempt(write_results, result, outputs.results)
         if outputs.output or test or not is_aborted:
-            show(
-                f"fitting all rows at the best, {shown(result.metrics[0], result.best.score)}",
-                1,
-                1,
-            )
-            attempt(partial(_refit, run))
+            best = shown(result.metrics[0], result.best.score)
+            show(f"fitting all rows at the best, {best}", 1, 1)
+            attempt(_refit, run)
         run.seconds = time.perf_counter() - began
         if run.model and outputs.output:
-            attempt(partial(write_record, _record(run, run.model), outputs.output))
+            attempt(write_record, _record(run, run.model), outputs.output)
         if run.model and test:
-            attempt(partial(_score_test, run, run.model, test))
+            attempt(_score_test, run, run.model, test)
+        is_aborted |= any(isinstance(each, KeyboardInterrupt) for each in troubles)
+        if run.model and not is_aborted and _wants_held_out(run, outputs):
+            show("predicting the held-out rows", 1, 1)
+            attempt(_score_held_out, run, run.model)
+        if run.held_out and outputs.out_of_fold:
+            attempt(write_out_of_fold, data, run.held_out, folds.splits, outputs.out_of_fold)
         if outer and not troubles:
-            attempt(partial(_score_nested, run, outer, show))
-    has_time = not troubles
-    attempt(lambda: print((summary.as_json if outputs.json else summary.as_text)(run), flush=True))
+            attempt(_score_nested, run, outer, show)
+    attempt(lambda: print(as_json(facts(run)) if outputs.json else as_text(run), flush=True))
     if outputs.report:
-        attempt(partial(_write_page, run, outputs.report, has_time=has_time))
+        attempt(_write_page, run, outputs.report)
     if troubles:
         raise min(troubles, key=lambda trouble: isinstance(trouble, KeyboardInterrupt))
+
+
+def _name(source: str) -> str:
+    return Path(source).name or source
+
+
+def _check_paths(source: str, reading: ReadOptions, outputs: Outputs) -> None:
+    if reading.test_labels and not outputs.test:
+        raise ValueError("--test-labels needs --test.")
+    inputs = [source, outputs.test, reading.labels, reading.test_labels]
+    check_outputs([outputs.output, outputs.results, outputs.out_of_fold, outputs.report], inputs)
+    check_format(outputs.results)
+    check_format(outputs.out_of_fold)
+    if outputs.report:
+        page.check_available()
 
 
 def _outer_splits(config: SearchConfig, data: CVData, n_folds: int | None) -> list[Split]:
     if n_folds is None:
         return []
-    assert isinstance(data.splitter, KFolds)
+    strata = config.formulation.strata(data.samples.y)
     if n_folds > len(data):
         raise ValueError(f"--outer-cv {n_folds} is more than the {len(data):,} rows.")
     try:
-        splits = replace(data.splitter, n_folds=n_folds).splits(data.rows)
+        splits = k_folds(n_folds, strata, data.samples.groups, config.seed).splits(data.rows)
         data.subset(data.rows, splits).check(config)
         for train, _ in splits:
             data.subset(train).check(config)
@@ -123,49 +166,81 @@ def _outer_splits(config: SearchConfig, data: CVData, n_folds: int | None) -> li
 
 
 def _refit(run: Run) -> None:
+    """A threshold that cannot be found does not cost the model."""
+    try:
+        _fit(run)
+    except ValueError as error:
+        if not (run.config.threshold and run.config.threshold.metric):
+            raise
+        run.config, run.params = (
+            replace(run.config, threshold=None),
+            run.params | {"threshold": None},
+        )
+        _fit(run)
+        raise ValueError(f"{error} The model has no threshold.") from None
+
+
+def _fit(run: Run) -> None:
     model, data = refit(run.config, run.folds, run.result), run.data
+    projection = model.transform if isinstance(model.transform, Projection) else None
+    encoding = projection.encoding if projection else model.transform
     if data.schema.images:
-        model = replace(model, transform=partial(data.schema.images, n_jobs=model.n_jobs))
-    elif not (model.transform or data.schema.sparse):  # Later files may have gaps to fill.
-        model = replace(model, transform=TableEncoding.fit(data.schema, data.X))
+        encoding = partial(data.schema.images, n_jobs=model.n_jobs)
+    elif not (encoding or data.schema.sparse):  # Later files may have gaps to fill.
+        encoding = TableEncoding.fit(data.schema, data.X)
     if not model.svm.converged:
         warnings.warn(NOT_CONVERGED, stacklevel=1)
-    run.model = model
+    transform = replace(projection, encoding=encoding) if projection else encoding
+    run.model = replace(model, transform=transform)
 
 
 def _score_test(run: Run, model: Model, test: Dataset) -> None:
+    warns_of_far_rows(model, run.data.schema, test.X, "--test")
     predicted = model.predictions(Samples(test.X, test.y), np.arange(len(test.y)))
-    run.test_predictions = predicted.values()
-    run.test_score = next(iter(run.config.metrics.values()))(predicted)
+    run.test_scores = [RowScore.of("Test", *each, predicted) for each in run.metrics.items()]
+
+
+def _wants_held_out(run: Run, outputs: Outputs) -> bool:
+    """They cost one more fit for each fold."""
+    if outputs.out_of_fold or run.pooled:
+        return True
+    is_useful = run.config.threshold or is_lopsided(run.counts)
+    has_time = run.result.stop_reason != TIME_LIMIT
+    return not run.test_scores and bool(outputs.report or (is_useful and has_time))
+
+
+def _score_held_out(run: Run, model: Model) -> None:
+    run.held_out = held = held_out_predictions(run.config, run.folds, run.result, model)
+    run.pooled_scores = {n: RowScore.of("CV", n, run.metrics[n], held) for n in run.pooled}
+    if isinstance(chief := run.cv_scores[0], RowScore):
+        run.result = replace(run.result, findings=run.result.findings + chief.findings)
 
 
 def _score_nested(run: Run, outer: list[Split], listener: Listener) -> None:
     """A whole search on each outer fold's training rows, scored on the rows that it never saw."""
-    scores, limit = [], run.config.deadline
+    parts: list[Any] = []
+    limit, (name, metric) = run.config.deadline, next(iter(run.metrics.items()))
     for train, test in outer:
         config = replace(run.config, deadline=limit and Deadline(limit.seconds))
         result = run.method.search(config, data := run.folds.subset(train), listener)
         raise_if_aborted(result.stop_reason)
         predicted = refit(config, data, result).predictions(run.folds.samples, test)
-        scores.append(next(iter(config.metrics.values()))(predicted))
-    run.outer_scores = scores
+        parts.append(predicted if name in run.pooled else metric(predicted))
+    if name in run.pooled:
+        run.nested = RowScore.of("Nested", name, metric, pooled_predictions(parts))
+    else:
+        run.nested = Score("Nested", name, np.array(parts), len(run.folds))
 
 
 def _record(run: Run, model: Model) -> Record:
     own, svm = map(settings.to_json, (run.params, run.result.svm_params(run.config)))
     name = run.method.estimator + run.config.formulation.estimator
-    return Record(name, own, svm, run.data.schema, model, run.result)
+    schema = replace(run.data.schema, provenance=run.provenance)
+    return Record(name, own, svm, schema, model, run.result)
 
 
-def _write_page(run: Run, path: str, *, has_time: bool) -> None:
-    from svmtune.report.page import write_page
-
-    truth, predictions, rows = None, run.test_predictions, "test rows"
-    if run.test and predictions is not None:
-        truth = run.test.y
-    elif has_time and run.model:
-        held = held_out_predictions(run.config, run.folds, run.result, run.model)
-        truth, predictions = held.truth, held.values()
-        rows = "held-out rows of the folds"
-    has_classes = run.folds.formulation.labels is not None
-    write_page(path, run.result, summary.lines(run), truth, predictions, rows, has_classes)
+def _write_page(run: Run, path: str) -> None:
+    headline = next(iter(run.test_scores), None) or run.nested or run.cv_scores[0]
+    findings = [each["message"] for each in run.result.findings]
+    about = headline, lines(run), run.provenance, findings, run.result
+    page.write_page(path, page.Page(*about, *run.predicted, run.watched))

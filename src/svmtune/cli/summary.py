@@ -1,29 +1,27 @@
 """A search's result, for people and for programs."""
 
-import json
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from svmtune.cli import lines as shared
 from svmtune.cli.config import Method
+from svmtune.cli.lines import Counts, Lines
 from svmtune.cli.terminal import printable
 from svmtune.features.scaling import public_name
 from svmtune.io.encoding import PER_FOLD_ENCODING_ROWS, needs_encoding
+from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
+from svmtune.io.values import flag, quoted
+from svmtune.report.scores import RowScore, Score
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.metrics import shown
+from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, Predictions, shown
 from svmtune.tuning.model import Model
 from svmtune.tuning.result import SearchResult
-from svmtune.tuning.running import shown_params
 
-_ENDINGS = {
-    "stalled": "finished once the score had levelled off",
-    "time_limit": "stopped at the time limit",
-    "interrupted": "stopped by Ctrl-C",
-}
+_ENOUGH_RECALL = 0.8
+_FITTED = {True: "fitted per fold", False: "fitted once, on all training rows"}
+_REDUCTIONS = {"k": "the k with the highest F statistic", "n_components": "PCA to n_components"}
 
 
 @dataclass
@@ -32,82 +30,137 @@ class Run:
 
     data: Dataset
     test: Dataset | None
+    counts: Counts  # Empty for regression.
     method: Method
     params: dict[str, Any]
     config: SearchConfig
+    metrics: Metrics  # Those that were asked for, the chief one first.
+    pooled: list[str]  # Those of them that are scored on all folds together.
     folds: CVData
     result: SearchResult
     task_was_picked: bool
+    provenance: dict[str, str]
     seconds: float = 0.0
     model: Model | None = None
-    test_predictions: np.ndarray | None = None
-    test_score: float | None = None
-    outer_scores: list[float] | None = None
+    held_out: Predictions | None = None
+    pooled_scores: dict[str, Score] = field(default_factory=dict)
+    test_scores: list[RowScore] = field(default_factory=list)
+    nested: Score | None = None
 
+    @property
+    def cv_scores(self) -> list[Score]:
+        known = shared.fold_scores(self.result) | self.pooled_scores
+        return [known[name] for name in dict.fromkeys([*self.metrics, *known]) if name in known]
 
-def as_json(run: Run) -> str:
-    return json.dumps(_facts(run), indent=2)
+    @property
+    def baseline(self) -> float:
+        cv = self.cv_scores[0]
+        return cv.baseline if isinstance(cv, RowScore) else self.result.baseline_score
+
+    @property
+    def positive(self) -> Any:
+        """The class that a metric or the threshold is about, if any is."""
+        if (given := self.params.get("pos_label")) is not None or len(self.counts) != 2:
+            return given
+        has_one = self.config.threshold or ABOUT_ONE_CLASS.keys() & self.metrics.keys()
+        return [*self.counts][-1] if has_one else None
+
+    @property
+    def watched(self) -> Any:
+        """The class whose recall and precision are shown."""
+        return shared.rarest(self.counts) if self.positive is None else self.positive
+
+    @property
+    def predicted(self) -> tuple[Predictions | None, str]:
+        """The fairest predictions that there are, and words for their rows."""
+        if self.test_scores:
+            return self.test_scores[0].predicted, "test rows"
+        return self.held_out, "held-out rows of the folds"
 
 
 def as_text(run: Run) -> str:
-    named = lines(run)
-    width = max(14, *map(len, named))
-    text = [f"{name:<{width}} {words}" for name, words in named.items()]
-    return "\n".join(map(printable, text + _leaderboard(run.result)))
+    findings = [("Finding", each["message"]) for each in run.result.findings]
+    text = shared.as_text(lines(run) + findings)
+    return "\n".join([text, *map(printable, _leaderboard(run.result))])
 
 
-def lines(run: Run) -> dict[str, str]:
-    facts, result = _facts(run), run.result
-    metric = facts["metric"]
-    shape = f"{facts['n_rows']:,} rows, {facts['n_features']:,} features"
-    shape += f", {facts['n_classes']} classes" if facts["n_classes"] else ""
-    fitted = {True: "fitted per fold", False: "fitted once, on all training rows"}
-    named = {
-        "Data": f"{shape} ({facts['read_as']})",
-        "Task": facts["task"] + ", picked from the target (--task sets it)" * run.task_was_picked,
-    }
-    if (per_fold := facts["encoded_per_fold"]) is not None:
-        named["Encoding"] = f"text one-hot and gaps filled by the median, {fitted[per_fold]}"
-    scale = facts["scale"]
-    named["Scaling"] = f"{scale}, {fitted[result.scaled_per_fold]}" if scale else "none"
-    tried = f"{facts['n_candidates']:,} candidate{'s' * (facts['n_candidates'] != 1)}"
-    if (result.n_combinations or 0) > facts["n_candidates"]:
-        tried += f" of the {result.n_combinations:,} listed"
-    ending = _ENDINGS.get(result.stop_reason, result.stop_reason)
-    named["Search"] = f"{facts['search']}, {tried} in {run.seconds:.1f} s, {ending}"
-    if result.leaderboard and result.n_search_rows < facts["n_rows"]:
-        named["Subsample"] = (
-            f"formulas were explored on {result.n_search_rows:,} rows "
-            f"and compared on {result.n_rows:,}"
+def lines(run: Run) -> Lines:
+    """The summary, without the findings."""
+    known = facts(run)
+    return _data_lines(run, known) + _search_lines(run, known) + _score_lines(run, known)
+
+
+def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
+    shape = f"{known['n_rows']:,} rows, {known['n_features']:,} features"
+    shape += f", {known['n_classes']} classes" if known["n_classes"] else ""
+    picked = ", picked from the target (--task sets it)" * run.task_was_picked
+    found = [("Data", f"{shape} ({known['read_as']})"), *shared.class_lines(run.counts)]
+    found.append(("Task", known["task"] + picked))
+    if (per_fold := known["encoded_per_fold"]) is not None:
+        found.append(
+            ("Encoding", f"text one-hot and gaps filled by the median, {_FITTED[per_fold]}")
         )
-    elif result.narrowed_on or result.n_rows < facts["n_rows"]:
+    scale = known["scale"]
+    found.append(("Scaling", f"{scale}, {_FITTED[known['scaled_per_fold']]}" if scale else "none"))
+    if isinstance(reduction := run.config.preprocessor, Reduction):
+        steps = ", then ".join(_REDUCTIONS[name] for name in reduction.parameters)
+        found.append(("Features", f"{steps}, {_FITTED[True]}"))
+    return found
+
+
+def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
+    result = run.result
+    found = [shared.search_line(known["search"], result, run.seconds)]
+    if result.leaderboard and result.n_search_rows < known["n_rows"]:
+        explored = f"formulas were explored on {result.n_search_rows:,} rows"
+        found.append(("Subsample", f"{explored} and compared on {result.n_rows:,}"))
+    elif result.narrowed_on or result.n_rows < known["n_rows"]:
         sizes = " and then ".join(f"{count:,}" for count in result.narrowed_on)
         narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
-        named["Subsample"] = f"{narrowed}the scores are from {result.n_rows:,} rows"
-    params = shown_params(
-        {n: v for n, v in facts["best_params"].items() if (n, v) != ("kernel", facts["kernel"])}, 6
-    )
-    support = f" ({facts['n_support_vectors']:,} support vectors)" if run.model else ""
-    named["Best"] = f"{facts['kernel']} kernel, {params}{support}"
-    if facts.get("is_classic"):
-        named["Formulas"] = "none clearly beat the tuned classic kernels"
+        found.append(("Subsample", f"{narrowed}the scores are from {result.n_rows:,} rows"))
+    if (asked := next(iter(run.metrics))) in run.pooled:
+        found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
+    found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
+    if known.get("is_classic"):
+        words = "none clearly beat the tuned classic kernels"
         if all(each["classic"] for each in result.leaderboard):
-            named["Formulas"] = "none reached the comparison with the classic kernels"
-    if facts["positive"] is not None:
-        named["Positive class"] = f"{facts['positive']} (--positive sets it)"
-    named[f"CV {metric}"] = _with_spread(metric, result.best.fold_scores, "folds")
-    if run.outer_scores:
-        named[f"Nested {metric}"] = _with_spread(metric, np.array(run.outer_scores), "outer folds")
-    if run.test and run.test_score is not None:
-        named[f"Test {metric}"] = (
-            f"{shown(metric, run.test_score)} on {len(run.test.y):,} rows ({run.test.description})"
-        )
-    return named
+            words = "none reached the comparison with the classic kernels"
+        found.append(("Formulas", words))
+    if run.positive is not None:
+        found.append(("Positive class", f"{run.positive} (--positive sets it)"))
+    rule = run.config.threshold
+    chosen = f", chosen for {run.params['threshold']}" if rule and rule.metric else ""
+    return found + shared.threshold_lines(run.model, f"{chosen}; the search scored without it")
 
 
-def _with_spread(metric: str, scores: np.ndarray, folds: str) -> str:
-    mean, spread = shown(metric, scores.mean()), shown(metric, scores.std())
-    return f"{mean} (standard deviation {spread} over {len(scores)} {folds})"
+def _score_lines(run: Run, known: dict[str, Any]) -> Lines:
+    found = shared.score_lines(run.cv_scores)
+    for name, score in (known["train_scores"] or {}).items():
+        found.append((f"Train {name}", f"{shown(name, score)} on the folds' training rows"))
+    found += shared.baseline_lines(known["metric"], known["baseline_score"], bool(run.counts))
+    found += shared.score_lines([run.nested] if run.nested else [])
+    found += shared.score_lines(run.test_scores, known["test_read_as"])
+    if len(run.counts) == 2 or shared.is_lopsided(run.counts):
+        found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
+    return found + [("Advice", known["advice"])] * bool(known["advice"])
+
+
+def _advice(run: Run, figures: list[dict[str, Any]] | None) -> str | None:
+    """What to do about a rare class that accuracy lets the model miss."""
+    config, rare = run.result.config_of_best(run.config), shared.rarest(run.counts)
+    is_plain = next(iter(run.metrics)) == "accuracy" and not (
+        config.class_weight or config.threshold
+    )
+    is_found = any(e["label"] == rare and e["recall"] >= _ENOUGH_RECALL for e in figures or ())
+    if is_found or not (is_plain and shared.is_lopsided(run.counts)):
+        return None
+    words = (
+        f"Accuracy hides the errors on the rare class {quoted(str(rare))}. To find more of it, "
+        "give --class-weight balanced --scoring balanced_accuracy"
+    )
+    if len(run.counts) == 2:
+        words += f"; to set how much, add --threshold recall=0.8 {flag('--positive', str(rare))}"
+    return words + "."
 
 
 def _leaderboard(result: SearchResult) -> list[str]:
@@ -127,29 +180,42 @@ def _leaderboard(result: SearchResult) -> list[str]:
     ]
 
 
-def _facts(run: Run) -> dict[str, Any]:
+def facts(run: Run) -> dict[str, Any]:
     """The keys of --json."""
-    result, config, data, test = (
-        run.result,
-        run.result.config_of_best(run.config),
-        run.data,
-        run.test,
+    result, data, test, nested = run.result, run.data, run.test, run.nested
+    config, cv, labels = (
+        result.config_of_best(run.config),
+        run.cv_scores[0],
+        run.folds.formulation.labels,
     )
-    labels = run.folds.formulation.labels
-    has_score = run.test_score is not None and math.isfinite(run.test_score)
-    facts = {
-        "best_params": dict(sorted(result.best.params.items())),
-        "cv_score": result.best.score,
-        "cv_std": float(result.best.fold_scores.std()),
-        "test_score": run.test_score if has_score else None,
-        "outer_cv_score": float(np.mean(run.outer_scores)) if run.outer_scores else None,
-        "outer_cv_scores": run.outer_scores,
-        "metric": result.metrics[0],
-        "positive": getattr(run.params["scoring"], "pos_label", None),
+    reduction = config.preprocessor if isinstance(config.preprocessor, Reduction) else None
+    trained = zip(result.metrics, result.best.train_scores, strict=False)
+    figures = shared.class_figures(run.predicted[0])
+    known = {
+        "best_params": shared.best_params(result),
+        "cv_score": cv.value,
+        "cv_std": None if isinstance(cv, RowScore) else float(cv.folds.std()),
+        "cv_standard_error": cv.error,
+        "baseline_score": run.baseline,
+        "test_score": run.test_scores[0].value if run.test_scores else None,
+        "test_interval": run.test_scores[0].interval if run.test_scores else None,
+        "outer_cv_score": nested and nested.value,
+        "outer_cv_scores": nested.folds.tolist() if type(nested) is Score else None,
+        "metric": cv.metric,
+        "cv_scores": {each.metric: each.value for each in run.cv_scores},
+        "test_scores": {each.metric: each.value for each in run.test_scores} or None,
+        "train_scores": {name: float(s.mean()) for name, s in trained if len(s)} or None,
+        "pooled": [*run.pooled_scores],
+        "positive": run.positive,
+        "threshold": shared.threshold_facts(run.model),
+        "classes": shared.class_facts(run.counts),
+        "per_class": figures,
+        "advice": _advice(run, figures),
+        "findings": result.findings,
         "task": config.formulation.task,
         "kernel": config.kernel,
-        "scale": public_name(config.scale),
-        "scaled_per_fold": result.scaled_per_fold,
+        "scale": public_name(reduction.scale if reduction else config.scale),
+        "scaled_per_fold": bool(reduction.scale) if reduction else result.scaled_per_fold,
         "encoded_per_fold": len(data.y) <= PER_FOLD_ENCODING_ROWS
         if needs_encoding(data.schema, data.X)
         else None,
@@ -161,7 +227,8 @@ def _facts(run: Run) -> dict[str, Any]:
         "n_features": data.X.shape[1],
         "n_classes": None if labels is None else len(labels),
         "n_folds": result.n_folds,
-        "n_candidates": len(result.proposals if result.leaderboard else result.trials),
+        "n_candidates": shared.n_candidates(result),
+        "n_combinations": result.n_combinations,
         "n_support_vectors": len(run.model.svm.support) if run.model else None,
         "n_test_rows": len(test.y) if test else None,
         "read_as": data.description,
@@ -169,7 +236,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "seconds": run.seconds,
     }
     if board := result.leaderboard:
-        facts |= {"best_kernel": board[0]["formula"], "is_classic": bool(board[0]["classic"])}
-        facts |= {"n_search_rows": result.n_search_rows, "n_finals_rows": result.n_rows}
-        facts["leaderboard"] = board
-    return facts
+        known |= {"best_kernel": board[0]["formula"], "is_classic": bool(board[0]["classic"])}
+        known |= {"n_search_rows": result.n_search_rows, "n_finals_rows": result.n_rows}
+        known["leaderboard"] = board
+    return known

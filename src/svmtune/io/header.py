@@ -1,7 +1,9 @@
 """From the rows of a CSV or a sheet to a table: where it starts, and whether it has a header."""
 
 import re
-from collections.abc import Iterator
+from array import array
+from bisect import bisect
+from collections.abc import Iterator, MutableSequence
 from contextlib import suppress
 from copy import copy
 from itertools import chain, islice, takewhile, tee
@@ -25,7 +27,9 @@ def table_from_rows(
 ) -> Table:
     """Make a table of the rows of a CSV or, without a `separator`, of a sheet."""
     unit = "line" if separator else "row"
-    top, titles, has_header = _locate_table((row for row in rows if any(row[1])), options, schema)
+    empty = array("q")
+    top, titles, has_header = _locate_table(_filled(rows, empty), options, schema)
+    del empty[: bisect(empty, top.line if has_header or titles else 0)]
     width = len(top.first)
     if not has_header:
         format += ", no header"
@@ -63,7 +67,19 @@ def table_from_rows(
         body(islice(top.rows, has_header, None), top.line, top.stored_width), width
     )
     names = top.first if has_header else None
-    return Table(source, format, names, width, blocks, unit, separator=separator)
+    return Table(source, format, names, width, blocks, unit, separator=separator, empty_lines=empty)
+
+
+def _filled(rows: Iterator[Row], empty: MutableSequence[int]) -> Iterator[Row]:
+    """Yield the rows that hold anything, and note the others, but for blank lines at the end."""
+    n_blank = 0
+    for line, cells in rows:
+        n_blank = 0 if cells else n_blank + 1
+        if any(cells):
+            yield line, cells
+        else:
+            empty.append(line)
+    del empty[len(empty) - n_blank :]
 
 
 def _could_be_data(names: list[str], schema: Schema | None) -> bool:

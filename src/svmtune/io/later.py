@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,20 +25,24 @@ from svmtune.io.columns import (
 )
 from svmtune.io.schema import Dataset, Schema, describe
 from svmtune.io.table import INDEX_NAMES, Block, Cells, ReadOptions, Table, shown_column
-from svmtune.io.values import counted, flag, joined, listed, quoted, warn
+from svmtune.io.values import counted, flag, joined, listed, quoted, warn, warn_of_empty
 
 SHOWN_CATEGORIES = 5
 
 
-def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[np.ndarray]:
+def read_table_blocks(
+    table: Table, schema: Schema, options: ReadOptions, on_kept: Callable[[dict[str, list]], object]
+) -> Iterator[np.ndarray]:
     coder, is_empty = Coder(table, schema, options, needs_target=False), True
     for block in table.blocks:
         coder.settle_decimal(block, [])
         is_empty = False
+        on_kept(table.as_written(block, coder.kept))
         yield _as_trained(coder.code(block), schema)
     if is_empty:
         raise ValueError("there is a header but no data.")
     coder.report()
+    warn_of_empty(table.source, table.unit, table.empty_lines)
 
 
 def read_test_table(
@@ -83,7 +87,8 @@ class Coder:
         is_file: bool = True,
     ) -> None:
         self.table, self.schema, self._is_file = table, schema, is_file
-        self.match = _match_columns(table, schema, options.target, needs_target)
+        self.kept = [table.find(name, "--keep") for name in options.keep]
+        self.match = _match_columns(table, schema, options.target, self.kept, needs_target)
         self._knows_decimal = options.decimal is not None
         missing = (*schema.missing, *options.missing)
         self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
@@ -200,20 +205,41 @@ class _Match:
     target: int | None
 
 
-def _match_columns(table: Table, schema: Schema, target: str | None, needs_target: bool) -> _Match:
+def _match_columns(
+    table: Table, schema: Schema, target: str | None, kept: list[int], needs_target: bool
+) -> _Match:
     """Find the training columns. The user's `target` counts only if the schema has none."""
     given = table.find(target, "--target") if target and schema.target is None else None
     if table.names and schema.names:
-        return _by_name(table, table.names, schema, given, needs_target)
+        return _by_name(table, table.names, schema, given, kept, needs_target)
     last = schema.n_features + len(schema.set_aside) - 1
     target_is_last = schema.target is None or schema.target.position == last
     if given is None and table.ends_in_labels and target_is_last:
         given = table.width - 1
-    return _by_position(table, schema, given, needs_target)
+    columns = [column for column in range(table.has_index, table.width) if column != given]
+    others = [column for column in columns if column not in kept]
+    matches = []
+    for each in [others] * (others != columns) + [columns]:  # A kept column may be a further one.
+        try:
+            matches.append(_by_position(table, schema, each, given, needs_target))
+        except ValueError:
+            if each is columns and not matches:
+                raise
+    if matches[0].features != matches[-1].features:
+        raise ValueError(
+            "without names in both files, it is unclear whether --keep names a column of the "
+            "training file or a further one. Give both files a header."
+        )
+    return matches[0]
 
 
 def _by_name(
-    table: Table, names: list[str], schema: Schema, target: int | None, needs_target: bool
+    table: Table,
+    names: list[str],
+    schema: Schema,
+    target: int | None,
+    kept: list[int],
+    needs_target: bool,
 ) -> _Match:
     places = {_composed(name): column for column, name in enumerate(names)}
     wanted = list(schema.names or ())
@@ -227,7 +253,8 @@ def _by_name(
             f"The header holds {listed(names)}.{_encoding_advice(table, names)}"
         )
     columns = [places[_composed(name)] for name in wanted]
-    used, aside = {*columns, target}, {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
+    used = {*columns, target, *kept}
+    aside = {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
     if extra := [name for i, name in enumerate(names) if i not in used and name not in aside]:
         warn(table.source, f"columns not in the training file were dropped: {listed(extra)}.")
     features, found = columns[: schema.n_features], columns[schema.n_features :]
@@ -247,9 +274,10 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _by_position(table: Table, schema: Schema, target: int | None, needs_target: bool) -> _Match:
+def _by_position(
+    table: Table, schema: Schema, columns: list[int], target: int | None, needs_target: bool
+) -> _Match:
     """Accept the training file's columns with or without its target and those it set aside."""
-    columns = [column for column in range(table.has_index, table.width) if column != target]
     aside = {column.position for column in schema.set_aside}
     label = {schema.target.position} if schema.target else set()
     full = schema.n_features + len(aside)

@@ -59,7 +59,7 @@ def read_test(
 ) -> Dataset:
     """Line a file up with the training file, whose labels are `classes` (None for regression)."""
     if source.startswith(arrays.SAMPLE_PREFIX):
-        raise ValueError(f"{source}: a sample cannot be a test set. Give --test a file.")
+        raise ValueError(f"{source}: a sample cannot be a test set. Give a file.")
     read = image_sets.read_test if schema.images else _read_test_rows
     test = _with_shared_options(partial(read, source, schema, classes), options)
     return replace(test, y=match_classes(test.y, classes, source))
@@ -90,13 +90,20 @@ def _read_test_rows(
 
 
 def read_rows(
-    source: str, schema: Schema, options: ReadOptions = DEFAULTS
+    source: str,
+    schema: Schema,
+    options: ReadOptions = DEFAULTS,
+    on_kept: Callable[[dict[str, list]], object] = lambda columns: None,
 ) -> Iterator[np.ndarray | csr_matrix]:
-    """Yield a file's rows in blocks. Warnings about its values come after the last block."""
+    """Yield a file's rows in blocks, each after its columns of `options.keep` went to `on_kept`.
+
+    Warnings about its values come after the last block.
+    """
     with _opened(source, options, schema, needs_labels=False) as content:
         if isinstance(content, Table):
-            yield from read_table_blocks(content, schema, options)
+            yield from read_table_blocks(content, schema, options, on_kept)
         else:
+            ReadOptions(keep=options.keep).refuse_column_options("and this is LIBSVM text")
             yield from (X for X, _ in libsvm.read_blocks(content, schema, needs_labels=False))
 
 

@@ -1,23 +1,41 @@
-"""Every candidate of a search, as a CSV."""
+"""The tables of a search: every candidate, and every row's out-of-fold prediction."""
 
-import csv
-import io
 from collections.abc import Iterator
 from typing import Any
 
-from svmtune.io.writing import PathLike, atomic_write, spreadsheet_safe
+import numpy as np
+
+from svmtune.io.output import side_by_side, write_table
+from svmtune.io.schema import Dataset
+from svmtune.tuning.folds import Split
+from svmtune.tuning.metrics import Predictions
 from svmtune.tuning.result import SearchResult
 
 
-def write_results(result: SearchResult, path: PathLike) -> None:
+def write_results(result: SearchResult, path: str) -> None:
     rows = [*_trial_rows(result), *({"stage": "search", **row} for row in result.proposals)]
-    columns = [*dict.fromkeys(name for row in rows for name in row)]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(spreadsheet_safe, columns))
-    writer.writerows([spreadsheet_safe(row.get(name)) for name in columns] for row in rows)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())
+    names = dict.fromkeys(name for row in rows for name in row)
+    write_table(path, [{name: [row.get(name) for row in rows] for name in names}])
+
+
+def write_out_of_fold(data: Dataset, held: Predictions, splits: list[Split], path: str) -> None:
+    """In the file's order, each with its place there and the columns that were kept."""
+    order, folds = np.argsort(np.asarray(held.rows)), np.empty(len(data.y), int)
+    for number, (_, test) in enumerate(splits, start=1):
+        folds[test] = number
+    columns = [
+        (data.unit, np.arange(len(folds)) + 1 if data.lines is None else data.lines),
+        ("fold", folds),
+        ("truth", data.y),
+        ("prediction", held.values()[order]),
+    ]
+    classes = [] if held.classes is None else held.classes.tolist()
+    if len(classes) == 2:
+        columns.append((f"margin_{classes[1]}", held.decisions()[order]))
+    if held.has_probabilities:
+        columns += zip(classes, held.probabilities()[order].T, strict=True)
+    own = [(name, values.tolist()) for name, values in columns]
+    write_table(path, [side_by_side(data.kept.items(), own)])
 
 
 def _trial_rows(result: SearchResult) -> Iterator[dict[str, Any]]:
@@ -31,6 +49,9 @@ def _trial_rows(result: SearchResult) -> Iterator[dict[str, Any]]:
         for name, scores in zip(result.metrics, trial.scores, strict=False):
             row |= {f"mean_{name}": scores.mean(), f"std_{name}": scores.std()}
             row |= {f"fold{fold + 1}_{name}": score for fold, score in enumerate(scores)}
+        for name, scores in zip(result.metrics, trial.train_scores, strict=False):
+            if len(scores):
+                row |= {f"mean_train_{name}": scores.mean(), f"std_train_{name}": scores.std()}
         yield row | {
             "is_best": index == result.best_index,
             "converged": trial.converged,

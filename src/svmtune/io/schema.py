@@ -45,6 +45,7 @@ class Schema:
     units: Mapping[int, str] = field(default_factory=dict)  # "%" or a currency, by feature
     two_valued: tuple[int, ...] = ()  # text features that are encoded as one column
     dialect: Dialect = field(default_factory=Dialect)
+    provenance: Mapping[str, str] = field(default_factory=dict)  # how the command was run on it
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -96,13 +97,15 @@ class Schema:
             "units": [{"feature": feature, "unit": unit} for feature, unit in self.units.items()],
             "two_valued": list(self.two_valued),
             "dialect": self.dialect != Dialect() and asdict(self.dialect),
+            "provenance": dict(self.provenance),
         }
         return {name: value for name, value in fields.items() if value}
 
     @classmethod
     def from_json(cls, content: Any) -> "Schema":
         if isinstance(content, dict):
-            content = {"units": [], "two_valued": [], "dialect": asdict(Dialect())} | content
+            absent = {"units": [], "two_valued": [], "dialect": asdict(Dialect()), "provenance": {}}
+            content = absent | content
         checked(
             content,
             WHAT,
@@ -121,6 +124,7 @@ class Schema:
             units=list_of(is_a(dict)),
             two_valued=set_of(is_a(int)),
             dialect=is_a(dict),
+            provenance=lambda facts: is_a(dict)(facts) and all(map(is_a(str), facts.values())),
         )
         n_features, names = content["n_features"], content["names"]
         texts = [
@@ -147,6 +151,7 @@ class Schema:
             units={entry["feature"]: entry["unit"] for entry in units},
             two_valued=tuple(content["two_valued"]),
             dialect=_dialect(content["dialect"]),
+            provenance=content["provenance"],
         )
         positions = [column.position for column in schema.set_aside]
         require(names is None or len(names) == n_features, WHAT, "names")
@@ -180,6 +185,9 @@ class Dataset:
     schema: Schema
     description: str  # how the file was understood, for the user to check
     groups: np.ndarray | None = None
+    lines: np.ndarray | None = None  # where each row is in a training table's file
+    unit: str = "row"  # what those count: lines or rows
+    kept: Mapping[str, list] = field(default_factory=dict)  # the columns of `ReadOptions.keep`
 
 
 def describe(

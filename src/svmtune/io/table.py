@@ -28,6 +28,7 @@ class ReadOptions:
     target: str | None = None
     ignore: tuple[str, ...] = ()
     groups: str | None = None
+    keep: tuple[str, ...] = ()  # columns to hand back as they are written
     text: tuple[str, ...] = ()  # columns of categories, whatever they look like
     missing: tuple[str, ...] = ()  # further spellings of a gap
     separator: str | None = None
@@ -51,7 +52,7 @@ class ReadOptions:
         return SEPARATOR_NAMES.get(self.separator or "", self.separator)
 
     def refuse_column_options(self, reason: str) -> None:
-        for name in ("target", "ignore", "groups", "text", "missing"):
+        for name in ("target", "ignore", "groups", "text", "missing", "keep"):
             if getattr(self, name):
                 raise ValueError(f"--{name} is for tables of columns, {reason}.")
 
@@ -114,6 +115,8 @@ class Table:
     two_valued: frozenset[int] = frozenset()  # those of `declared_text` that can take no third
     ends_in_labels: bool = False  # the last column came from an array of labels
     separator: str | None = None  # of a CSV
+    # The lines of the table's empty rows, which are in no block. Known once those are read.
+    empty_lines: Sequence[int] = ()
     assumed_encoding: str | None = None  # the training file's, if this was read in it unasked
 
     def __post_init__(self) -> None:
@@ -134,6 +137,15 @@ class Table:
     def cells(self, block: Block, column: int) -> Cells:
         values, from_csv = block.columns[column], self.separator is not None
         return Cells(values, block.lines, self.name(column), self.unit, from_csv)
+
+    def as_written(self, block: Block, columns: Iterable[int]) -> dict[str, list]:
+        """Return some columns by name, for writing out again. A missing number is None."""
+        return {
+            str(self.name(c)) if self.names else f"column {c + 1}": [
+                cell if cell == cell else None for cell in block.columns[c].tolist()
+            ]
+            for c in columns
+        }
 
     def find(self, wanted: str, option: str) -> int:
         """Return the column that an option names."""

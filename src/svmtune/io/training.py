@@ -41,12 +41,15 @@ class _Roles:
     text: set[int]  # by the user's word
     features: list[int]
     drops_index: bool
+    kept: list[int]
 
 
 def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     roles = _assign_roles(table, options)
     notation = Notation(missing=options.missing, is_given=options.decimal is not None)
     columns, unlabelled = _labelled_columns(table, roles, notation)
+    lines = columns[roles.target].lines
+    written = table.as_written(Block(lines, {c: columns[c].values for c in roles.kept}), roles.kept)
     text = roles.text | table.declared_text
     voters = [columns[c] for c in (*roles.features, roles.target) if c not in text]
     notation = replace(notation, decimal=options.decimal or decimal_mark(voters) or ".")
@@ -86,7 +89,7 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     notes = ["index column dropped"] * roles.drops_index
     notes += report_unlabelled(table.source, unlabelled, table.unit)
     description = describe(table, notation, roles.target, schema, X, notes)
-    return Dataset(X, y, schema, description, groups)
+    return Dataset(X, y, schema, description, groups, lines, table.unit, written)
 
 
 def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
@@ -108,9 +111,9 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
     taken = {target, groups, *ignored}
     features = [column for column in range(drops_index, table.width) if column not in taken]
     text = {table.find(name, "--text") for name in options.text}
-    return _Roles(
-        target, groups, ignored - {0} if drops_index else ignored, text, features, drops_index
-    )
+    kept = sorted({table.find(name, "--keep") for name in options.keep})
+    ignored = ignored - {0} if drops_index else ignored
+    return _Roles(target, groups, ignored, text, features, drops_index, kept)
 
 
 def _separator_advice(table: Table) -> str:
@@ -134,7 +137,8 @@ def _labelled_columns(
     table: Table, roles: _Roles, notation: Notation
 ) -> tuple[dict[int, Cells], np.ndarray]:
     """Return the columns in use, without the rows that lack a target, and those rows' lines."""
-    used = [*roles.features, roles.target, *([] if roles.groups is None else [roles.groups])]
+    used = {*roles.features, *roles.kept, roles.target}
+    used |= set() if roles.groups is None else {roles.groups}
     parts: dict[int, list[np.ndarray]] = {column: [] for column in used}
     lines, unlabelled = [], []
     for block in table.blocks:

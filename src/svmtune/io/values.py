@@ -6,10 +6,11 @@ import re
 import shlex
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, time
 from importlib import import_module
+from itertools import islice
 from types import ModuleType
 
 GAPS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
@@ -121,8 +122,8 @@ def printable(text: str) -> str:
 
 
 def joined(parts: Iterable[str]) -> str:
-    shown = list(parts)
-    return ", ".join(shown[:8]) + (f" and {len(shown) - 8:,} more" if len(shown) > 8 else "")
+    shown = ", ".join(islice(parts := iter(parts), 8))
+    return f"{shown} and {rest:,} more" if (rest := sum(1 for _ in parts)) else shown
 
 
 def listed(texts: Iterable[object]) -> str:
@@ -135,6 +136,12 @@ def counted(number: int, noun: str) -> str:
 
 def warn(source: str, message: str) -> None:
     warnings.warn(f"{source}: {message}", stacklevel=2)
+
+
+def warn_of_empty(source: str, unit: str, lines: Sequence[int]) -> None:
+    if lines:
+        places = f"{unit}{'s' * (len(lines) > 1)} {joined(map(str, lines))}"
+        warn(source, f"{counted(len(lines), 'empty row')} got no prediction: {places}.")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import csv
 import errno
 import io
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-[\d.,]*\d([eE][-+]?\d+)?")
 _MARKS = frozenset(",;\t")
 
 
@@ -82,7 +84,7 @@ def csv_text(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
 def spreadsheet_safe(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if is_formula and not _NEGATIVE_NUMBER.fullmatch(str(cell)) else cell
 
 
 def _own_output(path: PathLike) -> int | None:

@@ -12,16 +12,12 @@ import numpy as np
 from svmtune.io.values import cell_text, printable
 from svmtune.report.style import BLUE, ORANGE, dots, plain_frame
 
-_LONGEST = 24
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LONGEST = 24
 _MOST_NUMBERED = 15  # With more classes, the counts do not fit in their cells.
 _MOST_TICKS = 25
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def shortened(label: str) -> str:
@@ -96,6 +92,23 @@ class Confusion:
             for (true, said), count in self.pairs.most_common()
             if true != said
         ]
+
+
+def per_class(truth: np.ndarray, predictions: np.ndarray) -> list[dict[str, Any]]:
+    """Each true class's figures. One that is never predicted has no precision."""
+    rows, guesses = Counter(truth.tolist()), Counter(predictions.tolist())
+    hits = Counter(truth[truth == predictions].tolist())
+    return [
+        {
+            "label": label,
+            "n_rows": rows[label],
+            "n_found": hits[label],
+            "recall": hits[label] / rows[label],
+            "precision": hits[label] / guesses[label] if guesses[label] else None,
+            "f1": 2 * hits[label] / (rows[label] + guesses[label]),
+        }
+        for label in sorted(rows, key=_numbers_first)
+    ]
 
 
 def draw_confusion(confusion: Confusion, ax: Axes) -> None:

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from svmtune.io.values import counted, errors_naming, import_extra, printable
 from svmtune.io.writing import PathLike, atomic_write
-from svmtune.report.error_plots import Confusion, draw_residuals, shortened
-from svmtune.report.search_plots import draw_landscape, draw_progress, draw_rewards, varied
+from svmtune.report.curve_plots import (
+    curves_of,
+    draw_calibration,
+    draw_precision_recall,
+    draw_roc,
+    reliability,
+)
+from svmtune.report.error_plots import Confusion, draw_residuals, per_class, shortened
+from svmtune.report.scores import Score
+from svmtune.report.search_plots import (
+    draw_landscape,
+    draw_progress,
+    draw_rewards,
+    like_the_best,
+    varied,
+)
 from svmtune.report.style import INK
-from svmtune.tuning.metrics import shown
+from svmtune.tuning.metrics import Predictions, shown
 from svmtune.tuning.result import SearchResult
 
 if TYPE_CHECKING:
@@ -39,16 +53,21 @@ def check_available() -> None:
             import_extra(module, "report")
 
 
-def write_page(
-    path: PathLike,
-    result: SearchResult,
-    summary: Mapping[str, str],
-    truth: np.ndarray | None,
-    predictions: np.ndarray | None,
-    predictions_are: str,
-    has_classes: bool,
-) -> None:
-    """`predictions_are` names the rows that were predicted, such as "test rows"."""
+@dataclass(frozen=True)
+class Page:
+    """What the report shows."""
+
+    headline: Score
+    summary: Sequence[tuple[str, str]]
+    provenance: Mapping[str, str]
+    findings: Sequence[str] = ()
+    result: SearchResult | None = None
+    predicted: Predictions | None = None
+    predicted_are: str = "test rows"
+    positive: Any = None  # The class, of two, that the curves are about.
+
+
+def write_page(path: PathLike, page: Page) -> None:
     check_available()
     import jinja2
 
@@ -61,35 +80,43 @@ def write_page(
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "score": partial(shown, result.metrics[0]),
+        "score": lambda score, metric: shown(metric, score),
         "counted": counted,
         "shortened": shortened,
     }
-    facts = _search_facts(result)
-    if truth is not None and predictions is not None:
-        facts |= _error_facts(truth, predictions, has_classes)
-    page = templates.get_template("page.html.jinja").render(
-        facts, result=result, summary=summary, predictions_are=predictions_are
-    )
+    facts = vars(page) | (_search_facts(page.result) if page.result else {})
+    if page.predicted:
+        facts |= _error_facts(page.predicted, page.positive)
+    text = templates.get_template("page.html.jinja").render(facts)
     with atomic_write(path) as file:
-        file.write(page.encode())
+        file.write(text.encode())
 
 
 def _search_facts(result: SearchResult) -> dict[str, Any]:
     facts: dict[str, Any] = {"progress": _picture(draw_progress, result)}
     if result.leaderboard:
         return facts | {"rewards": _picture(draw_rewards, result)}
-    return facts | {"landscape": _picture(draw_landscape, result), "varied": varied(result)}
+    drawn = like_the_best(result)
+    facts |= {"landscape": _picture(draw_landscape, drawn), "varied": varied(drawn)}
+    return facts | {"drawn": drawn.trials}
 
 
-def _error_facts(truth: np.ndarray, predictions: np.ndarray, has_classes: bool) -> dict[str, Any]:
-    if has_classes:
-        return {"n_predicted": len(truth), "confusion": Confusion.of(truth, predictions)}
-    return {
-        "n_predicted": len(truth),
-        "residuals": _picture(draw_residuals, truth, predictions),
-        "median_error": float(np.median(np.abs(truth - predictions))),
-    }
+def _error_facts(predicted: Predictions, positive: Any) -> dict[str, Any]:
+    truth, values = predicted.truth, predicted.values()
+    facts: dict[str, Any] = {"n_predicted": len(truth)}
+    if predicted.classes is None:
+        median = float(np.median(np.abs(truth - values)))
+        return facts | {
+            "residuals": _picture(draw_residuals, truth, values),
+            "median_error": median,
+        }
+    facts |= {"confusion": Confusion.of(truth, values), "per_class": per_class(truth, values)}
+    if curves := curves_of(predicted, positive):
+        facts |= {"curves": curves, "roc": _picture(draw_roc, curves)}
+        facts["precision_recall"] = _picture(draw_precision_recall, curves)
+    if predicted.has_probabilities:
+        facts["calibration"] = _picture(draw_calibration, *reliability(predicted, positive))
+    return facts
 
 
 def _picture(draw: Callable[..., None], *data: Any) -> str:

@@ -23,7 +23,7 @@ def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
 
     The axes are the first two parameters that varied, in the order C, gamma, the kernel's others,
     epsilon. If more varied, the shading follows the best candidates near each spot. If only one
-    did, the plot is a curve.
+    did, the plot is a curve. It holds the candidates with the winner's kernel and other choices.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from svmtune.report.style import (
     legend_above,
     plain_frame,
 )
+from svmtune.search.job import Trial
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.result import SearchResult
 
@@ -28,10 +29,6 @@ if TYPE_CHECKING:
 
 _REWARD = "reward (higher is better)"
 _FEW = 20  # Up to here, every candidate stays in view.
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _PRECEDENCE = {"C": 0, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
 _LOG_RATIO = 8  # Values that span this factor get a logarithmic axis.
 _TRIED = {"c": INK, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
@@ -121,6 +118,16 @@ class _Parameter:
         return low + (high - low) * positions
 
 
+def like_the_best(result: SearchResult) -> SearchResult:
+    """The trials that share the winner's kernel and its other choices that are no numbers."""
+
+    def choices(trial: Trial) -> dict[str, object]:
+        return {name: v for name, v in trial.params.items() if not isinstance(v, Real)}
+
+    trials = [trial for trial in result.trials if choices(trial) == choices(result.best)]
+    return replace(result, trials=trials, best_index=trials.index(result.best))
+
+
 def varied(result: SearchResult) -> list[str]:
     """The numbers that every candidate has, and that varied. The first two are the plot's axes."""
     names = sorted(result.best.params, key=lambda name: (_PRECEDENCE.get(name, 2), name))
@@ -129,7 +136,7 @@ def varied(result: SearchResult) -> list[str]:
 
 
 def draw_landscape(result: SearchResult, ax: Axes) -> None:
-    names = varied(result) or ["C"]
+    names = varied(result := like_the_best(result)) or ["C"]
     scores = np.array([trial.score for trial in result.trials])
     is_scored = np.isfinite(scores)
     # A failure is drawn at the worst score, so that no good shade spreads over it.

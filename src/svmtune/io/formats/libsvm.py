@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix, vstack
 from svmtune.io.columns import ints_if_whole
 from svmtune.io.schema import MAX_FEATURES, Dataset, Schema
 from svmtune.io.table import BLOCK_CELLS, Dialect, ReadOptions
-from svmtune.io.values import as_number, is_finite, quoted, warn
+from svmtune.io.values import as_number, is_finite, quoted, warn, warn_of_empty
 
 DESCRIPTION = "LIBSVM text"
 DENSE_FROM = 0.1  # share of the cells that are stored
@@ -67,7 +67,8 @@ def read_blocks(
     first = 1 if schema.first_index is None else schema.first_index
     end, dropped = first + schema.n_features, False
     block_rows = BLOCK_CELLS if schema.sparse else max(1, 5 * BLOCK_CELLS // schema.n_features)
-    for by_index, y in _parse(text.lines, needs_labels, block_rows):
+    lines = text.lines if needs_labels else _warning_of_blanks(text)
+    for by_index, y in _parse(lines, needs_labels, block_rows):
         if schema.first_index is None and (by_index.indices == 0).any():
             raise ValueError("it uses index 0, but a model fitted in Python takes indices from 1.")
         n_stored = by_index.nnz
@@ -78,6 +79,18 @@ def read_blocks(
     if dropped:
         span = f"{first} to {end - 1}"
         warn(text.source, f"features outside the training file's indices, {span}, were dropped.")
+
+
+def _warning_of_blanks(text: LibsvmText) -> Iterator[str]:
+    """Yield the lines. Without labels, a blank one may have been meant as a row of zeros."""
+    blank, n_inside = array("q"), 0
+    for number, line in enumerate(text.lines, start=1):
+        if line.isspace():
+            blank.append(number)
+        else:
+            n_inside = len(blank)
+        yield line
+    warn_of_empty(text.source, "line", blank[:n_inside])
 
 
 def _parse(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.io.table import TEXT, Block, Table, block_rows
-from svmtune.io.values import cell_text, import_extra, library_errors
+from svmtune.io.values import EXACT_INTEGER_LIMIT, cell_text, import_extra, library_errors
 
 KIND = "Parquet"
 
@@ -45,5 +45,9 @@ def _blocks(file: Any, order: list[int], numeric: list[bool]) -> Iterator[Block]
 
 def _column(values: Any, is_numeric: bool) -> np.ndarray:
     if is_numeric:
-        return values.to_numpy(zero_copy_only=False)
+        numbers = values.to_numpy(zero_copy_only=False)
+        # A gap makes floats of whole numbers, which would round long ids.
+        has_lost_digits = values.null_count and (np.abs(numbers) >= EXACT_INTEGER_LIMIT).any()
+        if not (has_lost_digits and "int" in str(values.type)):
+            return numbers
     return np.array(list(map(cell_text, values.to_pylist())), TEXT)

@@ -1,0 +1,158 @@
+"""The named lines that the summaries of a search, a saved model and an evaluation share."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from svmtune.cli.terminal import printable
+from svmtune.io.values import counted, joined, quoted
+from svmtune.report.error_plots import per_class
+from svmtune.report.scores import RowScore, Score
+from svmtune.search.space import PREPROCESSOR
+from svmtune.tuning.metrics import Predictions, shown
+from svmtune.tuning.model import Model
+from svmtune.tuning.result import SearchResult
+from svmtune.tuning.running import shown_params
+
+Lines = list[tuple[str, str]]
+Counts = Mapping[Any, int]  # Each class's rows.
+
+_LOPSIDED = 3  # The largest class over the smallest.
+_ENDINGS = {
+    "stalled": "finished once the score had levelled off",
+    "time_limit": "stopped at the time limit",
+    "interrupted": "stopped by Ctrl-C",
+}
+
+
+def as_text(lines: Lines) -> str:
+    width = max(14, *(len(name) for name, _ in lines))
+    return "\n".join(printable(f"{name:<{width}} {words}") for name, words in lines)
+
+
+def as_json(facts: Mapping[str, Any]) -> str:
+    return json.dumps(_finite(facts), indent=2, default=str)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, Mapping):
+        return {name: _finite(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_finite, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def counts_of(y: np.ndarray) -> Counts:
+    return dict(zip(*(each.tolist() for each in np.unique(y, return_counts=True)), strict=True))
+
+
+def rarest(counts: Counts) -> Any:
+    return min(reversed([*counts]), key=counts.__getitem__, default=None)
+
+
+def is_lopsided(counts: Counts) -> bool:
+    return bool(counts) and max(counts.values()) >= _LOPSIDED * min(counts.values())
+
+
+def class_facts(counts: Counts) -> list[dict[str, Any]] | None:
+    return [{"label": label, "n_rows": count} for label, count in counts.items()] or None
+
+
+def class_lines(counts: Counts) -> Lines:
+    total = sum(counts.values())
+    sizes = [f"{quoted(str(label))} {n:,} ({n / total:.1%})" for label, n in counts.items()]
+    if len(counts) > 8:
+        sizes = [f"from {min(counts.values()):,} to {max(counts.values()):,} rows each"]
+    return [("Classes", joined(sizes))] if counts else []
+
+
+def n_candidates(result: SearchResult) -> int:
+    return len(result.proposals if result.leaderboard else result.trials)
+
+
+def search_line(name: str, result: SearchResult, seconds: float | None = None) -> tuple[str, str]:
+    tried = counted(n_candidates(result), "candidate")
+    if (result.n_combinations or 0) > n_candidates(result):
+        tried += f" of the {result.n_combinations:,} listed"
+    tried += "" if seconds is None else f" in {seconds:.1f} s"
+    return "Search", f"{name}, {tried}, {_ENDINGS.get(result.stop_reason, result.stop_reason)}"
+
+
+def best_params(result: SearchResult) -> dict[str, Any]:
+    weightings = result.choices.get("class_weight", {})
+    return {name: weightings.get(v, v) for name, v in sorted(result.best.params.items())}
+
+
+def model_text(kernel: object, params: Mapping[str, Any], model: Model | None) -> str:
+    own = {
+        n.removeprefix(PREPROCESSOR): v for n, v in params.items() if (n, v) != ("kernel", kernel)
+    }
+    support = f" ({len(model.svm.support):,} support vectors)" if model else ""
+    return f"{kernel} kernel, {shown_params(own, 6)}{support}"
+
+
+def threshold_facts(model: Model | None) -> dict[str, Any] | None:
+    if not (model and model.threshold):
+        return None
+    return {
+        "value": model.threshold.value,
+        "of": "margin" if model.sigmoids is None else "probability",
+        "positive": np.asarray(model.svm.labels).tolist()[model.threshold.positive],
+    }
+
+
+def threshold_lines(model: Model | None, note: str = "") -> Lines:
+    if not (cut := threshold_facts(model)):
+        return []
+    label = quoted(str(cut["positive"]))
+    return [("Threshold", f"{label} from a {cut['of']} of {cut['value']:.6g}{note}")]
+
+
+def fold_scores(result: SearchResult) -> dict[str, Score]:
+    pairs = zip(result.metrics, result.best.scores, strict=True)
+    return {name: Score("CV", name, scores, result.n_rows) for name, scores in pairs}
+
+
+def score_lines(scores: Sequence[Score], read_as: str | None = None) -> Lines:
+    """The first score in full, and the others in short."""
+    lines = [(f"{each.kind} {each.metric}", shown(each.metric, each.value)) for each in scores]
+    for first in scores[:1]:
+        if not isinstance(first, RowScore):
+            spread, error = (shown(first.metric, x) for x in (first.folds.std(), first.error))
+            folds = f"{len(first.folds)} {'outer ' * (first.kind == 'Nested')}folds"
+            more = f" (standard deviation {spread} over {folds}), standard error {error}"
+        elif read_as is None:
+            more = f" pooled over the folds, {first.interval_text}"
+        else:
+            more = f" on {first.n_rows:,} rows ({read_as}), {first.interval_text}"
+        lines[0] = lines[0][0], lines[0][1] + more
+    return lines
+
+
+def baseline_lines(metric: str, score: float, has_classes: bool) -> Lines:
+    guess = "the commonest class" if has_classes else "the mean"
+    words = f"{shown(metric, score)} {metric}, by always answering {guess}"
+    return [("Baseline", words)] if math.isfinite(score) else []
+
+
+def class_figures(predicted: Predictions | None) -> list[dict[str, Any]] | None:
+    if predicted is None or predicted.classes is None:
+        return None
+    return per_class(predicted.truth, predicted.values())
+
+
+def recall_lines(predicted: Predictions | None, label: Any, rows_are: str) -> Lines:
+    """How one class fares."""
+    lines = []
+    for own in (each for each in class_figures(predicted) or () if each["label"] == label):
+        name, precision = quoted(str(label)), own["precision"]
+        found = f"found {own['n_found']:,} of the {own['n_rows']:,} {name} in the {rows_are}"
+        right = f"none: {name} was never predicted"
+        if precision is not None:
+            right = f"{precision:.1%} of the rows predicted as {name} were right"
+        lines += [("Recall", f"{own['recall']:.1%}: {found}"), ("Precision", right)]
+    return lines

@@ -1,0 +1,197 @@
+"""`svmtune evaluate` and `svmtune info`: questions to a saved model."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmtune import __version__
+from svmtune.cli import lines as shared
+from svmtune.cli.config import check_rows, positive_class, scorers_of
+from svmtune.cli.files import check_outputs
+from svmtune.cli.lines import Lines
+from svmtune.cli.options import Cutoff, Evaluating, as_flags
+from svmtune.cli.predict import check_gaps, warns_of_far_rows, with_cutoff
+from svmtune.features.scaling import public_name
+from svmtune.io.models import settings
+from svmtune.io.models.model_file import Record, read_record
+from svmtune.io.reading import read_test
+from svmtune.io.table import ReadOptions, shown_column
+from svmtune.io.values import counted, joined, quoted
+from svmtune.kernels.catalogue import values_of
+from svmtune.report import page
+from svmtune.report.scores import RowScore
+from svmtune.svm.formulation import Classification, Regression
+from svmtune.tuning.config import metrics_for, needs_probabilities, scorers_by_name
+from svmtune.tuning.folds import Samples
+from svmtune.tuning.metrics import Metrics
+from svmtune.tuning.result import Finding
+
+
+def run_evaluate(
+    model_file: str, source: str, options: Evaluating, cutoff: Cutoff, reading: ReadOptions
+) -> None:
+    check_outputs([options.report], [model_file, source, options.labels])
+    if options.report:
+        page.check_available()
+    record = read_record(model_file)
+    model, classes = with_cutoff(record.model, cutoff), record.model.svm.labels
+    metrics, positive = _metrics(replace(record, model=model), options.scoring, cutoff.positive)
+    try:
+        data = read_test(
+            source, record.schema, classes, replace(reading, test_labels=options.labels)
+        )
+    except ValueError as error:
+        raise ValueError(str(error).replace("--test-labels", "--labels")) from None
+    check_gaps(record, data.X, source)
+    warns_of_far_rows(model, record.schema, data.X, source)
+    check_rows(metrics, data.y, classes, "test")
+    predicted = model.predictions(Samples(data.X, data.y), np.arange(len(data.y)))
+    scores = [RowScore.of("Test", name, metric, predicted) for name, metric in metrics.items()]
+    baseline = scores[0].baseline
+    counts = {} if classes is None else shared.counts_of(data.y)
+    findings = _training_rows(record, source, len(data.y)) + scores[0].findings
+    watched = positive
+    if positive is None and classes is not None:
+        watched = shared.rarest(
+            {label: counts.get(label, len(data.y)) for label in classes.tolist()}
+        )
+    lines = [
+        ("Model", _model_text(record)),
+        *shared.threshold_lines(model),
+        *shared.class_lines(counts),
+        *shared.score_lines(scores, data.description),
+        *shared.baseline_lines(scores[0].metric, baseline, bool(counts)),
+        *shared.recall_lines(predicted, watched, "test rows"),
+    ]
+    facts = {
+        "metric": scores[0].metric,
+        "test_score": scores[0].value,
+        "test_interval": scores[0].interval,
+        "test_scores": {each.metric: each.value for each in scores},
+        "baseline_score": baseline,
+        "positive": positive,
+        "threshold": shared.threshold_facts(model),
+        "per_class": shared.class_figures(predicted),
+        "findings": findings,
+        "n_test_rows": len(data.y),
+        "test_read_as": data.description,
+    }
+    messages = [each["message"] for each in findings]
+    text = shared.as_text(lines + [("Finding", message) for message in messages])
+    print(shared.as_json(facts) if options.json else text, flush=True)
+    if options.report:
+        made = {"model": Path(model_file).name, **record.schema.provenance}
+        made |= {"test_data": Path(source).name, "test_options": as_flags(cutoff, reading)}
+        made["evaluated_by"] = f"svmtune {__version__}"
+        content = page.Page(scores[0], lines, made, messages, predicted=predicted, positive=watched)
+        page.write_page(options.report, content)
+
+
+def _metrics(record: Record, text: str | None, named: str | None) -> tuple[Metrics, Any]:
+    """The metrics that --scoring lists, or else the search's; and the class that they are about."""
+    model, classes = record.model, record.model.svm.labels
+    formulation = Regression if classes is None else Classification
+    own = settings.from_json({n: record.settings.get(n) for n in ("scoring", "refit", "pos_label")})
+    scorers = scorers_by_name(own["scoring"], formulation)
+    cut = shared.threshold_facts(model) or {}
+    known = [positive_class(named, classes), cut.get("positive"), own["pos_label"]]
+    known += [getattr(scorer, "pos_label", None) for scorer in scorers.values()]
+    positive = next((label for label in known if label is not None), None)
+    if text is None and named is not None:
+        text = ",".join(scorers)
+    scorers = scorers_of(text, classes, positive) or scorers
+    if needs_probabilities(scorers) and classes is not None and model.sigmoids is None:
+        raise ValueError(
+            "This --scoring needs probabilities. Train a classifier with --calibration sigmoid."
+        )
+    first = own["refit"] if text is None and own["refit"] in scorers else False
+    return metrics_for(scorers, first, formulation), positive
+
+
+def _training_rows(record: Record, source: str, n_rows: int) -> list[Finding]:
+    is_as_long = record.result and record.result.n_rows == n_rows
+    if not (is_as_long and record.schema.provenance.get("data") == Path(source).name):
+        return []
+    message = (
+        "The training file had this name and as many rows. A score on the rows that a model was "
+        "trained on is too high."
+    )
+    return [Finding(kind="training_rows", message=message, columns=[], rows=[])]
+
+
+def run_info(model_file: str, wants_json: bool) -> None:
+    record = read_record(model_file)
+    model, schema, result = record.model, record.schema, record.result
+    counts = _class_counts(record)
+    cv = shared.fold_scores(result) if result else {}
+    first = next(iter(cv.values()), None)
+    facts = {
+        "estimator": record.estimator,
+        "task": (Classification if counts else Regression).task,
+        "provenance": schema.provenance or None,
+        "target": schema.target and (schema.target.name or schema.target.position + 1),
+        "n_features": schema.n_features,
+        "features": schema.names,
+        "classes": shared.class_facts(counts),
+        "scale": public_name(result.scale_of_best) if result else None,
+        "kernel": record.svm["kernel"],
+        "best_params": _params(record),
+        "n_support_vectors": len(model.svm.support),
+        "calibration": None if model.sigmoids is None else "sigmoid",
+        "threshold": shared.threshold_facts(model),
+        "metric": first and first.metric,
+        "cv_score": first and first.value,
+        "cv_standard_error": first and first.error,
+        "baseline_score": result and result.baseline_score,
+        "n_scored_rows": result and result.n_rows,
+        "findings": result.findings if result else [],
+    }
+    print(shared.as_json(facts) if wants_json else shared.as_text(_info_lines(record, facts)))
+
+
+def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
+    schema, result, counts = record.schema, record.result, _class_counts(record)
+    features = counted(schema.n_features, "feature")
+    if schema.images:
+        kind = "Gabor features" if schema.images.bank else "pixels"
+        features = "{} of grey images, {} wide and {} high".format(kind, *schema.images.shape[::-1])
+    features += f": {joined(map(quoted, schema.names))}" if schema.names else ""
+    reduced = f"; {record.svm_width:,} reach the SVM" * bool(record.projection)
+    lines = [("Model", _model_text(record)), ("Task", f"{facts['task']} ({record.estimator})")]
+    lines += [(n.capitalize().replace("_", " "), v or "none") for n, v in schema.provenance.items()]
+    lines += [("Target", shown_column(facts["target"]))] if facts["target"] else []
+    lines.append(("Features", features + reduced))
+    if None in counts.values():
+        lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
+    else:
+        lines += shared.class_lines(counts)
+    lines += [(name.capitalize(), facts[name]) for name in ("scale", "calibration") if facts[name]]
+    lines += shared.threshold_lines(record.model)
+    if result:
+        search = record.settings.get("search", "formulas" if result.leaderboard else "custom")
+        name = search["class"] if isinstance(search, dict) else search
+        lines.append(shared.search_line(f"{name} on {result.n_rows:,} rows", result))
+        lines += shared.score_lines([*shared.fold_scores(result).values()])
+        lines += shared.baseline_lines(facts["metric"], result.baseline_score, bool(counts))
+    return lines + [("Finding", each["message"]) for each in facts["findings"]]
+
+
+def _class_counts(record: Record) -> dict[Any, Any]:
+    """Older files lack the counts, so each is None."""
+    labels, counts = record.model.svm.labels, record.model.svm.class_counts
+    if labels is None or counts is None:
+        return dict.fromkeys([] if labels is None else labels.tolist())
+    return dict(zip(labels.tolist(), counts.tolist(), strict=True))
+
+
+def _params(record: Record) -> dict[str, Any]:
+    if record.result:
+        return shared.best_params(record.result)
+    own = {name: record.svm[name] for name in ("C", "epsilon") if name in record.svm}
+    return own | values_of(record.model.svm.kernel)
+
+
+def _model_text(record: Record) -> str:
+    return shared.model_text(record.svm["kernel"], _params(record), record.model)

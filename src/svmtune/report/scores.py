@@ -1,0 +1,148 @@
+"""A score with its 95% interval."""
+
+import math
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from svmtune.tuning.folds import Samples
+from svmtune.tuning.metrics import Metric, Predictions, shown
+from svmtune.tuning.result import Finding
+
+_Z = 1.959964
+_RESAMPLES, _FEWEST_RESAMPLES, _RESAMPLED_ROWS = 1000, 200, 10**7
+_OUTPUTS = ("values", "decisions", "probabilities")
+
+
+@dataclass(frozen=True)
+class Score:
+    """The mean of some folds' scores."""
+
+    kind: str  # "CV", "Nested" or "Test".
+    metric: str
+    folds: np.ndarray
+    n_rows: int
+
+    @property
+    def value(self) -> float:
+        return float(self.folds.mean())
+
+    @property
+    def error(self) -> float:
+        """The standard error, as `Trial.error` has it."""
+        return float(self.folds.std() / math.sqrt(len(self.folds)))
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """Student's. Folds can agree by luck, so that of accuracy is never inside Wilson's."""
+        from scipy.special import stdtrit
+
+        if (freedom := len(self.folds) - 1) < 1:
+            return math.nan, math.nan
+        reach = float(stdtrit(freedom, 0.975) * self.folds.std() / math.sqrt(freedom))
+        low, high = self.value - reach, self.value + reach
+        if self.metric == "accuracy":
+            ends = _wilson(self.value, self.n_rows)
+            low, high = max(min(low, ends[0]), 0), max(high, ends[1])
+        most = 0 if self.metric.startswith("neg_") else math.inf if "ratio" in self.metric else 1
+        return low, min(high, most)
+
+    @property
+    def interval_text(self) -> str:
+        if not np.isfinite(self.interval).all():
+            return "too few rows for an interval"
+        return "95% interval " + " to ".join(shown(self.metric, end) for end in self.interval)
+
+
+@dataclass(frozen=True)
+class RowScore(Score):
+    """One score of many rows' predictions: test rows, or those of all folds pooled."""
+
+    function: Metric
+    predicted: Predictions
+
+    @classmethod
+    def of(cls, kind: str, name: str, metric: Metric, predicted: Predictions) -> "RowScore":
+        score = np.array([metric(predicted)])
+        return cls(kind, name, score, len(predicted.truth), metric, predicted)
+
+    @property
+    def error(self) -> float:
+        return (self.interval[1] - self.interval[0]) / (2 * _Z)
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's for accuracy. Otherwise a bootstrap's, which draws any groups whole."""
+        predicted, random = self.predicted, np.random.default_rng(0)
+        groups, members = predicted.samples.groups, None
+        if groups is not None:
+            groups = groups[predicted.rows]
+            members = [np.flatnonzero(groups == each) for each in np.unique(groups)]
+        elif self.metric == "accuracy":
+            return _wilson(self.value, self.n_rows)
+        scores, count = [], self.n_rows if members is None else len(members)
+        for _ in range(np.clip(_RESAMPLED_ROWS // self.n_rows, _FEWEST_RESAMPLES, _RESAMPLES)):
+            drawn = random.integers(count, size=count)
+            rows = drawn if members is None else np.concatenate([members[k] for k in drawn])
+            # A draw that lacks a class has no score.
+            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+                scores.append(self.function(_resampled(predicted, rows)))
+        if count < 2 or not (scores := [*filter(math.isfinite, scores)]):
+            return math.nan, math.nan
+        low, high = np.quantile(scores, [0.025, 0.975]).tolist()
+        return low, high
+
+    @cached_property
+    def baseline(self) -> float:
+        """The score of these rows' commonest class, or of their mean."""
+        with warnings.catch_warnings(action="ignore"):  # A constant leaves some metrics undefined.
+            return self.function(_constant(self.predicted))
+
+    @property
+    def findings(self) -> list[Finding]:
+        found, values = {}, self.predicted.values()
+        if self.interval[0] <= self.baseline or self.value <= self.baseline:
+            found["no_better"] = (
+                "As far as these rows show, the model is no better than a constant guess: its "
+                f"{self.metric} is {shown(self.metric, self.value)} ({self.interval_text}) against "
+                f"the baseline's {shown(self.metric, self.baseline)}."
+            )
+        is_mixed = self.predicted.classes is not None and len(np.unique(self.predicted.truth)) > 1
+        if is_mixed and (values == values[0]).all():
+            found["one_class"] = "The model predicts one class for every row."
+        return [
+            Finding(kind=kind, message=text, columns=[], rows=[]) for kind, text in found.items()
+        ]
+
+
+def _constant(predicted: Predictions) -> Predictions:
+    truth, classes = predicted.truth, predicted.classes
+    if classes is None:
+        return replace(predicted, values=lambda: np.full(len(truth), truth.mean()))
+    shares = np.array([np.mean(truth == label) for label in classes])
+    return replace(
+        predicted,
+        values=lambda: np.repeat(classes[[shares.argmax()]], len(truth)),
+        decisions=lambda: np.zeros((len(truth), len(shares)) if len(shares) > 2 else len(truth)),
+        probabilities=lambda: np.tile(shares, (len(truth), 1)),
+    )
+
+
+def _resampled(predicted: Predictions, rows: np.ndarray) -> Predictions:
+    def of_rows(name: str) -> Any:
+        return cache(lambda: getattr(predicted, name)()[rows])
+
+    truth, names = predicted.truth[rows], _OUTPUTS[: 2 + predicted.has_probabilities]
+    samples = Samples(truth[:, None], truth)  # Scorers want an X, and never look at it.
+    return Predictions(samples, slice(None), predicted.classes, *map(of_rows, names))
+
+
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    middle = share + _Z**2 / (2 * count)
+    reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+    low, high = ((middle + side * reach) / (1 + _Z**2 / count) for side in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
