@@ -72,7 +72,7 @@ def draw_roc(curves: list[Curve], ax: Axes) -> None:
         ax.plot(*each.roc)
     if len(curves) == 1:
         ax.scatter(each.chosen[1] / each.false[-1], each.chosen[0] / each.hits[-1], **STAR)
-    _name_lines(ax, [(each.label, f"AUC {each.roc_auc:.3f}") for each in curves])
+    _name_lines(ax, [(each.label, f"AUC {each.roc_auc:.3f}") for each in curves], "lower right")
     ax.plot([0, 1], [0, 1], **_CHANCE)
     _unit_square(ax, "false positive rate", "recall (true positive rate)")
 
@@ -80,7 +80,9 @@ def draw_roc(curves: list[Curve], ax: Axes) -> None:
 def draw_precision_recall(curves: list[Curve], ax: Axes) -> None:
     for each in curves:
         ax.step(np.r_[0, each.recall], np.r_[each.precision[0], each.precision], where="pre")
-    _name_lines(ax, [(each.label, f"AP {each.average_precision:.3f}") for each in curves])
+    _name_lines(
+        ax, [(each.label, f"AP {each.average_precision:.3f}") for each in curves], "lower left"
+    )
     if len(curves) == 1:
         ax.axhline(each.precision[-1], **_CHANCE)
         if n_said := sum(each.chosen):
@@ -107,9 +109,11 @@ def draw_calibration(said: np.ndarray, found: np.ndarray, ax: Axes) -> None:
     _unit_square(ax, "predicted probability", "observed share")
 
 
-def _name_lines(ax: Axes, names: list[tuple[str, str]]) -> None:
+def _name_lines(ax: Axes, names: list[tuple[str, str]], corner: Any) -> None:
     texts, families = drawable([f"{shortened(label)}: {area}" for label, area in names])
-    legend = ax.legend(ax.lines, [""] * len(texts), prop={"family": families, "size": "small"})
+    legend = ax.legend(
+        ax.lines, [""] * len(texts), loc=corner, prop={"family": families, "size": "small"}
+    )
     for shown, text in zip(legend.get_texts(), texts, strict=True):
         shown.set(text=text, parse_math=False)  # Matplotlib hides a label that starts with "_".
 
