@@ -204,3 +204,18 @@ def test_r2_is_pooled_when_one_row_is_left_out(tmp_path):
     result = result_of("tune", written(tmp_path, rows, y=y), *options)
     said = cross_val_predict(svm.SVR(gamma=0.1, tol=1e-6), rows, y, cv=LeaveOneOut())
     assert result["cv_score"] == pytest.approx(metrics.r2_score(y, said), abs=1e-3)
+
+
+def test_with_one_row_out_the_baseline_is_that_of_all_rows(tmp_path):
+    y = np.arange(40) % 2
+    result = result_of("tune", written(tmp_path, X[:40], y=y), "--leave-one-out", *ONE)
+    said = cross_val_predict(PEER, X[:40], y, cv=LeaveOneOut())
+    assert (result["cv_score"], result["baseline_score"]) == (np.mean(said == y), 0.5)
+    assert result["findings"][0]["kind"] == "no_better"
+
+
+def test_truth_values_from_python_are_scored_as_such(tmp_path):
+    save(model := SVC().fit(X[TRAIN], Y[TRAIN] == "ok"), tmp_path / "model")
+    data = written(tmp_path, X[TEST], ok=Y[TEST] == "ok")
+    result = result_of("evaluate", tmp_path / "model", data, "--target", "ok")
+    assert result["test_score"] == model.score(X[TEST], Y[TEST] == "ok")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.cli.options import Discover, ScaleName, Searching, TaskName, Tune
-from svmtune.cli.pooling import OneOut, k_folds, to_pool
+from svmtune.cli.pooling import OF_ROWS, OneOut, k_folds, to_pool
 from svmtune.cli.space import Grid, grids_of, powers_of_two, reduction_sizes, split_list
 from svmtune.features.scaling import resolve_scale
 from svmtune.io.encoding import for_search
@@ -223,8 +223,10 @@ def estimator_params(
     scorers = scorers_of(options.scoring, classes, positive)
     asked = scorers or scorers_by_name(None, formulation)
     if pooled := to_pool([*asked], folds, dataset.y):
-        scorers = {name: scorer for name, scorer in asked.items() if name not in pooled}
-        if next(iter(asked)) in pooled:  # A search needs a score for each fold.
+        scorers = {
+            name: scorer for name, scorer in asked.items() if name not in pooled or name in OF_ROWS
+        }
+        if next(iter(asked)) not in scorers:  # A search needs a score for each fold.
             stand_in = "neg_mean_squared_error" if classes is None else "balanced_accuracy"
             scorers = {stand_in: stand_in} | scorers
     grids = [dict(grid) for grid in method.grids]

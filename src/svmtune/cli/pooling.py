@@ -12,9 +12,9 @@ from svmtune.tuning.metrics import Predictions
 
 _MOST_FOLDS = 2000
 _OF_RANKS = ("roc_auc", "average_precision")
+_CALIBRATED_BY_FOLD = ("neg_log_loss", "neg_brier_score")
 # Means over the rows, which a fold of any size can give.
-_OF_ROWS = {"accuracy", "neg_log_loss", "neg_brier_score"}
-_OF_ROWS |= {"neg_mean_absolute_error", "neg_mean_squared_error"}
+OF_ROWS = ("accuracy", "neg_mean_absolute_error", "neg_mean_squared_error", *_CALIBRATED_BY_FOLD)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ def k_folds(count: int, strata: np.ndarray | None, groups: np.ndarray | None, se
 
 
 def to_pool(names: Sequence[str], folds: KFolds, y: np.ndarray) -> list[str]:
-    """Those of the metrics that a single fold cannot give."""
+    """Those of the metrics to score on all folds together."""
     if isinstance(folds, OneOut):
-        return [name for name in names if name not in _OF_ROWS]
+        # Accuracy too: with one row out, its own class is the rarer, and the baseline scores 0.
+        return [name for name in names if name not in _CALIBRATED_BY_FOLD]
     ranking = [name for name in names if name in _OF_RANKS]
     if not ranking or folds.groups is None or len(np.unique(y)) != 2:
         return []

@@ -118,7 +118,7 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         sizes = " and then ".join(f"{count:,}" for count in result.narrowed_on)
         narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
         found.append(("Subsample", f"{narrowed}the scores are from {result.n_rows:,} rows"))
-    if (asked := next(iter(run.metrics))) in run.pooled:
+    if (asked := next(iter(run.metrics))) != result.metrics[0]:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
     if known.get("is_classic"):

@@ -264,8 +264,11 @@ def match_classes(y: np.ndarray, classes: np.ndarray | None, source: str) -> np.
     if classes is None:
         return y
     if are_text(classes):
+        are_truth_values = classes.dtype == bool  # as a model from Python may have
         classes = np.unique(classes.astype(str))
         y = _respelled(y, classes.tolist(), source)
+        if are_truth_values and np.isin(y, classes).all():
+            return y == "True"
     if unseen := np.setdiff1d(y, classes).tolist():
         warn(source, f"labels not in the training file count as errors: {listed(unseen)}.")
     return y

@@ -21,7 +21,7 @@ def write_results(result: SearchResult, path: str) -> None:
 def write_out_of_fold(data: Dataset, held: Predictions, splits: list[Split], path: str) -> None:
     """In the file's order, each with its place there and the columns that were kept."""
     order, folds = np.argsort(np.asarray(held.rows)), np.empty(len(data.y), int)
-    for number, (_, test) in enumerate(splits, start=1):
+    for number, (_, test) in reversed([*enumerate(splits, start=1)]):  # The first of any repeats.
         folds[test] = number
     columns = [
         (data.unit, np.arange(len(folds)) + 1 if data.lines is None else data.lines),
