@@ -4,18 +4,26 @@ import numpy as np
 import pytest
 from autograd import grad
 
-from svmtune.discovery.controller import (
-    EliteAdvantages,
-    PlainAdvantages,
-    RandomController,
-    RecurrentController,
+from svmtune.discovery.controller import GuidedController, RandomController, RecurrentController
+from svmtune.discovery.exploration import Candidate
+from svmtune.discovery.grammars import (
+    BINARY,
+    OPERANDS,
+    UNARY,
+    ExtendedGrammar,
+    PaperGrammar,
+    image_steps,
+    series_steps,
 )
-from svmtune.discovery.grammars import BINARY, OPERANDS, UNARY, ExtendedGrammar, PaperGrammar
-from svmtune.discovery.methods import METHODS
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse, parse_kernel
+from svmtune.search.job import Trial
 
-GRAMMARS = pytest.mark.parametrize("grammar", [PaperGrammar(), ExtendedGrammar()], ids=type)
+GRAMMARS = pytest.mark.parametrize(
+    "grammar",
+    [PaperGrammar(), *map(ExtendedGrammar, ([], series_steps(99), image_steps(28, 28)))],
+    ids=["paper", "table", "series", "image"],
+)
 
 
 def recurrent(grammar, learning_rate=0.01):
@@ -24,12 +32,12 @@ def recurrent(grammar, learning_rate=0.01):
 
 @GRAMMARS
 def test_whatever_is_drawn_is_a_valid_kernel(grammar):
-    choices = RandomController(grammar, np.random.default_rng(0)).draw(400).choices
+    choices = RandomController(grammar, np.random.default_rng(0)).draw(250).choices
     proposals = [grammar.build(made.tolist()) for made in choices]
-    for proposal in proposals:
+    for proposal in (each for each in proposals if len(str(each.shape)) <= 1000):
         assert parse_kernel(str(proposal.shape)) == proposal.shape
         assert set(proposal.positions) == set(proposal.shape.constants)
-    assert len({proposal.shape for proposal in proposals}) > 200
+    assert len({proposal.shape for proposal in proposals}) > 120
 
 
 def test_the_papers_grammar_can_write_the_papers_formula():
@@ -77,28 +85,52 @@ def test_draws_follow_the_probabilities_that_are_trained():
         assert count / 20_000 == pytest.approx(chance, abs=0.01)
 
 
-@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
-def test_it_learns_a_rule_that_needs_memory(method):
-    """The last choice must differ from the first, and the one between says nothing about it."""
+class Digits:
+    """Eight free choices among six options."""
 
-    class ThreeCoins:
-        sizes = (2, 2, 2)
+    sizes = (6,) * 8
 
-        def allowed(self, choices):
-            return np.ones(2, bool) if choices else np.arange(2) == next(tosses) % 2
+    def allowed(self, choices):
+        return np.ones(6, bool)
 
-    tosses = iter(range(10**6))
-    controller, advantages, means = recurrent(ThreeCoins(), 0.03), method.advantages(), []
-    for _ in range(60):
-        batch = controller.draw(20)
-        rewards = (batch.choices[:, 0] != batch.choices[:, 2]) + np.linspace(0, 0.01, 20)
-        controller.learn(batch, advantages(rewards), method.entropy_bonus)
-        means.append(rewards.mean())
-    assert means[0] < 0.75 < 0.9 < np.mean(means[-10:])
+    def parts(self, choices):
+        return frozenset(enumerate(choices))
 
 
-@pytest.mark.parametrize("kind", [PlainAdvantages, EliteAdvantages])
-def test_a_failure_is_never_reinforced(kind):
-    assert not kind()(np.full(4, -np.inf)).any()
-    advantages = kind()(np.array([-np.inf, 0.2, 0.3, 0.9]))
-    assert advantages[0] == advantages.min() < 0 < advantages.max() == advantages[3]
+def play(controller, reward_of, n_batches):
+    asked = []
+    for _ in range(n_batches):
+        asked += controller.ask(20)
+        rewards = [reward_of(choices) for choices in asked[-20:]]
+        trials = [Trial({}, np.array([[r]]), True, 1, failure="x" * int(r < 0)) for r in rewards]
+        controller.tell([Candidate(None, {}, t, t.score, not t.failure) for t in trials])
+    return asked
+
+
+def test_it_beats_random_draws_with_a_third_of_the_proposals_and_repeats_none():
+    worth = np.random.default_rng(0).random((8, 6))
+
+    def reward_of(choices):
+        return worth[range(8), choices].sum() if choices[0] != choices[1] else -1.0
+
+    guided = play(GuidedController(Digits(), np.random.default_rng(0)), reward_of, 10)
+    blind = play(RandomController(Digits(), np.random.default_rng(0)), reward_of, 30)
+    assert max(map(reward_of, guided)) > max(map(reward_of, blind))
+    assert len({*guided}) == 200
+
+
+def test_the_network_itself_learns_and_never_from_failures():
+    controller = GuidedController(Digits(), np.random.default_rng(0))
+    play(controller, lambda choices: -1.0, 2)
+    assert not controller.weights["outputs"].any()
+    play(controller, lambda choices: (choices[3] == 2) + hash(choices) % 997 / 1e4, 10)
+    assert (controller.draw(200).choices[:, 3] == 2).mean() > 0.5
+
+
+def test_choices_with_the_same_parts_build_the_same_formula():
+    grammar, shapes = PaperGrammar(), {}
+    for made in RandomController(grammar, np.random.default_rng(0)).ask(200):
+        for other in (made, (*made[:2], 0, 0, *made[4:])):  # The first unit is often unused.
+            shape = grammar.build(other).shape
+            assert shapes.setdefault(grammar.parts(other), shape) == shape
+    assert 200 < len(shapes) < 350

@@ -1,13 +1,18 @@
 """Formula searches, from end to end."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pytest
 from oracles import blobs
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
+from sklearn.model_selection import KFold
 
 from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
+from svmtune.discovery.discoverer import _Discoverer
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse
 from svmtune.tuning.stages import StagedEvaluator
@@ -32,6 +37,86 @@ def test_a_formula_wins_where_the_classic_kernels_are_wrong(found):
         found.score(*directions(slice(240, None)))
         > tuned.score(*directions(slice(240, None))) + 0.02
     )
+
+
+def test_the_verdict_says_what_won_and_by_how_much(found):
+    winner = found.leaderboard_[0]
+    rbf = next(each for each in found.leaderboard_ if each["classic"] == "rbf")
+    assert winner["verdict"] == (
+        f"A formula won, with accuracy {winner['score']:.2%} against {rbf['score']:.2%} for the "
+        "tuned rbf kernel, on 120 rows that the exploration did not see; the difference is beyond "
+        "noise."
+    )
+
+
+@pytest.mark.usefixtures("short_finals")
+@pytest.mark.parametrize("kind", ["number", "groups", "splits"])
+def test_the_finals_score_no_row_that_the_exploration_saw(kind, monkeypatch):
+    explored, scored, run = set(), set(), StagedEvaluator.run
+    groups = np.arange(120) // (4 if kind == "groups" else 1)
+
+    def spy(self, job, trials):
+        data = self._data
+        if job.formula:
+            explored.update(groups[data.rows])
+        elif data is finals[0]:
+            scored.update(*(groups[data.rows[test]] for _, test in data.splits))
+        run(self, job, trials)
+
+    finals, begin = [], _Discoverer.run
+    monkeypatch.setattr(_Discoverer, "run", lambda s: finals.append(s._comparison.data) or begin(s))
+    monkeypatch.setattr(StagedEvaluator, "run", spy)
+    search = KernelSearchSVC(n_candidates=5, cv=KFold(3) if kind == "splits" else 3, random_state=0)
+    search.fit(*blobs(120), groups=groups if kind == "groups" else None)
+    assert len(explored) == len(scored) == len({*groups}) // 2
+    assert not explored & scored
+
+
+@pytest.mark.usefixtures("short_finals")
+def test_on_few_rows_the_verdict_admits_that_all_were_seen():
+    search = KernelSearchSVC(n_candidates=5, random_state=0).fit(*blobs(30))
+    assert search.n_search_rows_ == 30
+    assert "on rows that the formulas were found on" in search.leaderboard_[0]["verdict"]
+
+
+def test_most_formulas_are_dropped_on_few_rows(monkeypatch):
+    sizes, run = Counter(), StagedEvaluator.run
+
+    def counted_run(self, job, trials):
+        sizes[len(self._data)] += bool(job.formula)
+        run(self, job, trials)
+
+    monkeypatch.setattr(StagedEvaluator, "run", counted_run)
+    search = KernelSearchSVC(grammar="paper", n_candidates=60, space={"C": 1}, cv=2, random_state=0)
+    search.fit(*blobs(400))
+    assert sizes[150] > 50
+    assert 4 <= sizes[400] <= 12
+    assert search.best_score_ > 0.85
+
+
+@pytest.mark.usefixtures("short_finals")
+def test_series_are_told_apart_by_a_frequency_at_any_phase():
+    random, y = np.random.default_rng(0), np.arange(400) % 2
+    X = np.sin(np.arange(64) * (1 + 0.3 * y[:, None]) + random.uniform(0, 7, (400, 1)))
+    X += random.normal(0, 1.2, X.shape)
+    search = KernelSearchSVC(n_candidates=100, scale=None, random_state=0).fit(X[:80], y[:80])
+    tuned = TunedSVC(scale=None, random_state=0).fit(X[:80], y[:80])
+    assert "spectrum(" in search.best_kernel_
+    assert search.score(X[80:], y[80:]) > tuned.score(X[80:], y[80:]) + 0.05
+
+
+@pytest.mark.usefixtures("short_finals")
+def test_an_image_shape_brings_pooling_and_must_fit():
+    X, y = (part[:60] for part in load_digits(n_class=2, return_X_y=True))
+    search = KernelSearchSVC(n_candidates=10, cv=2, random_state=0)
+    search.image_shape = (8, 8)
+    proposed = " ".join(each["formula"] for each in search.fit(X, y).history_)
+    assert re.search(r"pool\(x, ., 8\)", proposed)
+    assert re.search(r"edges\(x, ., 8\)", proposed)
+    for shape, message in (((8, 9), "there are 64 features"), (64, "a height and a width")):
+        search.image_shape = shape
+        with pytest.raises(ValueError, match=message):
+            search.fit(X, y)
 
 
 def test_the_winners_text_is_the_model(found):

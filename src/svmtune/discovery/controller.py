@@ -1,13 +1,16 @@
 """Controllers: they draw formulas as sequences of choices, and may learn from the rewards."""
 
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
 from autograd import grad
+from scipy.linalg import solve_triangular
 
+from svmtune.discovery.exploration import Candidate, Choices
 from svmtune.discovery.grammars import Grammar
-from svmtune.tuning.metrics import Predictions
 
 Weights = dict[str, Any]
 _HIDDEN = 32
@@ -15,15 +18,22 @@ _MASKED = -1e9
 # Adam's memories of the gradient and of its square.
 _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.999
 
-# As a share of the typical lead.
-_SOFTNESS = 0.1
-_BASELINE_MEMORY = 0.8
-_ELITE_SHARE = 0.25
+_LEARNING_RATE, _ENTROPY_BONUS = 0.02, 0.2
+_QUEUE = 10  # The best formulas, on which the network is trained.
+_DRAWS_A_PROPOSAL = 10
+_BEST_KEPT, _LATEST_KEPT = 200, 200  # For the critic, whose time is cubic in their number.
+_NOISE, _LENGTH_SCALE = 0.1, 0.6
 
 
 class Batch(NamedTuple):
     choices: np.ndarray  # (formulas, choices)
     masks: list[np.ndarray]  # For each choice: (formulas, options).
+
+
+class _Drawn(NamedTuple):
+    choices: Choices
+    masks: list[np.ndarray]
+    parts: frozenset[Hashable]
 
 
 class RandomController:
@@ -45,7 +55,10 @@ class RandomController:
             choices[:, step] = np.where(masks[-1], noisy, -np.inf).argmax(axis=1)
         return Batch(choices, masks)
 
-    def learn(self, batch: Batch, advantages: np.ndarray, entropy_bonus: float) -> None:
+    def ask(self, count: int) -> list[Choices]:
+        return [*map(tuple, self.draw(count).choices.tolist())]
+
+    def tell(self, candidates: Sequence[Candidate]) -> None:
         """It learns nothing."""
 
     def _logits(self, state: np.ndarray, choices: np.ndarray, step: int) -> tuple[Any, Any]:
@@ -114,34 +127,67 @@ class RecurrentController(RandomController):
         return state, anp.dot(state, weights["outputs"][:, options]) + weights["biases"][options]
 
 
-def smooth_accuracy(predicted: Predictions) -> float:
-    """Accuracy in which a row near the boundary counts in part, so that it is less noisy."""
-    leads = predicted.leads()
-    width = _SOFTNESS * np.abs(leads).mean() or 1.0
-    return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=predicted.weights))
+class GuidedController(RecurrentController):
+    """It is trained on the best formulas so far, and a critic picks among its draws.
 
+    The training is that of Abolafia and others (2018). The critic is a Gaussian process.
+    """
 
-class PlainAdvantages:
-    """The reward less its moving average. A failure earns the lowest reward seen so far."""
+    def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
+        super().__init__(grammar, random, _LEARNING_RATE)
+        self._asked: list[_Drawn] = []
+        self._known: set[frozenset[Hashable]] = set()
+        # One formula for each model, or the network would learn endless disguises of one.
+        self._models: dict[Hashable, tuple[tuple[int, float], _Drawn]] = {}
 
-    def __init__(self) -> None:
-        self._baseline: float | None = None
-        self._lowest = np.inf
+    def ask(self, count: int) -> list[Choices]:
+        choices, masks = self.draw(_DRAWS_A_PROPOSAL * count)
+        drawn = [
+            _Drawn(tuple(made), [mask[row] for mask in masks], self._grammar.parts(made))
+            for row, made in enumerate(choices.tolist())
+        ]
+        new = [*{each.parts: each for each in drawn if each.parts not in self._known}.values()]
+        # A few bypass the critic, so that it learns of its own mistakes.
+        if (rest := new[count // 5 :]) and len(self._models) > 1:
+            new[count // 5 :] = [rest[k] for k in np.argsort(-self._promise(rest), kind="stable")]
+        self._asked = (new + drawn)[:count]
+        self._known |= {each.parts for each in self._asked}
+        return [each.choices for each in self._asked]
 
-    def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        self._lowest = min(self._lowest, rewards.min(where=np.isfinite(rewards), initial=np.inf))
-        if self._lowest == np.inf:
-            return np.zeros(len(rewards))
-        rewards = np.maximum(rewards, self._lowest)
-        baseline = rewards.mean() if self._baseline is None else self._baseline
-        self._baseline = _BASELINE_MEMORY * baseline + (1 - _BASELINE_MEMORY) * rewards.mean()
-        return (rewards - baseline) / (rewards.std() or 1.0)
+    def tell(self, candidates: Sequence[Candidate]) -> None:
+        for drawn, each in zip(self._asked, candidates, strict=True):
+            model = drawn.parts if each.trial.failure else each.model
+            if model not in self._models or each.merit > self._models[model][0]:
+                self._models[model] = each.merit, drawn
+        ranked = sorted(self._models.items(), key=lambda item: item[1][0], reverse=True)
+        kept = {*[*self._models][-_LATEST_KEPT:], *(model for model, _ in ranked[:_BEST_KEPT])}
+        self._models = {model: each for model, each in self._models.items() if model in kept}
+        queue = [each for _, each in ranked[: min(_QUEUE, len(ranked) // 4)]]
+        if best := [drawn for (_, reward), drawn in queue if reward > -np.inf]:
+            masks = [*map(np.array, zip(*(each.masks for each in best), strict=True))]
+            batch = Batch(np.array([each.choices for each in best]), masks)
+            self.learn(batch, np.ones(len(best)), _ENTROPY_BONUS)
 
+    def _promise(self, new: list[_Drawn]) -> np.ndarray:
+        """The critic's estimate of how each would rank, plus one standard deviation."""
+        merits, known = zip(*self._models.values(), strict=True)
+        ordered = sorted(merits)
+        # Squared, since the order of the good formulas matters most.
+        targets = np.array([bisect_left(ordered, merit) for merit in merits]) ** 2.0
+        targets = (targets - targets.mean()) / (targets.std() or 1.0)
+        kernel = self._similarities([*known, *new], len(known))
+        factor = np.linalg.cholesky(kernel[:, : len(known)] + _NOISE * np.eye(len(known)))
+        columns = np.column_stack([targets, kernel[:, len(known) :]])
+        fitted, across = np.hsplit(solve_triangular(factor, columns, lower=True), [1])
+        return (fitted * across).sum(axis=0) + np.sqrt(1 - (across**2).sum(axis=0))
 
-class EliteAdvantages:
-    """Only the best of each batch are reinforced, since only the best formula will be used."""
-
-    def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        threshold = np.quantile(rewards, 1 - _ELITE_SHARE, method="lower")
-        is_elite = rewards > threshold
-        return (is_elite - is_elite.mean()) / _ELITE_SHARE
+    def _similarities(self, formulas: list[_Drawn], n_rows: int) -> np.ndarray:
+        """Of the first few formulas to all: it falls with the parts that two do not share."""
+        numbers: dict[Hashable, int] = {}
+        rows = [[numbers.setdefault(part, len(numbers)) for part in f.parts] for f in formulas]
+        has = np.zeros((len(rows), len(numbers)))
+        for row, own in zip(has, rows, strict=True):
+            row[own] = 1
+        sizes = has.sum(axis=1)
+        unshared = sizes[:n_rows, None] + sizes - 2 * has[:n_rows] @ has.T
+        return np.exp(-unshared / (_LENGTH_SCALE * len(self._grammar.sizes)))

@@ -1,14 +1,28 @@
 """A whole formula search: explore, tune the finalists, and compare them on fresh folds."""
 
-from contextlib import suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Self, cast
 
 import numpy as np
+from scipy.sparse import issparse
 
-from svmtune.discovery.controller import RandomController, RecurrentController
+from svmtune.discovery import version_1
+from svmtune.discovery.controller import GuidedController, RandomController
 from svmtune.discovery.exploration import Candidate, Explorer, with_step_limit
 from svmtune.discovery.finals import ANY_FORMULA, Finalist, Finals
+from svmtune.discovery.grammars import (
+    DISTANCES,
+    ExtendedGrammar,
+    Grammar,
+    PaperGrammar,
+    image_steps,
+    series_steps,
+)
 from svmtune.discovery.methods import METHODS, Settings
+from svmtune.discovery.verdict import Comparison, with_rows_unseen
+from svmtune.features.scaling import indicators
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.space import Range, Space, value_at
 from svmtune.svm.engine import DeviceError
@@ -16,7 +30,7 @@ from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import shown
-from svmtune.tuning.result import SearchResult
+from svmtune.tuning.result import SearchResult, Standing
 from svmtune.tuning.running import (
     TIME_LIMIT,
     Listener,
@@ -27,11 +41,10 @@ from svmtune.tuning.running import (
 from svmtune.tuning.search import require_winner, result_of
 
 _N_FINALISTS = 6
-_FRESH_REPEATS = 3
 # The finals use this many times the rows of the exploration, if there are so many.
 _FINALS_GROWTH = 2
-# Each stage ends when this share of the time limit is used.
-_EXPLORING_SHARE, _TUNING_SHARE = 0.6, 0.85
+_FEW_ROWS, _FEW_ROWS_A_CLASS, _WORTH_RACING = 150, 15, 2.5
+_SHORTEST_SERIES = 16
 # What each operation costs a formula, in standard errors of the first classic kernel's reward.
 _LENGTH_COST = 0.08
 # How far the swarm may move a constant, as a share of its range.
@@ -52,16 +65,27 @@ class _Discoverer:
     def __init__(
         self, config: SearchConfig, data: CVData, listener: Listener, settings: Settings
     ) -> None:
-        self._data, self._settings, self._listener = data, settings, listener
+        self._settings, self._listener = settings, listener
         self._method, self._given = METHODS[settings.grammar], config.subspaces[0].axes
-        self._explored = explored = data.subsample(settings.search_rows, config.seed)
+        self._is_old = config.resumes_version_1
+        explored = data.subsample(settings.search_rows, config.seed)
         explored.check(config)
         self._config = config = explored.with_scale_chosen(config)  # For every later step too.
+        self._data = data = data.subsample(_FINALS_GROWTH * settings.search_rows, config.seed)
+        # Without a classic kernel to beat, there is no verdict to keep rows for.
+        halves = (
+            with_rows_unseen(config, data) if self._method.classics and not self._is_old else None
+        )
+        self._explored, self._comparison = halves or (explored, Comparison.on_fresh_folds(data))
+        self._comparison.data.check(config)
+        if not self._is_old:
+            self._explored = _ScaledOnce.like(self._explored)
+        self._grammar = self._choose_grammar()
         self._finals = Finals(config, self._method.smooths_accuracy, listener)
-        self._explorer = Explorer(config, explored, self._method)
+        self._explorer = Explorer(config, self._explored, self._grammar, self._method.classics)
 
     def run(self) -> SearchResult:
-        finals, explorer = self._finals, self._explorer
+        finals, explorer, comparison = self._finals, self._explorer, self._comparison
         baseline: list[Finalist] = []
         finalists: list[Finalist] = []
         try:
@@ -72,30 +96,64 @@ class _Discoverer:
                 len(self._explored.splits)
             )
             self._explore(_LENGTH_COST * noise)
-            larger, common, n_repeats = self._fresh_folds()
-            finalists = finals.compared(self._tuned(baseline, larger), common)
+            finalists = finals.compared(self._tuned(baseline), comparison.data)
         except (KeyboardInterrupt, DeviceError) as stop:
             finals.stop_reason = reason_for(stop)
         if not finalists:  # What the exploration's own folds say will have to do.
-            common, n_repeats, finalists = self._explored, 1, baseline + self._untuned(_N_FINALISTS)
+            comparison, finalists = (
+                Comparison(self._explored),
+                baseline + self._untuned(_N_FINALISTS),
+            )
         if not finalists:
             trials = [draw.candidate.trial for draw in explorer.history]
             require_winner(trials, finals.stop_reason, self._config)
-        return self._result(finals.ranked(finalists, common, n_repeats), common)
+        return self._result(finalists, comparison)
+
+    def _choose_grammar(self) -> Grammar:
+        X, shape = self._explored.preprocessed(self._config, 0), self._settings.image_shape
+        if shape and shape[0] * shape[1] != X.shape[1]:
+            raise ValueError(f"image_shape is {shape}, but there are {X.shape[1]:,} features.")
+        if self._settings.grammar == "paper":
+            return PaperGrammar()
+        if self._is_old:
+            return ExtendedGrammar(distances=DISTANCES[:2])
+        if shape:
+            return ExtendedGrammar(image_steps(*shape))
+        may_be_series = X.shape[1] >= _SHORTEST_SERIES and not (issparse(X) or indicators(X).any())
+        return ExtendedGrammar(series_steps(X.shape[1]) if may_be_series else ())
 
     def _explore(self, length_cost: float) -> None:
-        settings, method, explorer = self._settings, self._method, self._explorer
+        settings, share = self._settings, self._method.time_shares[0]
+        kind = version_1.PolicyGradientController if self._is_old else GuidedController
         random = np.random.default_rng([self._config.seed, 1])
-        controller = RandomController(method.grammar, random)
-        if settings.controller == "rnn":
-            controller = RecurrentController(method.grammar, random, method.learning_rate)
-        config = with_step_limit(self._finals.config_for(ANY_FORMULA), self._explored)
-        purpose = [asdict(settings), self._given]
+        controller = (kind if settings.controller == "rnn" else RandomController)(
+            self._grammar, random
+        )
+        purpose = [vars(settings), self._given]
+        # On few rows, plain accuracy would be mostly noise.
+        smoothed = Finals(self._config, True, self._listener)
+        rounds = [*((smoothed, few) for few in self._few_rows()), (self._finals, self._explored)]
         try:
-            with open_log(config, self._explored, purpose, time_share=_EXPLORING_SHARE) as log:
-                explorer.run(controller, log, settings.n_candidates, length_cost, self._report)
+            with ExitStack() as stack:
+                logs = []
+                for finals, data in rounds:
+                    config = with_step_limit(finals.config_for(ANY_FORMULA), data)
+                    logs += [stack.enter_context(open_log(config, data, purpose, time_share=share))]
+                self._explorer.run(
+                    controller, logs, settings.n_candidates, length_cost, self._report
+                )
         except StoppedError:
             self._finals.stop_reason = TIME_LIMIT
+
+    def _few_rows(self) -> list[CVData]:
+        """The subsample on which formulas are raced first, if there is one."""
+        data = self._explored
+        count = max(len(data) // 4, _FEW_ROWS, _FEW_ROWS_A_CLASS * data.formulation.n_classes)
+        if len(data) > _WORTH_RACING * count and not self._is_old:
+            with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
+                (few := data.subsample(count, self._config.seed)).check(self._config)
+                return [few]
+        return []
 
     def _report(self) -> None:
         done, metric = len(self._explorer.history), next(iter(self._config.metrics))
@@ -104,24 +162,15 @@ class _Discoverer:
             words = f"best {shown(metric, best.trial.score)} of {words}: {best.formula}"
         self._listener(words, done, self._settings.n_candidates)
 
-    def _fresh_folds(self) -> tuple[CVData, CVData, int]:
-        """The rows of the finals, the same with fresh folds, and how often those were drawn."""
-        splitter, count = self._data.splitter, _FINALS_GROWTH * self._settings.search_rows
-        data = self._data.subsample(count, self._config.seed)
-        repeats = range(1, _FRESH_REPEATS + 1) if splitter.can_reshuffle else [0]
-        splits = [split for repeat in repeats for split in splitter.splits(data.rows, repeat)]
-        common = data.subset(np.arange(len(data)), splits)
-        common.check(self._config)
-        return data, common, len(repeats)
-
-    def _tuned(self, baseline: list[Finalist], data: CVData) -> list[Finalist]:
-        ready, given = baseline if len(data) == len(self._explored) else [], self._given
+    def _tuned(self, baseline: list[Finalist]) -> list[Finalist]:
+        data, given = self._data, self._given
+        ready = baseline if self._is_old and len(data) == len(self._explored) else []
         leaders = self._explorer.leaders(_N_FINALISTS)
         formulas = [(str(each.proposal.shape), _around(each) | given) for each in leaders]
         classics = [(name, given) for name in self._method.classics]
         # In the order that makes the most of a time limit.
         entries = (classics[:1] + formulas[:2] + classics[1:] + formulas[2:])[len(ready) :]
-        tuned = ready + self._finals.tuned(entries, data, _TUNING_SHARE)
+        tuned = ready + self._finals.tuned(entries, data, self._method.time_shares[1])
         raise_if_aborted(self._finals.stop_reason)
         if len(tuned) < len(ready) + len(entries):
             return (tuned or baseline) + self._untuned(2)
@@ -131,14 +180,31 @@ class _Discoverer:
         leaders = self._explorer.leaders(count)
         return [self._finals.finalist(each.formula, each.trial) for each in leaders]
 
-    def _result(self, board: list[Finalist], common: CVData) -> SearchResult:
-        trials = [each.trial for each in board]
+    def _result(self, finalists: list[Finalist], comparison: Comparison) -> SearchResult:
+        winner = partial(version_1.winner, comparison) if self._is_old else comparison.winner
+        best, finalists = self._finals.decided(finalists, comparison.data, winner)
+        board = sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
+        trials, standings = [each.trial for each in board], [each.standing for each in board]
+        verdict = comparison.sentence(best, finalists, next(iter(self._config.metrics)))
+        standings[0] = cast(Standing, {**standings[0], "verdict": verdict})
+        self._listener(verdict, 1, 1)
         return replace(
-            result_of(self._config, common, trials, 0, self._finals.stop_reason),
-            leaderboard=[each.standing for each in board],
+            result_of(self._config, comparison.data, trials, 0, self._finals.stop_reason),
+            leaderboard=standings,
             proposals=[draw.proposed for draw in self._explorer.history],
             n_search_rows=len(self._explored),
         )
+
+
+class _ScaledOnce(CVData):
+    """Data whose folds share one scaling, and so one kernel matrix for each formula."""
+
+    @classmethod
+    def like(cls, data: CVData) -> Self:
+        return cls(data.samples, data.splitter, type(data.formulation), data.rows, False)
+
+    def scales_per_fold(self, config: SearchConfig) -> bool:
+        return bool(config.scale and config.preprocessor)
 
 
 def _around(candidate: Candidate) -> Space:

@@ -1,16 +1,17 @@
 """The reward loop: the controller proposes formulas, and each is scored on one kernel matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from svmtune.discovery.controller import RandomController
-from svmtune.discovery.grammars import Proposal
-from svmtune.discovery.methods import Method
+from svmtune.discovery.grammars import Grammar, Proposal
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.formula.parser import MAX_LENGTH
 from svmtune.kernels.formula.tree import Node, variable
 from svmtune.search.job import Job, Listed, Trial, best_trial
 from svmtune.search.log import TrialLog
@@ -24,6 +25,11 @@ from svmtune.tuning.result import Proposed
 # Where C is tried, in a derived range and in one that the user gave.
 _DERIVED_C, _GIVEN_C = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
 _STEPS_A_ROW = 100
+_BATCH, _MOST_PROMOTED, _LEADERS = 20, 4, 10
+_LONGEST = MAX_LENGTH * 3 // 4  # Its constants are still to be written in.
+
+Choices = tuple[int, ...]
+_Entry = tuple[Proposal, Space, Job]
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,29 @@ class Candidate:
     space: Space  # The ranges of its constants.
     trial: Trial  # At its best C. The parameters hold its constants too.
     reward: float
+    is_on_all_rows: bool
+
+    @property
+    def merit(self) -> tuple[int, float]:
+        """What candidates are ranked by. A reward on few rows does not compare with one on all."""
+        return self.is_on_all_rows, self.reward
+
+    @property
+    def model(self) -> tuple[float, float]:
+        """Formulas with the same score and number of support vectors pass for one model."""
+        return round(self.trial.score, 4), self.trial.n_support
 
     @property
     def formula(self) -> str:
         return str(self.proposal.shape.bind(self.trial.params))
+
+
+class Controller(Protocol):
+    """Proposes formulas as a grammar's choices, and is told how they scored."""
+
+    def ask(self, count: int) -> list[Choices]: ...
+
+    def tell(self, candidates: Sequence[Candidate]) -> None: ...
 
 
 class Draw(NamedTuple):
@@ -73,82 +98,102 @@ def with_step_limit(config: SearchConfig, data: CVData) -> SearchConfig:
 
 
 class Explorer:
-    """Scores a controller's proposals, and teaches it with their rewards."""
+    """Scores a controller's proposals on a few rows, and the best of them on all its rows."""
 
-    def __init__(self, config: SearchConfig, data: CVData, method: Method) -> None:
-        self._data, self._features, self._method = data, data.typical_features(config), method
+    def __init__(
+        self, config: SearchConfig, data: CVData, grammar: Grammar, classics: Sequence[str]
+    ) -> None:
+        self._data, self._features, self._grammar = data, data.typical_features(config), grammar
         self._given = config.subspaces[0].axes  # The user's values for C and epsilon.
-        self._classics = [WRITTEN_OUT[name] for name in method.classics]
+        self._classics = [WRITTEN_OUT[name] for name in classics]
         self.history: list[Draw] = []
         self._candidates: dict[Node, Candidate] = {}  # By canonical form.
-        self._models: set[tuple[float, float]] = set()
-        self._known: dict[tuple[int, ...], Candidate] = {}
+        self._forms: dict[Choices, Node] = {}
+        self._models: set[tuple[float, float]] = set()  # Of the promoted, on the few rows.
+        self._promoted: list[tuple[float, float]] = []  # The best: rewards on all rows and on few.
 
     def run(
         self,
-        controller: RandomController,
-        log: TrialLog,
+        controller: Controller,
+        logs: Sequence[TrialLog],
         n_candidates: int,
         length_cost: float,
         on_batch: Callable[[], None],
     ) -> None:
-        """Draw, score and learn. Each operation in a formula takes `length_cost` off its reward."""
-        method, advantages = self._method, self._method.advantages()
-        for number, start in enumerate(range(0, n_candidates, method.batch_size)):
-            batch = controller.draw(min(method.batch_size, n_candidates - start))
-            candidates = self._score([*map(tuple, batch.choices.tolist())], log, length_cost)
+        """Draw, score and learn. The last log has all the rows, and one before it has few.
+
+        Each operation in a formula takes `length_cost` off its reward.
+        """
+        for number, start in enumerate(range(0, n_candidates, _BATCH)):
+            draws = controller.ask(min(_BATCH, n_candidates - start))
+            new = self._new(draws)
+            self._score(new, logs[0], length_cost, is_on_all_rows=len(logs) == 1)
+            if len(logs) > 1:
+                self._promote(new, logs[1], length_cost)
+            candidates = [self._candidates[self._forms[choices]] for choices in draws]
             self.history += [Draw(number, candidate) for candidate in candidates]
-            rewards = np.array([candidate.reward for candidate in candidates])
-            counts = np.array([method.learns_from_repeats or self._is_new(c) for c in candidates])
-            weights = np.zeros(len(rewards))
-            weights[counts] = advantages(rewards[counts]) if counts.sum() > 1 else 0
-            controller.learn(batch, weights, method.entropy_bonus)
+            controller.tell(candidates)
             on_batch()
 
     def leaders(self, count: int) -> list[Candidate]:
         """The best candidate of each of the best shapes. Of equals, the shortest comes first."""
         scored = [each for each in self._candidates.values() if not each.trial.failure]
         leaders: dict[Node, Candidate] = {}
-        for candidate in sorted(scored, key=lambda each: (-each.reward, len(each.formula))):
-            # Those enter the finals under their own names.
-            shape = candidate.proposal.shape
-            if str(shape.substitute({"a": variable("gamma")})) not in self._classics:
-                leaders.setdefault(shape, candidate)
-            if len(leaders) == count:
+        scored.sort(key=lambda each: each.merit, reverse=True)
+        for _, equals in groupby(scored, key=lambda each: each.merit):
+            for candidate in sorted(equals, key=lambda each: len(each.formula)):
+                # Those enter the finals under their own names.
+                shape = candidate.proposal.shape
+                if str(shape.substitute({"a": variable("gamma")})) not in self._classics:
+                    leaders.setdefault(shape, candidate)
+            if len(leaders) >= count:
                 break
-        return [*leaders.values()]
+        return [*leaders.values()][:count]
 
-    def _is_new(self, candidate: Candidate) -> bool:
-        """Formulas with the same score and number of support vectors pass for one model."""
-        trial, n_before = candidate.trial, len(self._models)
-        self._models.add((trial.score, trial.n_support))
-        return bool(trial.failure) or len(self._models) > n_before
+    def _new(self, draws: list[Choices]) -> dict[Node, _Entry]:
+        """Formulas that are equal, or that were drawn before, are scored once."""
+        new: dict[Node, _Entry] = {}
+        for choices in dict.fromkeys(draw for draw in draws if draw not in self._forms):
+            proposal = self._grammar.build(choices)
+            if len(str(proposal.shape)) > _LONGEST:
+                form, trial = proposal.shape, Trial({}, failure="The formula is too long.")
+                self._candidates[form] = Candidate(proposal, {}, trial, -np.inf, False)
+            else:
+                space, job = self._job(proposal)
+                form = FormulaKernel(proposal.shape.bind(job.params)).form(self._features.shape[1])
+                if form not in self._candidates:
+                    new.setdefault(form, (proposal, space, job))
+            self._forms[choices] = form
+        return new
+
+    def _promote(self, new: dict[Node, _Entry], log: TrialLog, length_cost: float) -> None:
+        """Score on all rows the best of those that beat half the leaders on the few."""
+        on_few = {form: self._candidates[form].reward for form in new}
+        promoted: dict[Node, _Entry] = {}
+        bar = np.median([few for _, few in self._promoted] or -np.inf)
+        for form in sorted(new, key=on_few.__getitem__, reverse=True):
+            model = self._candidates[form].model
+            if on_few[form] > bar and model not in self._models and len(promoted) < _MOST_PROMOTED:
+                self._models.add(model)
+                promoted[form] = new[form]
+        self._score(promoted, log, length_cost, is_on_all_rows=True)
+        rewards = {(self._candidates[form].reward, on_few[form]) for form in promoted}
+        self._promoted = sorted(rewards.union(self._promoted))[-_LEADERS:]
 
     def _score(
-        self, draws: list[tuple[int, ...]], log: TrialLog, length_cost: float
-    ) -> list[Candidate]:
-        """Formulas that are equal, or that were drawn before, are scored once."""
-        forms: dict[tuple[int, ...], Node] = {}
-        new: dict[Node, tuple[Proposal, Space, Job]] = {}
-        for choices in dict.fromkeys(draw for draw in draws if draw not in self._known):
-            proposal = self._method.grammar.build(choices)
-            space, job = self._job(proposal)
-            kernel = FormulaKernel(proposal.shape.bind(job.params))
-            forms[choices] = form = kernel.form(self._features.shape[1])
-            if form not in self._candidates:
-                new.setdefault(form, (proposal, space, job))
+        self, entries: dict[Node, _Entry], log: TrialLog, length_cost: float, is_on_all_rows: bool
+    ) -> None:
         n_before = len(log.results)
         try:
-            log.run([job for _, _, job in new.values()])
+            log.run([replace(job, inner=copy(job.inner)) for _, _, job in entries.values()])
         finally:  # Those that were finished count, even if the search is stopped.
-            results = zip(new.items(), log.results[n_before:], strict=False)
+            results = zip(entries.items(), log.results[n_before:], strict=False)
             for (form, (proposal, space, _)), trials in results:
                 if trials:
                     trial = _best_converged(trials)
                     reward = trial.score - length_cost * proposal.length
-                    self._candidates[form] = Candidate(proposal, space, trial, reward)
-        self._known |= {choices: self._candidates[form] for choices, form in forms.items()}
-        return [self._known[choices] for choices in draws]
+                    counts = is_on_all_rows and not trial.failure
+                    self._candidates[form] = Candidate(proposal, space, trial, reward, counts)
 
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
         data, given = self._data, self._given

@@ -1,12 +1,11 @@
 """The finals: tunes classic kernels and leading formulas, and compares them on the same folds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmtune.discovery.controller import smooth_accuracy
 from svmtune.discovery.exploration import rounded, with_step_limit
 from svmtune.kernels.catalogue import WRITTEN_OUT
 from svmtune.kernels.formula.kernel import FormulaKernel
@@ -19,7 +18,7 @@ from svmtune.search.space import Params, Space, Stage, split_at
 from svmtune.search.strategy import COMPLETED
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.metrics import accuracy
+from svmtune.tuning.metrics import Predictions, accuracy
 from svmtune.tuning.result import Standing
 from svmtune.tuning.running import (
     STOPS,
@@ -34,17 +33,22 @@ from svmtune.tuning.running import (
 )
 from svmtune.tuning.search import by_fresh_fits
 
-# The lead that a challenger needs, in standard errors of the difference between the two.
-_CLEAR_LEAD = 1.5
+_SOFTNESS = 0.1  # As a share of the typical lead.
 _INSPECTED_ROWS = 600
 
 # Any formula will do for a search in which every job brings its own.
 ANY_FORMULA = "dot(x, y)"
 # Finalists are compared by small differences, so none is spared a candidate.
-_CLASSIC_SWARM = NestedSwarm(thrifty=False)
-_FORMULA_SWARM = replace(
-    _CLASSIC_SWARM, outer_particles=6, outer_generations=3, inner_generations=2
+_FORMULA_SWARM = NestedSwarm(
+    thrifty=False, outer_particles=6, outer_generations=3, inner_generations=2
 )
+
+
+def smooth_accuracy(predicted: Predictions) -> float:
+    """Accuracy in which a row near the boundary counts in part, so that it is less noisy."""
+    leads = predicted.leads()
+    width = _SOFTNESS * np.abs(leads).mean() or 1.0
+    return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=predicted.weights))
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Finalist:
     kernel: str
     trial: Trial  # By the user's metrics.
     rewards: np.ndarray  # For each fold.
+    tuning_reward: float  # The mean on the folds that it was tuned on.
     is_semidefinite: bool = True
     cost: float = 0.0  # Seconds of one thread for a million pairs of rows.
 
@@ -90,26 +95,6 @@ def formula_of(kernel: str, params: Params) -> str:
     return str(parse_kernel(WRITTEN_OUT.get(kernel, kernel)).bind(params))
 
 
-def winner(finalists: Sequence[Finalist], n_repeats: int) -> Finalist:
-    """The first holds the title. The best classic may take it, and then the best formula."""
-    formulas = [finalist for finalist in finalists if not finalist.is_classic]
-    classics = [finalist for finalist in finalists if finalist.is_classic]
-    champion = classics[0] if classics else None
-    for group in filter(None, (classics, formulas)):
-        challenger = max(group, key=lambda finalist: finalist.rewards.mean())
-        if champion is None or _beats(challenger, champion, n_repeats):
-            champion = challenger
-    assert champion is not None
-    return champion
-
-
-def _beats(challenger: Finalist, champion: Finalist, n_repeats: int) -> bool:
-    leads = challenger.rewards - champion.rewards
-    # Repeats reuse the same rows, so they do not make the error any smaller.
-    error = leads.std() / np.sqrt(len(leads) / n_repeats)
-    return leads.mean() > _CLEAR_LEAD * error and challenger.trial.score > champion.trial.score
-
-
 class Finals:
     """The steps of the finals. One that is cut short gives what it has, and sets `stop_reason`."""
 
@@ -119,34 +104,35 @@ class Finals:
         self._reward = {"smoothed accuracy": smooth_accuracy} if is_smoothed else {}
 
     def config_for(self, kernel: str) -> SearchConfig:
-        """Formulas follow the reward. Classic kernels follow the metric, as when tuned alone."""
+        """The configuration that scores a kernel by the reward too."""
         own, reward = {**self._config.metrics}, self._reward
-        metrics = own | reward if kernel in WRITTEN_OUT else reward | own
+        metrics = own | reward if self._follows_metric(kernel) else reward | own
         return replace(self._config, kernel=kernel, metrics=metrics)
 
     def finalist(self, kernel: str, trial: Trial) -> Finalist:
         """A trial with a formula's constants written in, and the reward apart from the metrics."""
         rewards = trial.fold_scores
         if self._reward:
-            place = -1 if kernel in WRITTEN_OUT else 0
+            place = -1 if self._follows_metric(kernel) else 0
             rewards = trial.scores[place]
             kept = slice(None, -1) if place else slice(1, None)
             trial = replace(trial, scores=trial.scores[kept], train_scores=trial.train_scores[kept])
         params = rounded(trial.params)
         if kernel not in WRITTEN_OUT:
             kernel, (_, params) = formula_of(kernel, params), split_at(Stage.SOLVE, params)
-        return Finalist(kernel, replace(trial, params=params), rewards)
+        return Finalist(kernel, replace(trial, params=params), rewards, float(rewards.mean()))
 
     def tuned(
         self, entries: Sequence[tuple[str, Space]], data: CVData, time_share: float
     ) -> list[Finalist]:
-        """Each kernel at its best parameters."""
+        """Each kernel at its best parameters. All get the same swarm, folds and reward."""
         tuned = []
         for number, (kernel, space) in enumerate(entries):
             self._listener(f"tuning {kernel}", number, len(entries))
             config, is_classic = self.config_for(kernel), kernel in WRITTEN_OUT
-            config = config if is_classic else with_step_limit(config, data)
-            search = _CLASSIC_SWARM if is_classic else _FORMULA_SWARM, space
+            search = NestedSwarm(thrifty=False), space
+            if not self._follows_metric(kernel):
+                config, search = with_step_limit(config, data), (_FORMULA_SWARM, space)
             (trials,), reason = run_strategies(config, data, [search], Progress(), time_share)
             trials = [trial for trial in trials if is_classic or trial.converged]
             if trials and not (best := best_trial(trials)).failure:
@@ -164,17 +150,22 @@ class Finals:
                 self._listener(f"comparing {each.formula}", len(finalists), len(tuned))
                 with open_log(self.config_for(each.kernel), common, "finals") as evaluate:
                     (trial,) = evaluate([each.trial.params])
-                finalists += [] if trial.failure else [self.finalist(each.kernel, trial)]
+                finalists += [] if trial.failure else [self._rescored(each, trial)]
         except StoppedError:
             self.stop_reason = TIME_LIMIT
         return finalists
 
-    def ranked(self, finalists: list[Finalist], common: CVData, n_repeats: int) -> list[Finalist]:
-        """The winner, and then the rest by their scores."""
+    def decided(
+        self,
+        finalists: list[Finalist],
+        common: CVData,
+        winner: Callable[[list[Finalist]], Finalist],
+    ) -> tuple[Finalist, list[Finalist]]:
+        """The winner, and all the finalists with their cost and definiteness."""
         with ONE_BLAS_THREAD:
             features = common.typical_features(self._config)
             finalists = [each.inspected(features) for each in finalists]
-        best, confirmed = winner(finalists, n_repeats), set()
+        best, confirmed = winner(finalists), set()
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         try:
             while not (
@@ -182,10 +173,10 @@ class Finals:
             ):
                 finalists = self._with_fresh_fits(best, finalists, common)
                 confirmed.add(best.kernel)
-                best = winner(finalists, n_repeats)
+                best = winner(finalists)
         except STOPS as error:
             self.stop_reason = reason_for(error)
-        return sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
+        return best, finalists
 
     def _with_fresh_fits(
         self, best: Finalist, finalists: list[Finalist], common: CVData
@@ -195,5 +186,12 @@ class Finals:
             raise ValueError(f"No candidate could be scored. {trial.failure}")
         if trial.failure:
             return [each for each in finalists if each is not best]
-        fresh = replace(self.finalist(best.kernel, trial), is_semidefinite=False, cost=best.cost)
-        return [fresh if each is best else each for each in finalists]
+        return [self._rescored(best, trial) if each is best else each for each in finalists]
+
+    def _rescored(self, finalist: Finalist, trial: Trial) -> Finalist:
+        fresh = self.finalist(finalist.kernel, trial)
+        return replace(finalist, trial=fresh.trial, rewards=fresh.rewards)
+
+    def _follows_metric(self, kernel: str) -> bool:
+        """Whether to tune it as version 1 tuned classic kernels, and not by the reward."""
+        return kernel in WRITTEN_OUT and self._config.resumes_version_1

@@ -1,11 +1,11 @@
 """The grammars: what a controller chooses among, and the formulas that its choices build.
 
-In the templates, `v` and `w` are rows, `m` is a measure, `a` is a scale and `p` is an exponent.
+In the templates, `x`, `v` and `w` are rows, `m` is a measure, `a` a scale and `p` an exponent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -50,6 +50,9 @@ class Grammar(Protocol):
 
     def build(self, choices: Sequence[int]) -> Proposal: ...
 
+    def parts(self, choices: Sequence[int]) -> frozenset[Hashable]:
+        """The choices that have an effect, each with its place in the formula."""
+
 
 class _Type(NamedTuple):
     is_vector: bool
@@ -57,21 +60,34 @@ class _Type(NamedTuple):
 
 
 class PaperGrammar:
-    @property
-    def sizes(self) -> list[int]:
-        counts = range(len(OPERANDS), len(OPERANDS) + N_UNITS)
-        return [size for n in counts for size in (n, n, len(UNARY), len(UNARY), len(BINARY))]
+    """Three units, each of which becomes an operand for the next."""
+
+    sizes = tuple(
+        size
+        for n in range(len(OPERANDS), len(OPERANDS) + N_UNITS)
+        for size in (n, n, len(UNARY), len(UNARY), len(BINARY))
+    )
 
     def allowed(self, choices: Sequence[int]) -> np.ndarray:
-        operands, made = _operands(choices), len(choices) % _CHOICES_A_UNIT
-        types = tuple(_Type(node.is_vector, bool(node.sides)) for node in operands)
-        is_last = len(operands) == len(OPERANDS) + N_UNITS - 1
-        begun = tuple(choices[len(choices) - made :])
-        options = range(self.sizes[len(choices)])
-        return np.array([_can_finish(types, (*begun, option), is_last) for option in options])
+        start = len(choices) - len(choices) % _CHOICES_A_UNIT
+        types, begun = _types(tuple(choices[:start])), tuple(choices[start:])
+        return _mask(types, begun, self.sizes[len(choices)])
 
     def build(self, choices: Sequence[int]) -> Proposal:
         return Proposal(_operands(choices)[-1])
+
+    def parts(self, choices: Sequence[int]) -> frozenset[Hashable]:
+        def of_operand(operand: int, path: str) -> Iterator[Hashable]:
+            if (unit := operand - len(OPERANDS)) < 0:
+                yield path, OPERANDS[operand]
+                return
+            *made, binary = choices[_CHOICES_A_UNIT * unit :][:_CHOICES_A_UNIT]
+            yield path, BINARY[binary]
+            for k, side in enumerate("a" if BINARY[binary] == "a" else "ab"):
+                yield path + side, made[2 + k]
+                yield from of_operand(made[k], path + side)
+
+        return frozenset(of_operand(len(OPERANDS) + N_UNITS - 1, ""))
 
 
 def _operands(choices: Sequence[int]) -> list[Node]:
@@ -85,27 +101,49 @@ def _operands(choices: Sequence[int]) -> list[Node]:
     return operands
 
 
-def _can_finish(types: tuple[_Type, ...], begun: tuple[int, ...], is_last: bool) -> bool:
-    """Whether a unit that begins so can be well typed. The last must be a scalar of the rows."""
-    if len(begun) == 1:
-        return any(_can_finish(types, (*begun, second), is_last) for second in range(len(types)))
-    return _can_apply(types[begun[0]], types[begun[1]], begun[2:], is_last)
+@lru_cache(maxsize=4096)
+def _types(choices: tuple[int, ...]) -> tuple[_Type, ...]:
+    """Those of the operands after some whole units."""
+    if not choices:
+        return tuple(_Type(node.is_vector, bool(node.sides)) for node in map(_parsed, OPERANDS))
+    types, (first, second, *functions) = (
+        _types(choices[:-_CHOICES_A_UNIT]),
+        choices[-_CHOICES_A_UNIT:],
+    )
+    unit = _type_of(types[first], types[second], *functions)
+    assert unit
+    return *types, unit
+
+
+@lru_cache(maxsize=16384)
+def _mask(types: tuple[_Type, ...], begun: tuple[int, ...], size: int) -> np.ndarray:
+    """The options with which a unit that begins so can be well typed."""
+    if not begun:
+        return np.array([_mask(types, (first,), size).any() for first in range(size)])
+    is_last = len(types) == len(OPERANDS) + N_UNITS - 1
+    units = ((*begun, option) for option in range(size))
+    return np.array([_can_apply(types[u[0]], types[u[1]], u[2:], is_last) for u in units])
 
 
 @cache
 def _can_apply(a: _Type, b: _Type, functions: tuple[int, ...], is_last: bool) -> bool:
+    """The last unit must be a scalar of the rows."""
     if len(functions) < 3:
         options = range(len(UNARY if len(functions) < 2 else BINARY))
         return any(_can_apply(a, b, (*functions, option), is_last) for option in options)
-    a_is_norm, b_is_norm = (UNARY[function].startswith("norm") for function in functions[:2])
+    unit = _type_of(a, b, *functions)
+    return unit is not None and (not is_last or (unit.uses_rows and not unit.is_vector))
+
+
+def _type_of(a: _Type, b: _Type, of_a: int, of_b: int, binary: int) -> _Type | None:
+    a_is_norm, b_is_norm = UNARY[of_a].startswith("norm"), UNARY[of_b].startswith("norm")
     if (a_is_norm and not a.is_vector) or (b_is_norm and not b.is_vector):
-        return False
+        return None
     a_is_vector, b_is_vector = a.is_vector and not a_is_norm, b.is_vector and not b_is_norm
-    if (binary := BINARY[functions[2]]) == "dot(a,b)":
-        return a_is_vector and b_is_vector
-    uses_b = binary != "a"
-    is_vector = a_is_vector or (uses_b and b_is_vector)
-    return not is_last or (not is_vector and (a.uses_rows or (uses_b and b.uses_rows)))
+    if BINARY[binary] == "dot(a,b)":
+        return _Type(False, True) if a_is_vector and b_is_vector else None
+    uses_b = BINARY[binary] != "a"
+    return _Type(a_is_vector or (uses_b and b_is_vector), a.uses_rows or (uses_b and b.uses_rows))
 
 
 class Step(NamedTuple):
@@ -124,7 +162,12 @@ _FEATURE_MAPS = (
     Step("softplus(a*v)"),
 )
 _ROW_MAPS = (*map(Step, ("v", "unit(v)", "centred(v)", "unit(centred(v))", "v/norm1(v)")),)
-_DISTANCES = (Step("sum((v - w)**2)"), Step("norm1(v - w)"))
+DISTANCES = (
+    Step("sum((v - w)**2)"),
+    Step("norm1(v - w)"),
+    Step("sum((sqrt(abs(v)) - sqrt(abs(w)))**2)"),  # Hellinger.
+    Step("sum((v - w)**2/(abs(v) + abs(w)))"),  # Chi-squared.
+)
 _SIMILARITIES = (Step("dot(v, w)"), Step("sum(min(v, w))"))
 _OF_DISTANCE = (
     Step("exp(-a*m)"),
@@ -139,36 +182,62 @@ _OF_SIMILARITY = (
     Step("exp(a*m)"),
     Step("tanh(a*m)"),
 )
-_MEASURES, _OUTERS = _DISTANCES + _SIMILARITIES, _OF_DISTANCE + _OF_SIMILARITY
+_OUTERS = _OF_DISTANCE + _OF_SIMILARITY
 _FINISHES = (Step("m"), Step("normalised(m)"))
 _JOINS = (Step("v"), Step("v + a*w"), Step("v*w"))
 _LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-
-# A choice is a step, or the level of the named constant in the latest step.
-_KERNEL = (_FEATURE_MAPS, "a", "p", _ROW_MAPS, _MEASURES, _OUTERS, "a", "p", _FINISHES)
-_CHOICES: tuple[Sequence[Step] | str, ...] = (*_KERNEL, _JOINS, "a", *_KERNEL)
-_JOIN = len(_KERNEL)
 _NAMES = {"a": "abcef", "p": "pqrs"}
+
+Steps = Sequence[Step]
+
+
+def series_steps(length: int) -> list[Steps]:
+    """The choices for features in a sequence: smoothing, differences, and what to keep of them."""
+    radii = _radii(length / 16, 4)
+    kept = [f"smooth({part}, {r})" for part in ("abs(x)", "spectrum(x)") for r in radii[1::2]]
+    choices = (
+        ["x", *(f"smooth(x, {r})" for r in radii)],
+        ["x", "diff(x)", "diff(diff(x))"],
+        ["x", "sort(x)", "spectrum(x)", *kept],
+    )
+    return [[*map(Step, options)] for options in choices]
+
+
+def image_steps(height: int, width: int) -> list[Steps]:
+    """The one choice for pixels: to pool them or their edges, and how widely."""
+    radii = _radii(min(height, width) / 8, 3)
+    pooled = [f"{name}(x, {r}, {width})" for name in ("pool", "edges") for r in radii]
+    return [[*map(Step, ["x", *pooled])]]
+
+
+def _radii(largest: float, count: int) -> list[int]:
+    return sorted({round(r) for r in np.geomspace(1, max(largest, 2), count)})
 
 
 class ExtendedGrammar:
-    sizes = tuple(len(_LEVELS if isinstance(choice, str) else choice) for choice in _CHOICES)
+    """One kernel, or the sum or product of two. Each maps the rows, and then measures them."""
+
+    def __init__(self, first_steps: Sequence[Steps] = (), distances: Steps = DISTANCES) -> None:
+        maps: Sequence[Steps | str] = (*first_steps, _FEATURE_MAPS, "a", "p", _ROW_MAPS)
+        # A choice is a step, or the level of the named constant in the latest step.
+        measures: Steps = (*distances, *_SIMILARITIES)
+        kernel: Sequence[Steps | str] = (*maps, measures, _OUTERS, "a", "p", _FINISHES)
+        self._choices: Sequence[Steps | str] = (*kernel, _JOINS, "a", *kernel)
+        self._join = len(kernel)
+        self.sizes = [len(_LEVELS if isinstance(each, str) else each) for each in self._choices]
 
     def allowed(self, choices: Sequence[int]) -> np.ndarray:
         """A choice that has no effect offers its first option alone."""
-        options, choice = np.arange(self.sizes[len(choices)]), _CHOICES[len(choices)]
-        steps = [
-            kind[made]
-            for kind, made in zip(_CHOICES, choices, strict=False)
-            if not isinstance(kind, str)
-        ]
-        if len(choices) > _JOIN and choices[_JOIN] == 0:
+        place = len(choices)
+        options, choice = np.arange(self.sizes[place]), self._choices[place]
+        if place > self._join and choices[self._join] == 0:
             return options == 0
         if isinstance(choice, str):
-            return options >= 0 if choice in _parsed(steps[-1].template).names else options == 0
+            has_it = choice in _parsed(self._latest(choices).template).names
+            return options >= 0 if has_it else options == 0
         if choice is _OUTERS:
-            return (options < len(_OF_DISTANCE)) == (steps[-1] in _DISTANCES)
-        if choice is _FINISHES and steps[-1] in _OF_DISTANCE:
+            return (options < len(_OF_DISTANCE)) != (self._latest(choices) in _SIMILARITIES)
+        if choice is _FINISHES and self._latest(choices) in _OF_DISTANCE:
             return options == 0  # Its diagonal is constant already.
         return options >= 0
 
@@ -177,8 +246,8 @@ class ExtendedGrammar:
         positions: dict[str, float] = {}
         ranges: Space = {}
         names = {kind: iter(letters) for kind, letters in _NAMES.items()}
-        used = choices[: _JOIN + 1] if choices[_JOIN] == 0 else choices
-        for choice, made in zip(_CHOICES, used, strict=False):
+        used = choices[: self._join + 1] if choices[self._join] == 0 else choices
+        for choice, made in zip(self._choices, used, strict=False):
             if not isinstance(choice, str):
                 step = choice[made]
                 nodes.append(_parsed(step.template))
@@ -188,14 +257,23 @@ class ExtendedGrammar:
                 positions[name] = _LEVELS[made]
                 if choice == "p" and step.exponents:
                     ranges[name] = step.exponents
-        first, join, second = nodes[:5], nodes[5], nodes[6:]
-        shape = join.substitute(
-            {"v": _kernel(*first)} | ({"w": _kernel(*second)} if second else {})
-        )
+        count = sum(not isinstance(each, str) for each in self._choices[: self._join])
+        first, join, second = nodes[:count], nodes[count], nodes[count + 1 :]
+        shape = join.substitute({"v": _kernel(first)} | ({"w": _kernel(second)} if second else {}))
         return Proposal(shape, positions, ranges, sum(bool(node.args) for node in nodes))
 
+    def parts(self, choices: Sequence[int]) -> frozenset[Hashable]:
+        return frozenset(enumerate(choices))
 
-def _kernel(feature_map: Node, row_map: Node, measure: Node, outer: Node, finish: Node) -> Node:
-    mapping = row_map.substitute({"v": feature_map})
-    v, w = (mapping.substitute({"v": variable(side)}) for side in "xy")
+    def _latest(self, choices: Sequence[int]) -> Step:
+        step = self._choices[len(choices) - 1]
+        return self._latest(choices[:-1]) if isinstance(step, str) else step[choices[-1]]
+
+
+def _kernel(steps: list[Node]) -> Node:
+    *maps, measure, outer, finish = steps
+    mapping = reduce(
+        lambda inner, step: step.substitute({"v": inner, "x": inner}), maps, _parsed("x")
+    )
+    v, w = mapping, mapping.substitute({"x": variable("y")})
     return finish.substitute({"m": outer.substitute({"m": measure.substitute({"v": v, "w": w})})})

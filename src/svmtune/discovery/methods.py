@@ -1,52 +1,27 @@
 """The settings of a formula search, and the two methods that they choose between."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from svmtune.discovery.controller import EliteAdvantages, PlainAdvantages
-from svmtune.discovery.grammars import ExtendedGrammar, Grammar, PaperGrammar
-
 _CONTROLLERS = ("rnn", "random")
 
 
 @dataclass(frozen=True)
 class Method:
-    """A grammar, and how a controller is trained on it."""
+    """What goes with a grammar."""
 
-    grammar: Grammar
-    advantages: Callable[[], Callable[[np.ndarray], np.ndarray]]
-    learning_rate: float
-    entropy_bonus: float
-    learns_from_repeats: bool
     smooths_accuracy: bool
     classics: tuple[str, ...]  # The kernels that a formula has to beat. The first wins ties.
-    batch_size: int = 20
+    time_shares: tuple[float, float]  # Of a time limit, at which exploring and tuning end.
 
 
 METHODS = {
-    "extended": Method(
-        ExtendedGrammar(),
-        EliteAdvantages,
-        learning_rate=0.01,
-        entropy_bonus=0.02,
-        learns_from_repeats=True,
-        smooths_accuracy=True,
-        classics=("rbf", "laplacian", "linear", "poly", "sigmoid"),
-    ),
-    "paper": Method(
-        PaperGrammar(),
-        PlainAdvantages,
-        learning_rate=0.02,
-        entropy_bonus=0.02,
-        # Or plain policy gradient settles on the first fair formula, in endless disguises.
-        learns_from_repeats=False,
-        smooths_accuracy=False,
-        classics=(),
-    ),
+    "extended": Method(True, ("rbf", "laplacian", "linear", "poly", "sigmoid"), (0.6, 0.85)),
+    "paper": Method(False, (), (0.85, 0.93)),  # Its formulas have no constants to tune.
 }
 
 
@@ -58,11 +33,12 @@ class Settings:
     controller: str = "rnn"
     n_candidates: int = 1200
     search_rows: int = 1500
+    image_shape: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> Self:
         """From an estimator's parameters."""
-        return cls(**{each.name: params[each.name] for each in fields(cls)})
+        return cls(**{each.name: params[each.name] for each in fields(cls) if each.name in params})
 
     def __post_init__(self) -> None:
         for name, choices in (("grammar", (*METHODS,)), ("controller", _CONTROLLERS)):
@@ -71,3 +47,9 @@ class Settings:
         for name, least in (("n_candidates", 1), ("search_rows", 20)):
             if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
                 raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+        shape: Any = vars(self).pop("image_shape")  # Files name it only if it is given.
+        if shape is not None:
+            sizes = np.asarray(shape)
+            if not (sizes.shape == (2,) and sizes.dtype.kind in "iu" and sizes.min() > 0):
+                raise ValueError(f"image_shape must be a height and a width; got {shape!r}.")
+            vars(self)["image_shape"] = tuple(sizes.tolist())

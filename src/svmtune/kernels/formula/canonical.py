@@ -6,6 +6,7 @@ all real numbers, so equal forms mean equal kernels; the converse need not hold.
 """
 
 from collections import Counter
+from functools import lru_cache
 
 from svmtune.kernels.formula.tree import Node, apply, joined, number, variable
 
@@ -16,6 +17,7 @@ _EVEN = ("cos", "cosh")
 _NEVER_NEGATIVE = ("number", "abs", "sqrt", "exp", "cosh", "softplus", "sigmoid")
 
 
+@lru_cache(maxsize=4096)  # Formulas repeat their parts, and a search its formulas.
 def canonical(node: Node) -> Node:
     args = [canonical(arg) for arg in node.args]
     match node.op:

@@ -26,6 +26,7 @@ _RESERVED = ("C", "epsilon")
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 
 
+@lru_cache(maxsize=4096)
 def written_out(node: Node) -> Node:
     if not node.args:
         return node

@@ -69,8 +69,10 @@ class Node:
         return tuple(sorted(self.names - SIDES - {N_FEATURES}))
 
     def substitute(self, replacements: Mapping[str, "Node"]) -> "Node":
+        if self.names.isdisjoint(replacements):
+            return self
         if self.op == "name":
-            return replacements.get(self.name, self)
+            return replacements[self.name]
         args = tuple(arg.substitute(replacements) for arg in self.args)
         return Node(self.op, args, value=self.value)
 

@@ -1,0 +1,119 @@
+"""The verdict: the folds that finalists are compared on, who wins, and a sentence that says so."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from svmtune.discovery.finals import Finalist
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
+from svmtune.tuning.metrics import shown
+
+_FRESH_REPEATS = 3
+# Leads, in standard errors. The best of many formulas needs more on the rows that it was found on.
+_TO_WIN, _BEYOND_NOISE, _ON_SEEN_ROWS = 1.5, 2.0, 3.0
+_LEAST_UNSEEN, _LEAST_UNSEEN_A_CLASS = 20, 3
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The folds of the finals."""
+
+    data: CVData
+    n_repeats: int = 1
+    n_unseen: int = 0  # If there are such rows, the folds score no others.
+
+    @classmethod
+    def on_fresh_folds(cls, data: CVData, seen: CVData | None = None) -> Self:
+        """They train on every row, but score none that is among the `seen`."""
+        everything, splitter = np.arange(len(data)), data.splitter
+        unseen = everything if seen is None else everything[~np.isin(data.rows, seen.rows)]
+        if splitter.can_reshuffle:
+            repeats = range(1, _FRESH_REPEATS + 1)
+            tests = [unseen[t] for k in repeats for _, t in splitter.splits(data.rows[unseen], k)]
+            splits = [(np.setdiff1d(everything, test), test) for test in tests]
+        else:
+            cut = ((train, test[np.isin(test, unseen)]) for train, test in data.splits)
+            splits = [(train, test) for train, test in cut if len(test)]
+        if not splits:
+            raise ValueError("No fold holds out a row that the exploration does not see.")
+        count = 0 if seen is None else len(np.unique(np.concatenate([t for _, t in splits])))
+        return cls(
+            data.subset(everything, splits), _FRESH_REPEATS if splitter.can_reshuffle else 1, count
+        )
+
+    def winner(self, finalists: Sequence[Finalist]) -> Finalist:
+        """The first classic kernel holds the title. One more, and one formula, challenge it."""
+        rivals, formula = _contenders(finalists)
+        if formula and all(self._beats(formula, rival) for rival in rivals):
+            return formula
+        return rivals[-1] if self._beats(rivals[-1], rivals[0]) else rivals[0]
+
+    def sentence(self, winner: Finalist, finalists: Sequence[Finalist], metric: str) -> str:
+        """What won, by how much, and whether that is beyond noise."""
+        rivals, formula = _contenders(finalists)
+        other = formula if winner.is_classic else next(iter(rivals), None)
+        name = f"The {winner.kernel} kernel" if winner.is_classic else "A formula"
+        start = f"{name} won, with {metric} {shown(metric, winner.trial.score)}"
+        if other is None:
+            kind = "formula" if winner.is_classic else "classic kernel"
+            return f"{start}, but no {kind} was compared with it."
+        against = f"the tuned {other.kernel} kernel" if other.is_classic else "the leading formula"
+        rows = f"{self.n_unseen:,} rows that the exploration did not see"
+        rows = rows if self.n_unseen else "rows that the formulas were found on"
+        own, theirs = winner.trial.fold_scores, other.trial.fold_scores
+        bar = _BEYOND_NOISE if self.n_unseen else _ON_SEEN_ROWS
+        is_clear = self.leads(own, theirs, bar) or self.leads(theirs, own, bar)
+        noise = f"the difference is {'beyond' if is_clear else 'within'} noise"
+        noise = noise if len(own) > 1 else "one fold cannot tell that from noise"
+        return (
+            f"{start} against {shown(metric, other.trial.score)} for {against}, on {rows}; {noise}."
+        )
+
+    def leads(self, scores: np.ndarray, others: np.ndarray, n_errors: float) -> bool:
+        """Whether the first folds' scores are higher by so many standard errors."""
+        leads = scores - others
+        # Repeats reuse the same rows, so they do not make the error any smaller.
+        return bool(leads.mean() > n_errors * leads.std() / np.sqrt(len(leads) / self.n_repeats))
+
+    def _beats(self, challenger: Finalist, champion: Finalist) -> bool:
+        is_fair = self.n_unseen or challenger.is_classic
+        bars = (_TO_WIN, _BEYOND_NOISE) if is_fair else (_ON_SEEN_ROWS, _ON_SEEN_ROWS)
+        own, theirs = challenger.trial.fold_scores, champion.trial.fold_scores
+        by_reward = self.leads(challenger.rewards, champion.rewards, bars[0])
+        return self.leads(own, theirs, 0 if by_reward else bars[1])
+
+
+def with_rows_unseen(config: SearchConfig, data: CVData) -> tuple[CVData, Comparison] | None:
+    """Half of the rows to explore on, and folds that score the rest. None if they are too few."""
+    half, groups = len(data) // 2, data.samples.groups
+    if half >= max(_LEAST_UNSEEN, _LEAST_UNSEEN_A_CLASS * data.formulation.n_classes):
+        seen = data.subsample(half, config.seed)
+        if groups is not None:
+            codes = np.unique(groups, return_inverse=True)[1]
+            turns = np.random.default_rng(config.seed).permutation(codes.max() + 1)[codes]
+            seen = data.subset(np.flatnonzero(turns < np.sort(turns)[half]))
+        with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
+            seen.check(config)
+            (comparison := Comparison.on_fresh_folds(data, seen)).data.check(config)
+            return seen, comparison
+    return None
+
+
+def _contenders(finalists: Sequence[Finalist]) -> tuple[list[Finalist], Finalist | None]:
+    """The title holder with the best classic kernel, and the best formula.
+
+    Tuning picks them. The best of several on the finals' own folds would lead by luck too often.
+    """
+    classics = [each for each in finalists if each.is_classic]
+    formulas = [each for each in finalists if not each.is_classic]
+    if not classics:
+        return [], max(formulas, key=lambda each: each.rewards.mean())
+    classic, formula = (
+        max(group, key=lambda each: each.tuning_reward, default=None)
+        for group in (classics, formulas)
+    )
+    return [classics[0], classic or classics[0]], formula
