@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 ROWS = 3000
 CLASSIFICATION = ("svmguide1", "splice", "a1a", "dna", "usps", "letter", "mnist")
 REGRESSION = ("abalone", "space_ga", "cpusmall")
 FACES = "faces"
+TABLES = "tables"  # Every .npz file in a folder of that name.
 _FILE_NAMES = {"dna": "dna.scale", "letter": "letter.scale"}
 _UNSCALED = ("svmguide1", "splice", *REGRESSION)
 _IMAGES = ("mnist", "fashion-mnist")
@@ -48,6 +49,30 @@ def load(name: str, folders: Sequence[Path], n_rows: int = ROWS) -> Data:
         return data
     scaler = MinMaxScaler((-1, 1)).fit(data.X)
     return data._replace(X=scaler.transform(data.X), X_test=scaler.transform(data.X_test))
+
+
+def tables(folders: Sequence[Path], split: int = 0) -> dict[str, Data]:
+    """The tables, unscaled. Split 0 is the files' own, and the others draw as many test rows."""
+    found = {}
+    for path in sorted(locate(folders, TABLES).glob("*.npz")):
+        with np.load(path) as file:
+            X, y, is_test = file["X"].astype(float), file["y"], file["is_test"].astype(bool)
+        is_test = np.random.default_rng(split).permutation(is_test) if split else is_test
+        is_regression = y.dtype.kind == "f"
+        found[path.stem] = Data(X[~is_test], y[~is_test], X[is_test], y[is_test], is_regression)
+    return found
+
+
+def standardised(table: Data) -> Data:
+    """With unit variance in any target and in every column but the indicators."""
+    X, X_test, y, y_test = table.X.copy(), table.X_test.copy(), table.y, table.y_test
+    if (is_numeric := ~np.isin(X, (0, 1)).all(axis=0)).any():
+        scaler = StandardScaler().fit(X[:, is_numeric])
+        for part in (X, X_test):
+            part[:, is_numeric] = scaler.transform(part[:, is_numeric])
+    if table.is_regression:
+        y, y_test = ((each - y.mean()) / y.std() for each in (y, y_test))
+    return Data(X, y, X_test, y_test, table.is_regression)
 
 
 def faces(folders: Sequence[Path], n_images: int) -> tuple[np.ndarray, ...]:

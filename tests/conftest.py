@@ -16,3 +16,8 @@ def short_finals(monkeypatch):
     monkeypatch.setitem(METHODS, "extended", replace(METHODS["extended"], classics=("rbf",)))
     swarm = NestedSwarm(outer_particles=1, outer_generations=1)
     monkeypatch.setattr("svmtune.discovery.finals._FORMULA_SWARM", swarm)
+
+
+def pytest_configure(config):
+    # Many tests fit to noise, or to a target that one column gives away.
+    config.addinivalue_line("filterwarnings", "ignore::svmtune.io.checks.DataWarning")

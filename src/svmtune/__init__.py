@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from svmtune.estimators.tuned import KernelSearchSVR as KernelSearchSVR
     from svmtune.estimators.tuned import TunedSVC as TunedSVC
     from svmtune.estimators.tuned import TunedSVR as TunedSVR
+    from svmtune.io.checks import DataWarning as DataWarning
     from svmtune.search.grid import Grid as Grid
     from svmtune.search.nested_swarm import NestedSwarm as NestedSwarm
     from svmtune.search.random_search import RandomSearch as RandomSearch
@@ -36,6 +37,7 @@ _HOMES = {
     "save": "estimators.persistence",
     "load": "estimators.persistence",
     "export": "estimators.persistence",
+    "DataWarning": "io.checks",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",
     "RandomSearch": "search.random_search",

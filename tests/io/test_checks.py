@@ -261,7 +261,7 @@ def test_the_checks_start_without_scikit_learn():
 def result(scores, baseline, n_trials=50, metric="accuracy", one_class=False):
     trial = Trial({}, np.array([scores]), predicts_one_class=one_class)
     return SearchResult(
-        [metric], 5, 500, [trial] * n_trials, 0, "", None, False, [], {}, None, baseline
+        [metric], 5, 500, [trial] * n_trials, 0, "", None, False, baseline_scores=baseline
     )
 
 

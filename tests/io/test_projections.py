@@ -61,7 +61,9 @@ def test_a_file_and_its_onnx_export_decide_as_the_model(tmp_path, preprocessor):
     assert_close(InferenceSession(path).run(None, {"X": X})[1], model, X)
 
 
-@pytest.mark.parametrize("step", [SelectKBest(chi2, k=20), TruncatedSVD(3), PCA(3)], ids=str)
+@pytest.mark.parametrize(
+    "step", [SelectKBest(chi2, k=20), TruncatedSVD(3), PCA(3)], ids=lambda step: type(step).__name__
+)
 def test_sparse_rows_are_projected(tmp_path, step):
     rows = sparse.random(len(Y), 60, 0.2, "csr", random_state=0)
     model = tuned(preprocessor=make_pipeline(MaxAbsScaler(), step), scale="standard").fit(rows, Y)

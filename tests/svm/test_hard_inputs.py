@@ -192,7 +192,10 @@ def test_tied_margins_do_not_leak_the_held_out_label(X, kernel, n_classes):
 
 def test_warm_starts_across_a_thousand_folds_stay_finite():
     X, y = make_moons(1203, noise=0.5, random_state=0)
-    space, swarm = {"gamma": 1, "C": Range(1e-6, 1)}, NestedSwarm(inner_particles=2)
+    space, swarm = (
+        {"gamma": 1, "C": Range(1e-6, 1)},
+        NestedSwarm(inner_particles=2, narrow_above=None),
+    )
     search = TunedSVC(search=swarm, space=space, cv=LeaveOneOut(), scale=None, random_state=2)
     results = search.set_params(n_jobs=1).fit(X, y).cv_results_
     for params, score in zip(results["params"], results["mean_test_score"], strict=True):

@@ -5,6 +5,7 @@ import pytest
 from commands import result_of, svmtune
 from oracles import blobs, curve
 from sklearn import svm
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 from svmtune import NestedSwarm, Range, TunedSVC, TunedSVR, load, save
@@ -25,10 +26,10 @@ def test_the_scores_come_from_every_row(tmp_path):
     assert search.narrowed_on_ == [106, 425]
     theirs = cross_val_score(svm.SVC(**search.best_params_), X, Y).mean()
     assert search.best_score_ == pytest.approx(theirs, abs=0.002)
-    plain = TunedSVC(scale=None, random_state=0).fit(X, Y)
+    plain = TunedSVC(search=NestedSwarm(narrow_above=None), scale=None, random_state=0).fit(X, Y)
     assert plain.narrowed_on_ == []
     assert search.best_score_ > plain.best_score_ - 0.005
-    assert len(search.cv_results_["params"]) < len(plain.cv_results_["params"])
+    assert not plain.cv_results_["dropped"].any()
     save(search, tmp_path / "model")
     assert load(tmp_path / "model").narrowed_on_ == [106, 425]
 
@@ -46,10 +47,41 @@ def test_regression_and_other_kernels_narrow_too():
         assert narrowing(kernel=kernel).fit(X[:600], Y[:600]).best_score_ > 0.88
 
 
-def test_a_subsample_with_too_few_groups_is_skipped():
-    groups = np.r_[np.arange(3), 3 + np.arange(1697) % 2]
-    search = narrowing().fit(X, Y, groups=groups)
-    assert (search.narrowed_on_, search.n_splits_) == ([], 5)
+@pytest.mark.parametrize("scoring", ["accuracy", "f1", "roc_auc"])
+def test_a_candidate_is_scored_exactly_or_says_that_it_was_dropped(scoring):
+    search = TunedSVC(scoring=scoring, random_state=0).fit(X * 3, Y)
+    results = search.cv_results_
+    assert search.narrowed_on_ == [425]
+    assert results["mean_test_score"].max() == search.best_score_
+    assert results["dropped"].sum() > 10
+    for params, score, is_dropped in zip(
+        *(results[key] for key in ("params", "mean_test_score", "dropped")), strict=True
+    ):
+        if is_dropped:
+            assert score == -np.inf
+        else:
+            model = clone(search.best_estimator_).set_params(svm=svm.SVC(**params))
+            theirs = cross_val_score(model, X * 3, Y, scoring=scoring).mean()
+            assert score == pytest.approx(theirs, abs=0.002)
+
+
+def test_a_search_that_is_cut_short_reports_no_rough_score(monkeypatch):
+    run_job = StagedEvaluator.run
+
+    def out_of_time_after_the_swarms(evaluator, *work):
+        if len(evaluator._data) == len(Y):
+            raise StoppedError
+        run_job(evaluator, *work)
+
+    monkeypatch.setattr(StagedEvaluator, "run", out_of_time_after_the_swarms)
+    search = TunedSVC(time_limit=1000, random_state=0).fit(X, Y)
+    assert search.stop_reason_ == "time_limit"
+    assert search.best_score_ == pytest.approx(search.score(X, Y), abs=0.05)
+
+
+def test_a_function_for_refit_gets_every_score():
+    search = TunedSVC(refit=lambda results: 7, random_state=0).fit(X[:600], Y[:600])
+    assert not search.cv_results_["dropped"].any()
 
 
 def test_a_stop_keeps_the_last_stage_with_a_result(monkeypatch):

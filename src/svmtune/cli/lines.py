@@ -71,7 +71,7 @@ def class_lines(counts: Counts) -> Lines:
 
 
 def n_candidates(result: SearchResult) -> int:
-    return len(result.proposals if result.leaderboard else result.trials)
+    return len(result.proposals if result.leaderboard else [*result.trials, *result.dropped])
 
 
 def search_line(name: str, result: SearchResult, seconds: float | None = None) -> tuple[str, str]:

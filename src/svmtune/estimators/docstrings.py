@@ -125,6 +125,9 @@ best_score_error_ : float
     Its standard error over the folds.
 baseline_score_ : float
     The score, on the same folds, of always predicting the commonest class or the mean.
+findings_ : list of dict
+    What could make the score mislead, each also a `DataWarning`: "kind", "message", "columns" and
+    "rows".
 best_estimator_ : Pipeline
     The steps "preprocessor", "scale" and "svm", fitted to all rows. It takes raw input.
 best_index_, cv_results_, n_splits_, refit_time_, multimetric_, scorer_

@@ -7,14 +7,23 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import PCA, IncrementalPCA, TruncatedSVD
 from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import validate_data
 
 from svmtune.features.projection import Projection
+from svmtune.features.scaling import resolve_scale
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.frames import code_table
 from svmtune.io.image_encoding import ImageEncoding
 from svmtune.io.schema import Schema
+from svmtune.tuning.folds import take_rows
+from svmtune.tuning.result import Finding
+
+_SCALE_SENSITIVE = tuple(
+    f"sklearn.{name}" for name in ("cluster", "decomposition", "kernel_approximation", "manifold")
+)
+_WIDE_SPREAD = 10
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -111,3 +120,30 @@ def projection_of(step: Any) -> Projection:
         f"column selectors and {', '.join(each.__name__ for each in _AFFINE)}. Store this model "
         'with joblib, or save its best_estimator_["svm"] and transform the rows yourself.'
     )
+
+
+def unscaled_findings(preprocessor: Any, X: Any) -> list[Finding]:
+    """Say so if a step that follows the columns' units comes first, and those differ widely."""
+    while isinstance(preprocessor, Pipeline):
+        preprocessor = preprocessor.steps[0][1]
+    is_plain = isinstance(X, np.ndarray) or hasattr(X, "iloc")
+    if not (is_plain and type(preprocessor).__module__.startswith(_SCALE_SENSITIVE)):
+        return []
+    values = np.asarray(take_rows(X, np.arange(0, len(X), len(X) // 500 + 1)))
+    if (
+        values.dtype.kind not in "iuf"
+        or values.ndim != 2
+        or not resolve_scale("auto", None, values)
+    ):
+        return []
+    spreads = values.std(axis=0)
+    if not spreads.max() > _WIDE_SPREAD * np.median(spreads) > 0:
+        return []
+    column = [*getattr(X, "columns", range(len(spreads)))][spreads.argmax()]
+    name = type(preprocessor).__name__
+    message = (
+        f"{name} gets unscaled columns, and will follow the widest: column {column!r} has "
+        f"{spreads.max() / np.median(spreads):,.0f} times the median spread. `scale` comes after "
+        f"the preprocessor, so use make_pipeline(StandardScaler(), {name}()) as the preprocessor."
+    )
+    return [Finding(kind="unscaled", message=message, columns=[column], rows=[])]

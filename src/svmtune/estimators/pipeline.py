@@ -57,7 +57,7 @@ def pipeline_of(
     else:
         svm = SVR(**svm_params) if model.svm.labels is None else SVC(**svm_params)
     adopt_model(svm, model)
-    svm.n_features_in_ = width
+    svm.n_features_in_, svm._is_step = width, True
     scaler = _scaler(method, model) if model.scaling else "passthrough"
     if names is not None:
         (scaler if model.scaling else svm).feature_names_in_ = np.array(names, object)  # type: ignore[union-attr]

@@ -24,7 +24,7 @@ from sklearn.utils.metaestimators import available_if
 
 from svmtune.estimators.cv_results import cv_results
 from svmtune.estimators.docstrings import documented
-from svmtune.estimators.encoders import TableEncoder
+from svmtune.estimators.encoders import Projector, TableEncoder, unscaled_findings
 from svmtune.estimators.pipeline import pipeline_of
 from svmtune.estimators.validation import (
     as_features,
@@ -33,11 +33,14 @@ from svmtune.estimators.validation import (
     raw_samples,
     table_samples,
     training_samples,
+    warn_if_far,
     with_input_tags,
 )
 from svmtune.features.scaling import public_name
+from svmtune.io.checks import DataWarning, check_data, score_findings
 from svmtune.io.encoding import TableEncoding, for_search
-from svmtune.io.frames import is_raw_frame
+from svmtune.io.frames import code_table, is_raw_frame
+from svmtune.io.schema import Schema
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Matrix
 from svmtune.search.space import Params
@@ -55,7 +58,7 @@ from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import FixedSplits, KFolds, Samples, Splitter
 from svmtune.tuning.metrics import SINGLE, Metrics, Predictions
 from svmtune.tuning.model import Model, refit
-from svmtune.tuning.result import SearchResult
+from svmtune.tuning.result import Finding, SearchResult
 from svmtune.tuning.running import raise_if_aborted
 from svmtune.tuning.sklearn_scorers import WEIGHTS, ScorerMetric, requests_of
 
@@ -114,8 +117,11 @@ class Search(BaseEstimator):
         -------
         self
         """
-        config, data = self._configure(X, y, sample_weight, groups, params)
-        self._keep(config, data, self._search(config, data))
+        config, data, findings = self._configure(X, y, sample_weight, groups, params)
+        _warn_of(findings)
+        result = self._search(config, data)
+        self._keep(config, data, replace(result, findings=findings + score_findings(result)))
+        _warn_of(self.findings_[len(findings) :])
         raise_if_aborted(self.stop_reason_)
         if self.refit:
             began = time.perf_counter()
@@ -257,18 +263,20 @@ class Search(BaseEstimator):
 
     def _configure(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, metadata: dict[str, Any]
-    ) -> tuple[SearchConfig, CVData]:
+    ) -> tuple[SearchConfig, CVData, list[Finding]]:
         params = {each.name: getattr(self, each.name) for each in fields(self)}
         params["random_state"] = _seed(self.random_state, self.checkpoint is not None)
         kernel = params.get("kernel", "rbf")
         preprocessor: Preprocessor | None = None
+        table = None  # The user's own values, if they are numbers or codes.
         if self.preprocessor is None and kernel != "precomputed" and is_raw_frame(X):
             samples = table_samples(self, X, y, sample_weight)
             self._encoding = TableEncoding.fit(self._schema, samples.X)
             values, preprocessor = for_search(self._schema, samples.X)
-            samples = replace(samples, X=values)
+            table, samples = samples.X, replace(samples, X=values)
         elif self.preprocessor is None:
             samples = training_samples(self, X, y, sample_weight, kernel)
+            table = None if kernel == "precomputed" else samples.X
         else:
             family(kernel)
             if kernel == "precomputed" or not hasattr(self.preprocessor, "fit_transform"):
@@ -277,11 +285,18 @@ class Search(BaseEstimator):
                 )
             samples = raw_samples(self, X, y, sample_weight)
             preprocessor = _Transformer(self.preprocessor, get_config())
+            if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf":
+                table = X.astype(float, copy=False)
         config = SearchConfig.of(self._formulation, params, preprocessor)
         _check_metadata(config.metrics, sample_weight, metadata)
         groups = None if groups is None else checked_groups(groups, samples.y)
         samples = replace(samples, groups=groups, metadata=metadata)
-        return config, CVData.of(config, samples, _splitter(self.cv, samples, config))
+        data = CVData.of(config, samples, _splitter(self.cv, samples, config))
+        data.check(config)
+        schema, names = getattr(self, "_schema", None), getattr(self, "feature_names_in_", None)
+        schema = schema or (None if names is None else Schema(len(names), tuple(names)))
+        findings = check_data(table, data, schema, for_command=False)
+        return config, data, findings + unscaled_findings(self.preprocessor, samples.X)
 
     def _keep(self, config: SearchConfig, data: CVData, result: SearchResult) -> None:
         """Set the result attributes, with the winner that `refit` picks if it is a function."""
@@ -293,7 +308,9 @@ class Search(BaseEstimator):
         if callable(self.refit):
             index = self.refit(self.cv_results_)
             if not (isinstance(index, Integral) and 0 <= int(index) < len(result.trials)):
-                raise ValueError(f"refit must return the index of a candidate; it gave {index!r}.")
+                raise ValueError(
+                    f"refit must return the index of a candidate with scores; it gave {index!r}."
+                )
             if failure := result.trials[int(index)].failure:
                 raise ValueError(f"refit chose candidate {index}, which failed. {failure}")
             self._adopt(replace(result, best_index=int(index)))
@@ -306,7 +323,7 @@ class Search(BaseEstimator):
         self.cv_results_ = cv_results(result, names, error_score)
         self.best_index_, self.best_params_ = result.best_index, result.params(result.best_index)
         self.best_score_, self.best_score_error_ = result.best.score, result.best.error
-        self.baseline_score_ = result.baseline_score
+        self.baseline_score_, self.findings_ = result.baseline_score, result.findings
         self.n_splits_, self.stop_reason_ = result.n_folds, result.stop_reason
         self.narrowed_on_ = result.narrowed_on
         self.scale_, self.scaled_per_fold_ = (
@@ -331,7 +348,7 @@ class Search(BaseEstimator):
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 
     def _adopt_model(self, model: Model, pipeline: Pipeline) -> None:
-        self.best_estimator_, self._is_sparse = pipeline, model.is_sparse
+        self.best_estimator_, self._model = pipeline, model
         if model.svm.labels is not None:
             self.classes_ = model.svm.labels
             self.threshold_ = model.threshold.value if model.threshold else None
@@ -344,13 +361,27 @@ class Search(BaseEstimator):
                     "It was interrupted, or its refit failed; best_params_ has the best so far."
                 )
             raise NotFittedError(f"This {type(self).__name__} has no model yet. {advice}")
-        if self.best_estimator_["preprocessor"] == "passthrough":
+        pipeline, model = self.best_estimator_, self._model
+        first, names, rows = pipeline["preprocessor"], getattr(self, "feature_names_in_", None), X
+        if isinstance(first, TableEncoder):
+            model, rows = replace(model, transform=first.encoding_), code_table(X, first.schema)
+        elif first == "passthrough":
             rows = new_data(self, X)
-            if sparse.issparse(rows) and not self._is_sparse:
-                X = rows.toarray()  # A scaler that was fitted on dense rows shifts them.
-            elif not hasattr(self, "feature_names_in_"):
+            if sparse.issparse(rows) and not self._model.is_sparse:
+                X = rows = rows.toarray()  # A scaler that was fitted on dense rows shifts them.
+            elif names is None:
                 X = rows
-        return getattr(self.best_estimator_, method)(X)
+        output = getattr(pipeline, method)(X)
+        if (
+            first == "passthrough"
+            or isinstance(first, TableEncoder | Projector)
+            or self._is_own(first)
+        ):
+            warn_if_far(model, rows, names)
+        return output
+
+    def _is_own(self, step: Any) -> bool:
+        return step is getattr(self._model.transform, "transformer", None)
 
 
 @dataclass(frozen=True)
@@ -378,6 +409,11 @@ class _Transformer:
     def __call__(self, X: Any) -> Matrix:
         with config_context(**self.config):
             return as_features(self.transformer.transform(X))
+
+
+def _warn_of(findings: list[Finding]) -> None:
+    for finding in findings:
+        warnings.warn(finding["message"], DataWarning, stacklevel=3)
 
 
 def _check_metadata(metrics: Metrics, sample_weight: Any, metadata: Mapping[str, Any]) -> None:

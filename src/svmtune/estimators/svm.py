@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtune.backends import open_engine
 from svmtune.estimators.docstrings import documented
-from svmtune.estimators.validation import new_data, svm_samples, with_input_tags
+from svmtune.estimators.validation import new_data, svm_samples, warn_if_far, with_input_tags
 from svmtune.kernels.builtin import checked_parameter, checked_tol
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.points import FeaturePoints, Matrix
@@ -89,8 +89,15 @@ class SVM(BaseEstimator):
         -------
         ndarray of shape (n_rows,)
         """
-        X = new_data(self, X)
+        X = self._checked(X)
         return self._svm_model.predict(X, self.n_jobs)
+
+    def _checked(self, X: Any) -> Matrix:
+        rows = new_data(self, X)
+        if not hasattr(self, "_is_step"):  # Its search warns, and knows the columns' names.
+            names = None if hasattr(self, "_schema") else getattr(self, "feature_names_in_", None)
+            warn_if_far(Model(None, None, self._svm_model), rows, names)
+        return rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_svm_model")
@@ -206,7 +213,7 @@ class SVC(ClassifierMixin, SVM):
             For two classes, a margin that is positive for `classes_[1]`. For more, a score for
             each class ("ovr") or a margin for each pair of classes ("ovo").
         """
-        X = new_data(self, X)
+        X = self._checked(X)
         if len(self.classes_) > 2 and self.decision_function_shape == "ovo":
             return self._svm_model.margins(X, self.n_jobs)
         return self._svm_model.decisions(X, self.n_jobs)

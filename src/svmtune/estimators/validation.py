@@ -1,5 +1,6 @@
 """Turns what users pass into the float64 arrays and CSR matrices that the engine takes."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,15 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from svmtune.io.checks import DataWarning, far_rows_message
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.frames import code_table, is_raw_frame, read_frame
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
 from svmtune.tuning.folds import Samples
+from svmtune.tuning.model import Model
 
-_FITTED = ("_svm_model", "_result", "_schema", "_encoding")
+_FITTED = ("_svm_model", "_model", "_result", "_schema", "_encoding")
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:
@@ -83,6 +86,11 @@ def new_data(estimator: BaseEstimator, X: Any) -> Matrix:
             )
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
     return _canonical(X)
+
+
+def warn_if_far(model: Model, X: Any, names: Any) -> None:
+    if message := far_rows_message(model, X, None if names is None else [*names]):
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def as_features(X: Any) -> Matrix:

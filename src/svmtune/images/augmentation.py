@@ -32,7 +32,9 @@ def augment(
     Parameters
     ----------
     X : array of shape (n, height, width), (n, height, width, channels) or (n, pixels)
+        The images.
     y : array of shape (n,)
+        Their labels.
     copies : float
         How many to add for each image. With a fraction, some images get one more than others:
         6.5 turns 8,000 images into exactly 60,000.
@@ -47,6 +49,7 @@ def augment(
     image_shape : (height, width), optional
         For rows of pixels that are not square images.
     random_state : int, Generator or RandomState, optional
+        A seed gives the same copies.
     n_jobs : int, optional
         The number of threads, by default one a core. It does not change the result.
 

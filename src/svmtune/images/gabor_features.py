@@ -57,6 +57,19 @@ class GaborFeatures(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the images' size.
+
+        Parameters
+        ----------
+        X : array of shape (n, height, width), (n, height, width, channels) or (n, pixels)
+            The images.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         height, width = as_images(X, self.image_shape).shape[1:3]
         self._bank = GaborBank((height, width), self.n_scales, self.n_orientations)
         self.image_shape_, self.frequencies_ = self._bank.shape, self._bank.frequencies
@@ -64,11 +77,32 @@ class GaborFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """The features of some images.
+
+        Parameters
+        ----------
+        X : array of shape (n, height, width), (n, height, width, channels) or (n, pixels)
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n, n_features)
+        """
         check_is_fitted(self)
         return self._bank(X, self.n_jobs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return names such as "scale0_orientation3_row2_column5"."""
+        """Names such as "scale0_orientation3_row2_column5".
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+        """
         check_is_fitted(self)
         bank, name = self._bank, "scale{}_orientation{}_row{}_column{}".format
         places = np.ndindex(bank.n_scales, bank.n_orientations, *bank.cells)

@@ -85,7 +85,7 @@ def score_findings(result: SearchResult) -> list[Finding]:
         if metric.endswith("accuracy") and 0 < best.score < 1:  # Few folds may agree by luck.
             error = max(error, np.sqrt(best.score * (1 - best.score) / result.n_rows))
         # The best of k lucky draws. Candidates are so alike that more than 30 add little.
-        optimism = np.sqrt(2 * np.log(np.clip(len(result.trials), 2, 30)))
+        optimism = np.sqrt(2 * np.log(np.clip(len(result.trials) + len(result.dropped), 2, 30)))
         if gains.mean() <= optimism * error + 1e-9 * abs(best.score):
             luck = ", a lead that picking the best candidate can give by chance"
             message = (

@@ -14,6 +14,11 @@ from svmtune.tuning.result import SearchResult
 
 def write_results(result: SearchResult, path: str) -> None:
     rows = [*_trial_rows(result), *({"stage": "search", **row} for row in result.proposals)]
+    if result.dropped:
+        rows = [row | {"dropped": False} for row in rows]
+        rows += [
+            {f"param_{n}": v for n, v in p.items()} | {"dropped": True} for p in result.dropped
+        ]
     names = dict.fromkeys(name for row in rows for name in row)
     write_table(path, [{name: [row.get(name) for row in rows] for name in names}])
 

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from svmtune.runtime.compiler import compiled, offset, pointers, subroutine
-from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, padded, total
+from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, store
 
-_ROWS_AT_ONCE = 4
+_ROWS_AT_ONCE, _FEW_FEATURES = 4, 256
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
@@ -42,15 +42,18 @@ def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _pairwise(left: np.ndarray, right: np.ndarray, *, of_minima: bool) -> np.ndarray:
-    lefts, rights = _padded(left), _padded(right)
+    lefts, rights = _padded(left, _ROWS_AT_ONCE), _padded(right, SIMD_WIDTH)
+    # Each vector holds one feature of as many rows, so that narrow rows waste none of it.
+    panels = aligned_empty((len(rights) // SIMD_WIDTH, right.shape[1], SIMD_WIDTH), float)
+    panels.swapaxes(1, 2)[:] = rights.reshape(len(panels), SIMD_WIDTH, right.shape[1])
     sums = np.empty((len(lefts), len(rights)))
-    _sum_over_features(lefts, rights, of_minima, sums)
+    _sum_over_features(lefts, panels, of_minima, sums)
     return sums[: len(left), : len(right)]
 
 
-def _padded(X: np.ndarray) -> np.ndarray:
-    result = aligned_empty((len(X) + -len(X) % _ROWS_AT_ONCE, padded(X.shape[1])), float)
-    result[: len(X), : X.shape[1]], result[len(X) :], result[:, X.shape[1] :] = X, 0, 0
+def _padded(X: np.ndarray, multiple: int) -> np.ndarray:
+    result = np.empty((len(X) + -len(X) % multiple, X.shape[1]))
+    result[: len(X)], result[len(X) :] = X, 0
     return result
 
 
@@ -61,22 +64,25 @@ def _term(a: Any, b: Any, of_minima: bool) -> Any:
 
 @compiled
 def _sum_over_features(
-    left: np.ndarray, right: np.ndarray, of_minima: bool, out: np.ndarray
+    left: np.ndarray, panels: np.ndarray, of_minima: bool, out: np.ndarray
 ) -> None:
-    width = left.shape[1]
-    for i in range(0, len(left), _ROWS_AT_ONCE):  # They stay in cache while `right` streams by.
-        rows = offset(pointers(left), i * width)
-        for j in range(len(right)):
-            other = offset(pointers(right), j * width)
+    width, stride = left.shape[1], out.shape[1]
+    for j in range(0, stride, SIMD_WIDTH):  # A panel stays in cache while `left` streams by.
+        panel = offset(pointers(panels), j * width)
+        for i in range(0, len(left), _ROWS_AT_ONCE):
+            rows = offset(pointers(left), i * width)
             s0 = s1 = s2 = s3 = like(rows, 0)
-            for k in range(0, width, SIMD_WIDTH):
-                b = load(other, k)
-                s0 += _term(load(rows, k), b, of_minima)
-                s1 += _term(load(rows, width + k), b, of_minima)
-                s2 += _term(load(rows, 2 * width + k), b, of_minima)
-                s3 += _term(load(rows, 3 * width + k), b, of_minima)
-            out[i, j], out[i + 1, j] = total(s0), total(s1)
-            out[i + 2, j], out[i + 3, j] = total(s2), total(s3)
+            for k in range(width):
+                b = load(panel, k * SIMD_WIDTH)
+                s0 += _term(like(rows, rows[k]), b, of_minima)
+                s1 += _term(like(rows, rows[width + k]), b, of_minima)
+                s2 += _term(like(rows, rows[2 * width + k]), b, of_minima)
+                s3 += _term(like(rows, rows[3 * width + k]), b, of_minima)
+            sums = offset(pointers(out), i * stride + j)
+            store(sums, 0, s0)
+            store(sums, stride, s1)
+            store(sums, 2 * stride, s2)
+            store(sums, 3 * stride, s3)
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,10 @@ class FeaturePoints:
             left, right, self.squared_norms[rows], self.squared_norms[columns]
         )
         # Far from the origin, cancellation leaves a point at some distance from itself.
+        if isinstance(rows, slice) and isinstance(columns, slice):
+            spans = range(len(self))[rows], range(len(self))[columns]
+            if not all(spans) or spans[0][-1] < spans[1][0]:
+                return values
         own, others = (
             np.arange(*some.indices(len(self))) if isinstance(some, slice) else some
             for some in (rows, columns)
@@ -221,10 +231,15 @@ def _squared_distances(
     left: Matrix, right: Matrix, left_norms: np.ndarray, right_norms: np.ndarray
 ) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
-        result = np.multiply(dense(left @ right.T), -2, dtype=float)
-        result += left_norms[:, None]
-        result += right_norms
-        return np.maximum(result, 0, out=result)
+        if not sparse.issparse(left) and left.dtype == float and left.shape[1] < _FEW_FEATURES:
+            # Two more columns have the product add the norms, which saves three passes.
+            lefts = np.column_stack([-2 * left, left_norms, np.ones(len(left))])
+            result = lefts @ np.column_stack([right, np.ones(len(right)), right_norms]).T
+        else:
+            result = np.multiply(dense(left @ right.T), -2, dtype=float)
+            result += left_norms[:, None]
+            result += right_norms
+        return np.abs(result, out=result)  # Only rounding makes one negative.
 
 
 def dense(X: Matrix) -> np.ndarray:

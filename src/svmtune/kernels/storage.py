@@ -55,7 +55,9 @@ def tiled(
         values = block(rows, columns)
         with np.errstate(over="ignore"):
             stored = values.astype(dtype, copy=False)
-        matrix[rows, columns], matrix[columns, rows] = stored, stored.T
+        matrix[rows, columns] = stored
+        if rows != columns:
+            matrix[columns, rows] = stored.T
         return values.min(), values.max()
 
     edges = runs(0, n, TILE)

@@ -20,7 +20,7 @@ from svmtune.report.style import (
     legend_above,
     plain_frame,
 )
-from svmtune.search.job import Trial
+from svmtune.search.job import Trial, best_trial
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.result import SearchResult
 
@@ -124,7 +124,16 @@ def like_the_best(result: SearchResult) -> SearchResult:
     def choices(trial: Trial) -> dict[str, object]:
         return {name: v for name, v in trial.params.items() if not isinstance(v, Real)}
 
-    trials = [trial for trial in result.trials if choices(trial) == choices(result.best)]
+    trials, first = (
+        [trial for trial in each if choices(trial) == choices(result.best)]
+        for each in (result.trials, result.first_trials)
+    )
+    if first:  # Only the swarms' trials span the ranges. The winner takes the best of their scores.
+        trials = [*first, replace(best_trial(first), params=result.best.params)]
+        metrics = [f"rough score on {(result.narrowed_on or [result.n_rows])[0]:,} rows"]
+        return replace(
+            result, trials=trials, first_trials=[], best_index=len(first), metrics=metrics
+        )
     return replace(result, trials=trials, best_index=trials.index(result.best))
 
 

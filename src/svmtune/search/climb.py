@@ -1,5 +1,6 @@
 """A local search, for when the best setting is already known roughly."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,14 +22,19 @@ from svmtune.search.strategy import COMPLETED, Strategy
 
 # A climb may move a parameter this many steps. One doubles it, or is this share of its range.
 _REACH, _LONGEST_STEP = 5, 1 / 6
+# A gain must pass these shares of its own standard error over the folds, and of the score's.
+_SURE, _LEAST_GAIN = 0.5, 0.03
+
+Point = tuple[int, ...]  # A position along each axis.
 
 
 @dataclass(kw_only=True)
 class Climb(Strategy):
-    """Moves to the best neighbouring value until none is better. Every axis lists its values."""
+    """Moves to a better neighbouring value until there is none. Every axis lists its values."""
 
     start: Params
-    least_gain: float  # A smaller one is not worth another step.
+    # With this, as checkpoints of version 1 have, it tries both sides and steps for any such gain.
+    least_gain: float | None = None
 
     def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         kernel_space, inner_space = split_at(Stage.SOLVE, space)
@@ -68,11 +74,11 @@ def _around(value: float, axis: Axis, is_settled: bool) -> Axis:
 class _Climber:
     """One level of a climb, with ask and tell."""
 
-    def __init__(self, space: dict[str, tuple], start: Params, least_gain: float) -> None:
+    def __init__(self, space: dict[str, tuple], start: Params, least_gain: float | None) -> None:
         self._least_gain = least_gain
         self._axes = {name: ascending(values) for name, values in space.items()}
         self._centre = tuple(values.index(start[name]) for name, values in self._axes.items())
-        self._scores: dict[tuple[int, ...], float] = {}
+        self._trials: dict[Point, Trial] = {}
 
     def ask(self) -> list[Params]:
         return [
@@ -81,18 +87,36 @@ class _Climber:
         ]
 
     def tell(self, trials: Sequence[Trial]) -> None:
-        scores = (trial.score for trial in trials)
-        self._scores.update(zip(self._unscored(), scores, strict=True))
-        best = max(self._scores, key=self._scores.__getitem__)
-        if self._scores[best] > self._scores[self._centre] + self._least_gain:
+        self._trials.update(zip(self._unscored(), trials, strict=True))
+        best = max(self._trials, key=lambda point: self._trials[point].score)
+        if self._beats(best, self._centre):
             self._centre = best
 
-    def _unscored(self) -> list[tuple[int, ...]]:
-        centre = self._centre
-        neighbours = [
-            (*centre[:axis], k, *centre[axis + 1 :])
-            for axis, values in enumerate(self._axes.values())
-            for k in (centre[axis] - 1, centre[axis] + 1)
-            if 0 <= k < len(values)
-        ]
-        return [point for point in (centre, *neighbours) if point not in self._scores]
+    def _unscored(self) -> list[Point]:
+        points = [self._centre]
+        for axis, name in enumerate(self._axes):
+            sides = [self._moved(axis, step) for step in (-1, 1)]
+            if self._least_gain is None:  # First the side that is cheaper to solve.
+                sides = self._promising(*(sides if name == "C" else sides[::-1]))
+            points += filter(None, sides)
+        return [point for point in points if point not in self._trials]
+
+    def _promising(self, first: Point | None, second: Point | None) -> list[Point | None]:
+        """One side at a time: the second only if the score rises towards it."""
+        if first and first not in self._trials:
+            is_behind = second in self._trials and not self._beats(self._centre, second)
+            return [] if is_behind else [first]
+        return [second] if not first or self._beats(self._centre, first) else []
+
+    def _beats(self, one: Point, other: Point) -> bool:
+        trial, rival = self._trials[one], self._trials[other]
+        if self._least_gain is not None or trial.failure or rival.failure:
+            return trial.score > rival.score + (self._least_gain or 0)
+        gains = trial.fold_scores - rival.fold_scores
+        noise = gains.std() / math.sqrt(len(gains))
+        return bool(gains.mean() > max(_SURE * noise, _LEAST_GAIN * rival.error))
+
+    def _moved(self, axis: int, step: int) -> Point | None:
+        centre, size = self._centre, len([*self._axes.values()][axis])
+        moved = (*centre[:axis], centre[axis] + step, *centre[axis + 1 :])
+        return moved if 0 <= moved[axis] < size else None

@@ -55,9 +55,10 @@ class NestedSwarm(SwarmStrategy):
         the smoothest model up, until the score clearly falls. Later inner swarms start near the
         best C of neighbouring kernels. Gains far below the noise do not keep a swarm going. It
         needs `start="spread"`.
-    narrow_above : int or None, default=10000
+    narrow_above : int, "auto" or None, default="auto"
         With more rows than this, the swarms run on a subsample, and their winner is refined on
-        growing ones. With None they use every row.
+        growing ones. "auto" is 250 for a plain search of C and gamma by a common metric, and
+        otherwise 10,000. With None they use every row.
 
     Examples
     --------
@@ -70,7 +71,7 @@ class NestedSwarm(SwarmStrategy):
     outer_generations: int = 4
     inner_generations: int = 3
     thrifty: bool = True
-    narrow_above: int | None = 10_000
+    narrow_above: int | str | None = "auto"
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:
@@ -88,7 +89,8 @@ class NestedSwarm(SwarmStrategy):
         super().__post_init__()
         self._require_counts("outer_particles", "inner_particles", optional=True)
         self._require_counts("outer_generations", "inner_generations")
-        self._require_counts("narrow_above", least=100, optional=True)
+        if self.narrow_above != "auto":
+            self._require_counts("narrow_above", least=100, optional=True)
 
     def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         upper = split_at(Stage.KERNEL, space)[0]

@@ -199,10 +199,15 @@ class Swarm(SwarmStrategy):
     Parameters
     ----------
     particles : int, default=16
+        How many it has.
     generations : int, default=6
         The most that it runs.
     patience : int or None, default=2
-        As in `NestedSwarm`, which describes the other settings too.
+        It stops after this many generations without a better score.
+    first_inertia, last_inertia, cognitive, social, max_velocity : float
+        How particles move, as in `NestedSwarm`.
+    start, resolution, ranges : optional
+        Where they start and are scored, as in `NestedSwarm`.
     """
 
     particles: int = 16

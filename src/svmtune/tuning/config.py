@@ -66,12 +66,14 @@ class SearchConfig:
     tol: float
     return_train_score: bool
     raises_errors: bool
+    lists_every_score: bool  # A function is to choose among them, so few should be dropped.
     seed: int
     deadline: Deadline | None
     checkpoint: CheckpointFolder | None
     resources: Resources
     preprocessor_params: Params = field(default_factory=dict)
     max_steps: int | None = None  # For one solve.
+    is_rough: bool = False  # Whether its scores only steer a later search, and are never reported.
 
     @classmethod
     def of(
@@ -110,6 +112,7 @@ class SearchConfig:
             tol=checked_tol(params["tol"]),
             return_train_score=bool(params["return_train_score"]),
             raises_errors=error_score == "raise",
+            lists_every_score=callable(params["refit"]),
             seed=params["random_state"],
             deadline=deadline,
             resources=Resources(

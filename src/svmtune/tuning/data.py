@@ -36,6 +36,7 @@ class CVData:
         self._kind, self._is_precomputed = formulation, is_precomputed
         self._preprocessed: dict[tuple[str, int], Matrix] = {}
         self._typical: tuple[Any, Matrix] = (None, None)
+        self.ranges: dict[str, Any] = {}  # Those derived so far, by kernel and features.
 
     @classmethod
     def of(cls, config: SearchConfig, samples: Samples, splitter: Splitter) -> Self:
@@ -136,12 +137,16 @@ class CVData:
         return replace(config, scale=scale, choices=choices)
 
     def scales_per_fold(self, config: SearchConfig) -> bool:
-        return bool(config.scale and (len(self) <= PER_FOLD_SCALING_ROWS or config.preprocessor))
+        is_small = len(self) <= PER_FOLD_SCALING_ROWS and not config.is_rough
+        return bool(config.scale and (is_small or config.preprocessor))
 
     def views(self, config: SearchConfig) -> list[slice]:
         """The runs of folds that see the same features: each fold alone, or all together."""
         count = len(self.splits)
-        if config.preprocessor or self.scales_per_fold(config):
+        gammas = (each.axes.get("gamma") for each in config.subspaces)
+        follows_rows = any(isinstance(axis, tuple) and "scale" in axis for axis in gammas)
+        is_own = follows_rows and len(self) <= PER_FOLD_SCALING_ROWS
+        if config.preprocessor or self.scales_per_fold(config) or is_own:
             return [slice(fold, fold + 1) for fold in range(count)]
         return [slice(0, count)]
 

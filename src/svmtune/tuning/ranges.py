@@ -38,14 +38,12 @@ _SHIFT = 5 / 8
 
 def whole_space(config: SearchConfig, data: CVData, given: Space) -> Space:
     """The given axes, with derived ranges for the rest that suit all their choices of features."""
-    upper = split_at(Stage.KERNEL, given)[0]
-    spaces = [
-        for_weights(
-            derived_space(each.kernel, data.typical_features(each), data.formulation),
-            data.samples.weights,
-        )
-        for each in _usable(config, data, upper)
-    ]
+    usable = _usable(config, data, split_at(Stage.KERNEL, given)[0])
+    needed = {*config.formulation.parameters, *family(usable[0].kernel).parameters}
+    if needed <= given.keys() and all(isinstance(axis, tuple) for axis in given.values()):
+        order = [*config.formulation.parameters[:1], *family(usable[0].kernel).parameters]
+        return dict.fromkeys(order, ()) | given  # A swarm's dimensions follow this order.
+    spaces = [_derived_once(each, data) for each in usable]
     derived = dict(spaces[0])
     for name, axis in derived.items():
         if isinstance(axis, Range) and len(spaces) > 1:
@@ -53,6 +51,13 @@ def whole_space(config: SearchConfig, data: CVData, given: Space) -> Space:
             derived[name] = Range(min(r.low for r in ranges), max(r.high for r in ranges), axis.log)
     others = {name: axis for name, axis in given.items() if stage_of(name, axis) != Stage.KERNEL}
     return {name: given.get(name, axis) for name, axis in derived.items()} | others
+
+
+def _derived_once(config: SearchConfig, data: CVData) -> Space:
+    if (key := repr((config.kernel, config.scale, config.preprocessor_params))) not in data.ranges:
+        space = derived_space(config.kernel, data.typical_features(config), data.formulation)
+        data.ranges[key] = for_weights(space, data.samples.weights)
+    return data.ranges[key]
 
 
 def usable_config(config: SearchConfig, data: CVData) -> SearchConfig:
@@ -115,7 +120,7 @@ def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
         measures = points.block(everything, everything)
     own = np.diagonal(measures)
     if isinstance(kernel, str) and Kernel(kernel).is_exponential:
-        near, typical = _quantiles(measures[np.triu_indices(len(sample), 1)], [0.01, 0.5])
+        near, typical = _quantiles(measures[~np.tri(len(sample), dtype=bool)], [0.01, 0.5])
         # From nearly linear, to where only a row's closest neighbours count.
         return {"C": Range(2.0**-2, 2.0**10), "gamma": Range(2**-6 / typical, 2**2 / near)}
     if callable(kernel) or Kernel(kernel).is_measure:
@@ -131,10 +136,11 @@ def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
 
 def _quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
     """Quantiles of the values clearly above zero. Duplicate rows say nothing about scale."""
-    values = values[np.isfinite(values) & (values > 1e-290)]
+    values = np.sort(values[np.isfinite(values) & (values > 1e-290)])
     if not len(values):
         return [1.0] * len(shares)
-    return np.quantile(values[values >= 1e-12 * np.quantile(values, 0.75)], shares).tolist()
+    values = values[np.searchsorted(values, 1e-12 * values[3 * len(values) // 4]) :]
+    return np.quantile(values, shares).tolist()
 
 
 def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Space:

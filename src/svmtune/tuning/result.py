@@ -7,7 +7,7 @@ import numpy as np
 
 from svmtune.kernels.catalogue import family
 from svmtune.search.job import Trial
-from svmtune.search.space import PREPROCESSOR, Stage, stage_of
+from svmtune.search.space import PREPROCESSOR, Params, Stage, stage_of
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.spaces import Choices
 
@@ -57,6 +57,9 @@ class SearchResult:
     scale: str | None  # What "auto" came to, for the candidates that name no scaling.
     scaled_per_fold: bool
     narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
+    dropped: list[Params] = field(default_factory=list)  # Scored only on fewer rows or folds.
+    # The swarms' on the first subsample. Their scores are rough, and in units of their own.
+    first_trials: list[Trial] = field(default_factory=list)
     choices: Choices = field(default_factory=dict)
     n_combinations: int | None = None  # In the space, if it is all lists.
     baseline_scores: list[float] = field(default_factory=list)  # For each fold.
@@ -83,9 +86,11 @@ class SearchResult:
         return self.choices.get("scale", {}).get(chosen, chosen)
 
     def params(self, index: int) -> dict[str, Any]:
-        """A trial's parameters as users know them, for `best_params_` and `cv_results_`."""
+        """A candidate's parameters as users know them. The dropped ones come after the trials."""
         params: dict[str, Any] = {}
-        for name, value in sorted(self.trials[index].params.items()):
+        count = len(self.trials)
+        given = self.trials[index].params if index < count else self.dropped[index - count]
+        for name, value in sorted(given.items()):
             if stage_of(name, value) == Stage.KERNEL and name not in _OWN_NAMES:
                 params.setdefault("kernel_params", {})[name] = value
             else:

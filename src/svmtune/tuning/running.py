@@ -47,10 +47,11 @@ class Progress:
     best: Trial | None = None
     still_at_edge: Sequence[str] = ()
     prefix: str = ""
+    is_exact: bool = True  # Otherwise its scores mean nothing to a user.
 
     def begin_on(self, n_rows: int) -> None:
         """Start afresh, since scores on other rows do not compare."""
-        self.prefix, self.best, self.n_candidates = f"on {n_rows:,} rows: ", None, 0
+        self.prefix, self.n_candidates = f"on {n_rows:,} rows: ", 0
         self.listener(f"{self.prefix}starting", self.jobs_done, self.jobs_done + 1)
 
     def add_job(self, trials: list[Trial]) -> None:
@@ -58,7 +59,7 @@ class Progress:
         self.n_candidates += len(trials)
         self.best = best = best_trial([*trials, self.best] if self.best else trials)
         words = f"{self.n_candidates} candidates"
-        if not best.failure:
+        if not best.failure and self.is_exact:
             at = shown_params(best.params, 3)
             words = f"best {shown(self.metric, best.score)} of {self.n_candidates} at {at}"
         self.listener(self.prefix + words, self.jobs_done, max(self.most_jobs, self.jobs_done))
@@ -127,6 +128,7 @@ def run_strategies(
     """Each strategy's trials in its space, and why they ended. A stop keeps the finished ones."""
     purpose = [part for search in searches for part in _described(*search)]
     starts, reasons = [], []
+    progress.best, progress.is_exact = None, not config.is_rough
     log = TrialLog(lambda work: iter(()))
     try:
         with open_log(config, data, purpose, progress.add_job, time_share) as log:
@@ -195,3 +197,5 @@ def _identity(config: SearchConfig, data: CVData, purpose: Any) -> Iterator[Any]
         yield np.asarray(dense(kernel(some, some))) if callable(kernel) else kernel
     if config.return_train_score:
         yield "with the training rows' scores"
+    if config.is_rough:
+        yield "rough"

@@ -20,9 +20,18 @@ from svmtune.svm.ovo import Solutions
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import KFolds, Split
-from svmtune.tuning.metrics import Metrics, Predictions, rehearse
+from svmtune.tuning.metrics import OWN_METRICS, Metrics, Predictions, rehearse
 
-_CALIBRATION_FOLDS = 5
+_CALIBRATION_FOLDS, _PARTS = 5, 8
+# What a rough search follows in place of these metrics.
+_SMOOTH_LOSSES = {
+    **dict.fromkeys(("accuracy", "f1_weighted", "neg_log_loss", "neg_brier_score"), "brier"),
+    **dict.fromkeys(("balanced_accuracy", "matthews_corrcoef", "f1", "f1_macro"), "balanced"),
+    **dict.fromkeys(("roc_auc", "average_precision"), "ranking"),
+    **dict.fromkeys(("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"), "squared"),
+    "neg_mean_absolute_error": "absolute",
+}
+_SLOPES = np.array([1, 2, 4, 8, 16], np.float32)[:, None, None]  # For margins of unit size.
 
 
 class FoldScore(NamedTuple):
@@ -43,8 +52,9 @@ class FoldScorer:
     def __init__(self, config: SearchConfig, data: CVData, threads: Threads) -> None:
         self._config, self._data, self._threads = config, data, threads
         self._weights: dict[tuple[int, int, str], np.ndarray] = {}
+        self._loss = smooth_loss_of(config) if config.is_rough else None
         # A metric of probabilities needs held-out margins from inside each fold's training rows.
-        is_calibrated = _asks_for_probabilities(config, data)
+        is_calibrated = not self._loss and _asks_for_probabilities(config, data)
         self._inner = [
             _inner_splits(data, train) if is_calibrated else [] for train, _ in data.splits
         ]
@@ -64,6 +74,9 @@ class FoldScorer:
     ) -> list[tuple[FoldScore, ...]]:
         """For each setting in the solutions, its score on each fold of the view."""
         config, data, formulation = self._config, self._data, self._data.formulation
+        if self._loss:
+            scores = self._smooth_scores(view, solutions).tolist()
+            return [tuple(FoldScore([score]) for score in each) for each in scores]
         splits, weights = self.splits(view), self.weights(view, class_weight)
         is_sound = (solutions.violation < config.tol) & (solutions.noise <= formulation.noise_limit)
         ends = np.cumsum([view.stop - view.start, *map(len, self._inner[view])])
@@ -95,6 +108,35 @@ class FoldScorer:
         is_parallel = formulation.n_classes > 2 and isinstance(gram, MatrixOperator)
         folds = (self._threads.map if is_parallel else map)(score_fold, range(ends[0]))
         return [*zip(*folds, strict=True)]
+
+    def _smooth_scores(self, view: slice, solutions: Solutions) -> np.ndarray:
+        """(settings, parts): minus the loss, which for classes is the Brier score of the margins.
+
+        On a few hundred rows, it tells candidates apart far better than a count of errors does.
+        The held-out rows are dealt into parts, so that even two folds give a standard error.
+        """
+        data, formulation, splits = self._data, self._data.formulation, self._data.splits[view]
+        rows = np.concatenate([test for _, test in splits])
+        sizes = [len(test) for _, test in splits]
+        folds, at = np.repeat(range(len(splits)), sizes), data.positions[rows]
+        # (rows, classes - 1, settings). A held-out row's residual is minus its decision value.
+        values = solutions.intercept.T[formulation.row_pairs[:, at].T, folds[:, None]]
+        values -= solutions.residual.T[at, :, folds]
+        weights = data.row_weights(
+            "balanced" if self._loss in ("balanced", "ranking") else None, rows
+        )
+        if formulation.labels is None:
+            losses = np.abs(values[:, 0].T - formulation.targets[at])
+            losses **= 2 if self._loss == "squared" else 1
+        else:
+            if self._loss == "ranking" and formulation.n_classes == 2:  # It ignores the intercept.
+                values -= np.average(values, 0, weights)
+            leads = (values * formulation.row_targets()[:, at].T[..., None]).min(axis=1).T
+            leads /= np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300
+            tried = (1 - np.tanh(_SLOPES / 2 * leads.astype(np.float32))) ** 2 / 4
+            losses = tried[(tried @ weights).argmin(axis=0), range(len(leads))]
+        parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
+        return -(losses * weights) @ parts / (weights @ parts)
 
     def _predictions(
         self,
@@ -134,6 +176,13 @@ class FoldScorer:
             return chances[:, formulation.numbers]
 
         return replace(predicted, probabilities=calibrated)
+
+
+def smooth_loss_of(config: SearchConfig) -> str | None:
+    """The loss that stands in for the search's metric on few rows, if there is one."""
+    name, metric = next(iter(config.metrics.items()))
+    is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
+    return _SMOOTH_LOSSES.get(name) if is_own else None
 
 
 def _asks_for_probabilities(config: SearchConfig, data: CVData) -> bool:

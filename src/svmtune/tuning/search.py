@@ -7,21 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmtune.backends import open_engine
 from svmtune.kernels.catalogue import AnyKernel, family, measure_of
 from svmtune.kernels.operators import UnusableKernelError
 from svmtune.kernels.points import prepare_points
 from svmtune.kernels.sources import looks_convex
-from svmtune.search.climb import Climb, steps_around
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
-from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Params, Range
 from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.model import fold_models, kernel_at
-from svmtune.tuning.ranges import usable_config, whole_space
+from svmtune.tuning.narrowing import search_narrowing
+from svmtune.tuning.ranges import usable_config
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.running import (
     STOPS,
@@ -32,14 +30,10 @@ from svmtune.tuning.running import (
     is_cut_short,
     raise_if_aborted,
     reason_for,
-    run_strategies,
 )
 from svmtune.tuning.scoring import FoldScore, baseline_scores, score_fold_of, trial_of
 from svmtune.tuning.spaces import in_grid_order
-from svmtune.tuning.stages import StagedEvaluator
 
-_GROWTH = 4  # Of the rows, from one subsample to the next.
-_LEAST_GAIN = 0.05  # In standard errors of the best score on the subsample before.
 _INSPECTED_ROWS = 200
 
 
@@ -51,16 +45,8 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
     data.check(config)
     config = data.with_scale_chosen(usable_config(config, data))
     progress = Progress(listener, next(iter(config.metrics)))
-    scored, *larger = [*_subsamples(config, data), data]
-    if larger:
-        _check_memory(config, data)
-        progress.begin_on(len(scored))
-    strategies = config.strategy._shared_among(len(config.subspaces))
-    searches = [
-        (each, space.axes) for each, space in zip(strategies, config.subspaces, strict=True)
-    ]
-    found, reason = run_strategies(config, scored, searches, progress)
-    found, reason, scored, narrowed_on = _narrow(config, scored, larger, found, reason, progress)
+    last = search_narrowing(config, data, progress)
+    scored, found, reason = last[:3]
     is_grid = isinstance(config.strategy, Grid)
     trials = (
         in_grid_order(config.subspaces, found) if is_grid else [t for own in found for t in own]
@@ -75,7 +61,9 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
     data.forget_features()
     return replace(
         result_of(config, scored, trials, trials.index(best), reason),
-        narrowed_on=narrowed_on,
+        narrowed_on=[*last.narrowed_on],
+        first_trials=[*last.first_trials],
+        dropped=[trial.params for trial in last.dropped],
         n_combinations=_count_combinations(config),
     )
 
@@ -129,53 +117,6 @@ def by_fresh_fits(config: SearchConfig, data: CVData, trial: Trial) -> Trial:
     except UnusableKernelError as error:
         return Trial(trial.params, failure=str(error))
     return replace(trial_of(trial.params, folds, trial.seconds), elapsed=trial.elapsed)
-
-
-def _subsamples(config: SearchConfig, data: CVData) -> list[CVData]:
-    """On large data, those that the default search goes through first, the smallest first."""
-    most = config.strategy.narrow_above if isinstance(config.strategy, NestedSwarm) else None
-    count, subsamples = len(data), []
-    while most and count > most:
-        count //= _GROWTH
-        with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
-            (subsample := data.subsample(count, config.seed)).check(config)
-            subsamples.append(subsample)
-    return subsamples[::-1]
-
-
-def _check_memory(config: SearchConfig, data: CVData) -> None:
-    """Refuse now what this machine would refuse later. A cluster's memory is not known yet."""
-    if config.resources.cluster is None:
-        with open_engine(config.resources) as engine:
-            StagedEvaluator(config, data, engine)
-
-
-def _narrow(
-    config: SearchConfig,
-    scored: CVData,
-    larger: list[CVData],
-    found: list[list[Trial]],
-    reason: str,
-    progress: Progress,
-) -> tuple[list[list[Trial]], str, CVData, list[int]]:
-    """Climb from the winner on ever more rows. Gives the last rows that have a result."""
-    first, narrowed_on = scored, list[int]()
-    axes = [subspace.axes for subspace in config.subspaces]
-    for data in larger:
-        if is_cut_short(reason):
-            break
-        best = best_trial([trial for own in found for trial in own])
-        if best.failure:
-            break
-        axes = [each for each, own in zip(axes, found, strict=True) if best in own]
-        settled = config.strategy._own_ranges() | axes[0]
-        space = steps_around(best.params, whole_space(config, first, settled), settled)
-        climb = Climb(start=best.params, least_gain=_LEAST_GAIN * best.error)
-        progress.begin_on(len(data))
-        (trials,), reason = run_strategies(config, data, [(climb, space)], progress)
-        if any(trial.params == best.params for trial in trials):
-            found, scored, narrowed_on = [trials], data, [*narrowed_on, len(scored)]
-    return found, reason, scored, narrowed_on
 
 
 def _rescore_leaders(config: SearchConfig, data: CVData, trials: list[Trial]) -> None:

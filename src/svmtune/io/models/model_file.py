@@ -30,6 +30,7 @@ Arrays = dict[str, np.ndarray]
 _SVM_ARRAYS = ("support", "starts", "intercept", "steps")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _PROJECTION_PARTS = ("columns", "shift", "divisor", "matrix", "offset")
+_TRIALS = ("trials", "first_trials")
 _WHAT = "model"
 
 
@@ -226,13 +227,14 @@ def _checked(arrays: Arrays, name: str, kind: str, *shape: int) -> np.ndarray:
 
 def _result_to_json(result: SearchResult) -> dict[str, Any]:
     choices = {name: settings.to_json(labels) for name, labels in result.choices.items()}
-    return vars(result) | {"trials": [t.to_json() for t in result.trials], "choices": choices}
+    trials = {name: [trial.to_json() for trial in getattr(result, name)] for name in _TRIALS}
+    return vars(result) | trials | {"choices": choices}
 
 
 def _result(content: dict[str, Any]) -> SearchResult:
-    trials = [*map(Trial.from_json, content["trials"])]
+    trials, first = ([*map(Trial.from_json, content.get(name, []))] for name in _TRIALS)
     choices = {name: settings.from_json(c) for name, c in content.get("choices", {}).items()}
-    result = replace(SearchResult(**content), trials=trials, choices=choices)
+    result = replace(SearchResult(**content), trials=trials, first_trials=first, choices=choices)
     shape = len(result.metrics), result.n_folds
     require(all(t.failure or t.scores.shape == shape for t in trials), _WHAT, "trials")
     require(not result.best.failure, _WHAT, "best_index")

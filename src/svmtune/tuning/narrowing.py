@@ -1,0 +1,199 @@
+"""How the default search solves less: it goes through few rows first, and then few folds.
+
+Those steps are rough: a loose `tol`, one scaling for all folds, and a smooth score. They only
+steer. Every score that a search reports is exact.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.backends import open_engine
+from svmtune.search.climb import Climb, steps_around
+from svmtune.search.grid import Grid
+from svmtune.search.job import Trial, best_trial
+from svmtune.search.nested_swarm import NestedSwarm
+from svmtune.search.space import Range, Stage, fixed_at, split_at
+from svmtune.tuning.config import SearchConfig
+from svmtune.tuning.data import CVData
+from svmtune.tuning.folds import FixedSplits
+from svmtune.tuning.ranges import whole_space
+from svmtune.tuning.running import Progress, is_cut_short, run_strategies
+from svmtune.tuning.scoring import baseline_scores, smooth_loss_of
+from svmtune.tuning.stages import StagedEvaluator
+
+_GROWTH = 4  # Of the rows, from one subsample to the next.
+_SWARM_ROWS, _LARGE = 1000, 10_000  # The most that the swarms take: usually, and at the outside.
+_FEWEST_ROWS, _SECOND_CLASS_ROWS = 250, 15  # For a swarm to find the region.
+_CLIMB_ROWS = 600  # A rough climb takes two folds, or as many as hold out this many rows.
+_EXACT_CLIMB_ROWS = 4000  # Above this, a rough climb's winner is scored exactly and that is all.
+_ROUGH_TOL = 0.03
+# In standard errors: a score this near the best is as good, and a space this near stays in.
+_TIE, _CLOSE = 0.1, 0.5
+_CLEAR, _LEAST_LEAD = 2, 0.01  # Over the baseline: in standard errors, and as a share.
+_LEAST_GAIN_OF_VERSION_1 = 0.05
+
+
+class Scored(NamedTuple):
+    """Each space's trials on some rows, why their search ended, and what came before them."""
+
+    data: CVData
+    trials: list[list[Trial]]
+    stop_reason: str
+    narrowed_on: tuple[int, ...] = ()
+    dropped: tuple[Trial, ...] = ()
+    first_trials: tuple[Trial, ...] = ()
+
+
+def search_narrowing(config: SearchConfig, data: CVData, progress: Progress) -> Scored:
+    """Run the strategy in each space, on the smallest of any subsamples, and then climb."""
+    strategies = config.strategy._shared_among(len(config.subspaces))
+    searches = [(each, own.axes) for each, own in zip(strategies, config.subspaces, strict=True)]
+    smallest, *larger = [*_subsamples(config, data), data]
+    if larger:
+        if config.resources.cluster is None:  # Refuse now what this machine would refuse later.
+            with open_engine(config.resources) as engine:
+                StagedEvaluator(config, data, engine)
+        progress.begin_on(len(smallest))
+        first = Scored(smallest, *run_strategies(rough(config), smallest, searches, progress))
+        scored = _narrow(config, first, larger, progress)
+        if not _saw_too_little(config, scored):
+            return scored
+        progress.begin_on(len(data))
+    found = Scored(data, *run_strategies(config, data, searches, progress))
+    return (
+        scored._replace(stop_reason=found.stop_reason)
+        if larger and is_cut_short(found.stop_reason)
+        else found
+    )
+
+
+def _saw_too_little(config: SearchConfig, scored: Scored) -> bool:
+    """Whether to start again on all rows: a fine pattern does not show in a subsample."""
+    if is_cut_short(scored.stop_reason) or getattr(config.strategy, "narrow_above", 0) != "auto":
+        return False
+    best = best_trial([trial for trials in scored.trials for trial in trials])
+    lead = best.score - np.mean(baseline_scores(config, scored.data))
+    return len(scored.data) <= _LARGE and not lead > max(
+        _CLEAR * best.error, _LEAST_LEAD * abs(best.score)
+    )
+
+
+def _subsamples(config: SearchConfig, data: CVData) -> list[CVData]:
+    """Those that the search goes through before all the rows, the smallest first."""
+    swarm = config.strategy
+    if not isinstance(swarm, NestedSwarm) or swarm.narrow_above is None:
+        return []
+    is_eager = swarm.narrow_above == "auto" and swarm.thrifty and _suits_few_rows(config)
+    most = _LARGE if isinstance(swarm.narrow_above, str) else swarm.narrow_above
+    counts, found = [len(data)], []
+    while counts[-1] > (_SWARM_ROWS if is_eager else most):
+        counts.append(counts[-1] // _GROWTH)
+    if is_eager and _FEWEST_ROWS < len(data) <= _SWARM_ROWS:
+        counts.append(_FEWEST_ROWS)
+    for before, count in pairwise(counts):
+        with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
+            subsample = data.subsample(count, config.seed)
+            if not config.resumes_version_1:  # The same for a splitter as for a list of its folds.
+                folds = FixedSplits(data.splits, len(data), None)
+                subsample.splits = folds.splits(np.searchsorted(data.rows, subsample.rows))
+            subsample.check(rough(config))
+            second = np.sort(np.diff(subsample.formulation.starts))[-2]
+            if before > most or not 0 < second < _SECOND_CLASS_ROWS:
+                found.append(subsample)
+    return found[::-1]
+
+
+def _suits_few_rows(config: SearchConfig) -> bool:
+    """Whether a climb can mend a subsample's choice: it moves a few numbers, and no features."""
+    if config.resumes_version_1 or config.lists_every_score or not smooth_loss_of(config):
+        return False
+    for axes, _ in config.subspaces:
+        fixed = {n: a[0] for n, a in axes.items() if isinstance(a, tuple) and len(a) == 1}
+        ranges = [
+            name for name, a in split_at(Stage.KERNEL, axes)[1].items() if isinstance(a, Range)
+        ]
+        is_simple = config.at(fixed).kernel in ("rbf", "laplacian", "linear")
+        if not is_simple or "C" in fixed or len(fixed) + len(ranges) < len(axes):
+            return False
+    return True
+
+
+def rough(config: SearchConfig) -> SearchConfig:
+    """The configuration of a step that only steers."""
+    if config.resumes_version_1:
+        return config
+    first, tol = dict([next(iter(config.metrics.items()))]), max(config.tol, _ROUGH_TOL)
+    return replace(config, is_rough=True, tol=tol, metrics=first, return_train_score=False)
+
+
+def _narrow(
+    config: SearchConfig, first: Scored, larger: list[CVData], progress: Progress
+) -> Scored:
+    """Climb from the swarms' winners on ever more rows. Gives the last rows that have a result."""
+    is_old, scored, reason = config.resumes_version_1, first, first.stop_reason
+    settled = [config.strategy._own_ranges() | each.axes for each in config.subspaces]
+    leaders = _leaders(dict(enumerate(first.trials)), 0 if is_old else _TIE)
+    tried = [trial for trials in first.trials for trial in trials]
+
+    def climb(own: SearchConfig, data: CVData, moves: Callable[[str], bool]) -> dict[int, list]:
+        nonlocal reason
+        searches = []
+        for number, leader in leaders.items():
+            space = whole_space(own if is_old else rough(config), first.data, settled[number])
+            steps = steps_around(leader.params, space, settled[number])
+            steps |= fixed_at({name: v for name, v in leader.params.items() if not moves(name)})
+            gain = _LEAST_GAIN_OF_VERSION_1 * leader.error if is_old else None
+            searches.append((Climb(start=leader.params, least_gain=gain), steps))
+        found, reason = run_strategies(own, data, searches, progress)
+        tried.extend(trial for trials in found for trial in trials)
+        return dict(zip(leaders, found, strict=True))
+
+    for data in larger:
+        if is_cut_short(reason) or not leaders:
+            break
+        progress.begin_on(len(data))
+        held_out = np.cumsum([len(test) for _, test in data.splits])
+        n_folds = max(int(np.searchsorted(held_out, _CLIMB_ROWS)) + 1, 2)
+        if is_old or n_folds >= len(data.splits):
+            found = climb(config, data, lambda name: True)
+        else:
+            some = data.subset(np.arange(len(data)), data.splits[:n_folds])
+            leaders = _leaders(climb(rough(config), some, lambda name: True), 0) or leaders
+            if is_cut_short(reason):
+                break
+            moving = ["C"] if len(data) <= _EXACT_CLIMB_ROWS else []
+            found = climb(config, data, moving.__contains__)
+        if any(t.params == leaders[number].params for number in found for t in found[number]):
+            trials = [found.get(number, []) for number in range(len(settled))]
+            scored = Scored(data, trials, reason, (*scored.narrowed_on, len(scored.data)))
+            leaders = _leaders(found, 0)
+    if scored is first and leaders and not is_old:  # It was cut short, and has only rough scores.
+        leader, unhurried = best_trial([*leaders.values()]), replace(config, deadline=None)
+        search = Grid(), fixed_at(leader.params)
+        scored = first._replace(trials=run_strategies(unhurried, first.data, [search], progress)[0])
+    exact = [trial.params for trials in scored.trials for trial in trials]
+    dropped = {repr(sorted(t.params.items())): t for t in tried if t.params not in exact}
+    if not is_old:
+        earliest = tuple(trial for trials in first.trials for trial in trials)
+        scored = scored._replace(dropped=(*dropped.values(),), first_trials=earliest)
+    return scored._replace(stop_reason=reason)
+
+
+def _leaders(found: dict[int, list[Trial]], tie: float) -> dict[int, Trial]:
+    """For each space that may yet win: of its best trials, that with the lowest C."""
+    bests = {number: best_trial(trials) for number, trials in found.items() if trials}
+    if not bests or (top := best_trial([*bests.values()])).failure:
+        return {}
+    return {
+        number: min(
+            (t for t in [best, *found[number]] if t.score >= best.score - tie * best.error),
+            key=lambda trial: trial.params["C"],
+        )
+        for number, best in bests.items()
+        if best.score >= top.score - _CLOSE * top.error
+    }
