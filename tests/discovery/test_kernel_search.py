@@ -79,6 +79,15 @@ def test_on_few_rows_the_verdict_admits_that_all_were_seen():
     assert "on rows that the formulas were found on" in search.leaderboard_[0]["verdict"]
 
 
+@pytest.mark.usefixtures("short_finals")
+def test_the_exploration_ends_when_nothing_gains(monkeypatch):
+    monkeypatch.setattr("svmtune.discovery.discoverer._LEAST_PATIENCE", 1)
+    search = KernelSearchSVC(n_candidates=120, cv=2, random_state=0).fit(*blobs(30))
+    rewards = np.array([each["reward"] for each in search.history_], float)
+    assert 60 <= len(rewards) < 120
+    assert np.nanmax(rewards) < np.nanmax(rewards[:-40]) + 0.02
+
+
 def test_most_formulas_are_dropped_on_few_rows(monkeypatch):
     sizes, run = Counter(), StagedEvaluator.run
 

@@ -45,6 +45,7 @@ _N_FINALISTS = 6
 _FINALS_GROWTH = 2
 _FEW_ROWS, _FEW_ROWS_A_CLASS, _WORTH_RACING = 150, 15, 2.5
 _SHORTEST_SERIES = 16
+_LEAST_PATIENCE = 400
 # What each operation costs a formula, in standard errors of the first classic kernel's reward.
 _LENGTH_COST = 0.08
 # How far the swarm may move a constant, as a share of its range.
@@ -129,6 +130,9 @@ class _Discoverer:
         controller = (kind if settings.controller == "rnn" else RandomController)(
             self._grammar, random
         )
+        patience = count = settings.n_candidates
+        if isinstance(controller, GuidedController) and self._method.classics:
+            patience = max(count // 3, _LEAST_PATIENCE)
         purpose = [vars(settings), self._given]
         # On few rows, plain accuracy would be mostly noise.
         smoothed = Finals(self._config, True, self._listener)
@@ -139,9 +143,7 @@ class _Discoverer:
                 for finals, data in rounds:
                     config = with_step_limit(finals.config_for(ANY_FORMULA), data)
                     logs += [stack.enter_context(open_log(config, data, purpose, time_share=share))]
-                self._explorer.run(
-                    controller, logs, settings.n_candidates, length_cost, self._report
-                )
+                self._explorer.run(controller, logs, count, length_cost, patience, self._report)
         except StoppedError:
             self._finals.stop_reason = TIME_LIMIT
 

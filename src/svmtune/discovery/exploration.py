@@ -26,6 +26,7 @@ from svmtune.tuning.result import Proposed
 _DERIVED_C, _GIVEN_C = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
 _STEPS_A_ROW = 100
 _BATCH, _MOST_PROMOTED, _LEADERS = 20, 4, 10
+_CLEAR_GAIN = 4  # In the cost of one operation.
 _LONGEST = MAX_LENGTH * 3 // 4  # Its constants are still to be written in.
 
 Choices = tuple[int, ...]
@@ -118,12 +119,15 @@ class Explorer:
         logs: Sequence[TrialLog],
         n_candidates: int,
         length_cost: float,
+        patience: int,
         on_batch: Callable[[], None],
     ) -> None:
         """Draw, score and learn. The last log has all the rows, and one before it has few.
 
-        Each operation in a formula takes `length_cost` off its reward.
+        Each operation in a formula takes `length_cost` off its reward. It ends early after
+        `patience` proposals without a clear gain.
         """
+        highest, gained_at = -np.inf, 0
         for number, start in enumerate(range(0, n_candidates, _BATCH)):
             draws = controller.ask(min(_BATCH, n_candidates - start))
             new = self._new(draws)
@@ -134,6 +138,11 @@ class Explorer:
             self.history += [Draw(number, candidate) for candidate in candidates]
             controller.tell(candidates)
             on_batch()
+            best = max((each.reward for each in candidates if each.is_on_all_rows), default=-np.inf)
+            if best > highest + _CLEAR_GAIN * length_cost:
+                highest, gained_at = best, len(self.history)
+            if len(self.history) - gained_at >= patience:
+                return
 
     def leaders(self, count: int) -> list[Candidate]:
         """The best candidate of each of the best shapes. Of equals, the shortest comes first."""
