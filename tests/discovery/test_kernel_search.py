@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import KFold
 
 from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
-from svmtune.discovery.discoverer import _Discoverer
+from svmtune.discovery.discoverer import _TITLE_HOLDER, _Discoverer
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse
 from svmtune.tuning.stages import StagedEvaluator
@@ -41,11 +41,11 @@ def test_a_formula_wins_where_the_classic_kernels_are_wrong(found):
 
 def test_the_verdict_says_what_won_and_by_how_much(found):
     winner = found.leaderboard_[0]
-    rbf = next(each for each in found.leaderboard_ if each["classic"] == "rbf")
+    rival = next(e for e in found.leaderboard_ if f"tuned {e['classic']} " in winner["verdict"])
     assert winner["verdict"] == (
-        f"A formula won, with accuracy {winner['score']:.2%} against {rbf['score']:.2%} for the "
-        "tuned rbf kernel, on 120 rows that the exploration did not see; the difference is beyond "
-        "noise."
+        f"A formula won, with accuracy {winner['score']:.2%} against {rival['score']:.2%} for the "
+        f"tuned {rival['classic']} kernel, on 120 rows that the exploration did not see; the "
+        "difference is beyond noise."
     )
 
 
@@ -108,8 +108,11 @@ def test_series_are_told_apart_by_a_frequency_at_any_phase():
     random, y = np.random.default_rng(0), np.arange(400) % 2
     X = np.sin(np.arange(64) * (1 + 0.3 * y[:, None]) + random.uniform(0, 7, (400, 1)))
     X += random.normal(0, 1.2, X.shape)
-    search = KernelSearchSVC(n_candidates=100, scale=None, random_state=0).fit(X[:80], y[:80])
-    tuned = TunedSVC(scale=None, random_state=0).fit(X[:80], y[:80])
+    X[:, :2] /= 10  # So that tuning would standardise.
+    search = KernelSearchSVC(n_candidates=100, random_state=0).fit(X[:80], y[:80])
+    tuned = TunedSVC(random_state=0).fit(X[:80], y[:80])
+    assert (search.scale_, tuned.scale_) == (None, "standard")
+    assert sorted(search.best_params_) == ["C", "kernel"]
     assert "spectrum(" in search.best_kernel_
     assert search.score(X[80:], y[80:]) > tuned.score(X[80:], y[80:]) + 0.05
 
@@ -153,7 +156,9 @@ def test_a_classic_kernel_is_returned_when_nothing_beats_it():
     X, y = blobs(80)
     search = KernelSearchSVC(n_candidates=20, random_state=0).fit(X + 20 * y[:, None], y)
     assert search.is_classic_
-    assert (search.best_params_["kernel"], search.best_score_) == ("rbf", 1)
+    assert search.best_score_ == 1
+    tuned = TunedSVC(kernel=_TITLE_HOLDER, random_state=0).fit(X + 20 * y[:, None], y)
+    np.testing.assert_array_equal(search.decision_function(X), tuned.decision_function(X))
 
 
 def test_paper_mode_rewards_what_scikit_learn_scores_at_c_of_1():

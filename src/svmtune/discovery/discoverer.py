@@ -1,6 +1,8 @@
 """A whole formula search: explore, tune the finalists, and compare them on fresh folds."""
 
+import warnings
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Self, cast
@@ -17,6 +19,7 @@ from svmtune.discovery.grammars import (
     ExtendedGrammar,
     Grammar,
     PaperGrammar,
+    Steps,
     image_steps,
     series_steps,
 )
@@ -24,7 +27,7 @@ from svmtune.discovery.methods import METHODS, Settings
 from svmtune.discovery.verdict import Comparison, with_rows_unseen
 from svmtune.features.scaling import indicators
 from svmtune.runtime.threads import StoppedError
-from svmtune.search.space import Range, Space, value_at
+from svmtune.search.space import Params, Range, Space, fixed_at, value_at
 from svmtune.svm.engine import DeviceError
 from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
@@ -38,8 +41,9 @@ from svmtune.tuning.running import (
     raise_if_aborted,
     reason_for,
 )
-from svmtune.tuning.search import require_winner, result_of
+from svmtune.tuning.search import require_winner, result_of, tune
 
+_TITLE_HOLDER, _HOLDER_SHARE = "rbf", 0.3  # The share is of a time limit.
 _N_FINALISTS = 6
 # The finals use this many times the rows of the exploration, if there are so many.
 _FINALS_GROWTH = 2
@@ -68,60 +72,98 @@ class _Discoverer:
     ) -> None:
         self._settings, self._listener = settings, listener
         self._method, self._given = METHODS[settings.grammar], config.subspaces[0].axes
-        self._is_old = config.resumes_version_1
+        self._as_given, self._is_old = config, config.resumes_version_1
         explored = data.subsample(settings.search_rows, config.seed)
         explored.check(config)
         self._config = config = explored.with_scale_chosen(config)  # For every later step too.
         self._data = data = data.subsample(_FINALS_GROWTH * settings.search_rows, config.seed)
         # Without a classic kernel to beat, there is no verdict to keep rows for.
-        halves = (
-            with_rows_unseen(config, data) if self._method.classics and not self._is_old else None
-        )
-        self._explored, self._comparison = halves or (explored, Comparison.on_fresh_folds(data))
+        self._has_verdict = bool(self._method.classics) and not self._is_old
+        halves = with_rows_unseen(config, data) if self._has_verdict else None
+        explored, self._comparison = halves or (explored, Comparison.on_fresh_folds(data))
         self._comparison.data.check(config)
-        if not self._is_old:
-            self._explored = _ScaledOnce.like(self._explored)
-        self._grammar = self._choose_grammar()
+        self._explored = explored if self._is_old else _ScaledOnce.like(explored)
+        self._first_steps = self._steps_for_order()
+        self._grammar: Grammar = ExtendedGrammar(self._first_steps)
+        if not self._has_verdict:
+            self._grammar = (
+                ExtendedGrammar([], DISTANCES[:2]) if self._method.classics else PaperGrammar()
+            )
         self._finals = Finals(config, self._method.smooths_accuracy, listener)
-        self._explorer = Explorer(config, self._explored, self._grammar, self._method.classics)
+        self._features: Params = {}  # Those of the formulas, where they are not the search's own.
+        self._explorer = self._new_explorer()
 
     def run(self) -> SearchResult:
-        finals, explorer, comparison = self._finals, self._explorer, self._comparison
+        finals, comparison = self._finals, self._comparison
         baseline: list[Finalist] = []
         finalists: list[Finalist] = []
         try:
-            first = [(name, self._given) for name in self._method.classics[:1]]
-            baseline = finals.tuned(first, self._explored, 1)
-            raise_if_aborted(finals.stop_reason)
+            baseline = self._baseline({})
+            holder = self._title_holder() if self._has_verdict else []
+            self._choose_features(holder, baseline)
             noise = sum(each.rewards.std() for each in baseline) / np.sqrt(
                 len(self._explored.splits)
             )
             self._explore(_LENGTH_COST * noise)
-            finalists = finals.compared(self._tuned(baseline), comparison.data)
+            finalists = finals.compared(self._tuned(baseline, holder), comparison.data)
         except (KeyboardInterrupt, DeviceError) as stop:
             finals.stop_reason = reason_for(stop)
         if not finalists:  # What the exploration's own folds say will have to do.
-            comparison, finalists = (
-                Comparison(self._explored),
-                baseline + self._untuned(_N_FINALISTS),
-            )
+            comparison = Comparison(self._explored)
+            finalists = baseline + self._untuned(_N_FINALISTS)
         if not finalists:
-            trials = [draw.candidate.trial for draw in explorer.history]
+            trials = [draw.candidate.trial for draw in self._explorer.history]
             require_winner(trials, finals.stop_reason, self._config)
         return self._result(finalists, comparison)
 
-    def _choose_grammar(self) -> Grammar:
+    def _baseline(self, features: Params) -> list[Finalist]:
+        """The first classic kernel, if there is one, tuned on the exploration's rows."""
+        entries = [(name, self._given | fixed_at(features)) for name in self._method.classics[:1]]
+        tuned = self._finals.tuned(entries, self._explored, 1)
+        raise_if_aborted(self._finals.stop_reason)
+        return tuned
+
+    def _title_holder(self) -> list[Finalist]:
+        """What tuning alone would return, unless it finds nothing in its share of the time."""
+        config = replace(self._as_given, kernel=_TITLE_HOLDER, deadline=copy(self._config.deadline))
+        if config.deadline:
+            config.deadline.seconds *= _HOLDER_SHARE
+        # Its errors come up again where they matter, and its warnings may be about a loser.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            result = tune(config, self._data, self._listener)
+            raise_if_aborted(result.stop_reason)
+            params = result.best.params | self._scaled(result.scale_of_best)
+            kernel = params.pop("kernel", _TITLE_HOLDER)
+            return [Finalist(kernel, replace(result.best, params=params), np.empty(0), -np.inf)]
+        return []
+
+    def _choose_features(self, holder: list[Finalist], baseline: list[Finalist]) -> None:
+        """Formulas take the title holder's. But a scaling of each feature distorts a series."""
+        features = holder[0].features if holder else {}
+        may_choose = self._has_verdict and self._as_given.scale == "auto" and self._first_steps
+        if may_choose and features != (plain := self._scaled(None)):
+            scaled, unscaled = (self._baseline(f) if f else baseline for f in (features, plain))
+            leads = Comparison(self._explored).leads
+            if scaled and unscaled and not leads(scaled[0].rewards, unscaled[0].rewards, 3):
+                features = plain
+        self._features = features
+        self._explorer = self._new_explorer()
+
+    def _scaled(self, scale: str | None) -> Params:
+        return {} if scale == self._config.scale else {"scale": scale}
+
+    def _new_explorer(self) -> Explorer:
+        config = self._config.at(self._features)
+        return Explorer(config, self._explored, self._grammar, self._method.classics)
+
+    def _steps_for_order(self) -> list[Steps]:
         X, shape = self._explored.preprocessed(self._config, 0), self._settings.image_shape
         if shape and shape[0] * shape[1] != X.shape[1]:
             raise ValueError(f"image_shape is {shape}, but there are {X.shape[1]:,} features.")
-        if self._settings.grammar == "paper":
-            return PaperGrammar()
-        if self._is_old:
-            return ExtendedGrammar(distances=DISTANCES[:2])
         if shape:
-            return ExtendedGrammar(image_steps(*shape))
+            return image_steps(*shape)
         may_be_series = X.shape[1] >= _SHORTEST_SERIES and not (issparse(X) or indicators(X).any())
-        return ExtendedGrammar(series_steps(X.shape[1]) if may_be_series else ())
+        return series_steps(X.shape[1]) if may_be_series else []
 
     def _explore(self, length_cost: float) -> None:
         settings, share = self._settings, self._method.time_shares[0]
@@ -131,7 +173,7 @@ class _Discoverer:
             self._grammar, random
         )
         patience = count = settings.n_candidates
-        if isinstance(controller, GuidedController) and self._method.classics:
+        if self._has_verdict and settings.controller == "rnn":
             patience = max(count // 3, _LEAST_PATIENCE)
         purpose = [vars(settings), self._given]
         # On few rows, plain accuracy would be mostly noise.
@@ -141,7 +183,9 @@ class _Discoverer:
             with ExitStack() as stack:
                 logs = []
                 for finals, data in rounds:
-                    config = with_step_limit(finals.config_for(ANY_FORMULA), data)
+                    config = with_step_limit(
+                        finals.config_for(ANY_FORMULA).at(self._features), data
+                    )
                     logs += [stack.enter_context(open_log(config, data, purpose, time_share=share))]
                 self._explorer.run(controller, logs, count, length_cost, patience, self._report)
         except StoppedError:
@@ -164,34 +208,48 @@ class _Discoverer:
             words = f"best {shown(metric, best.trial.score)} of {words}: {best.formula}"
         self._listener(words, done, self._settings.n_candidates)
 
-    def _tuned(self, baseline: list[Finalist]) -> list[Finalist]:
+    def _tuned(self, baseline: list[Finalist], holder: list[Finalist]) -> list[Finalist]:
         data, given = self._data, self._given
         ready = baseline if self._is_old and len(data) == len(self._explored) else []
-        leaders = self._explorer.leaders(_N_FINALISTS)
-        formulas = [(str(each.proposal.shape), _around(each) | given) for each in leaders]
+        leaders, own = self._explorer.leaders(_N_FINALISTS), given | fixed_at(self._features)
+        formulas = [(str(each.proposal.shape), _around(each) | own) for each in leaders]
+        given = given | fixed_at(holder[0].features if holder else {})
         classics = [(name, given) for name in self._method.classics]
         # In the order that makes the most of a time limit.
         entries = (classics[:1] + formulas[:2] + classics[1:] + formulas[2:])[len(ready) :]
         tuned = ready + self._finals.tuned(entries, data, self._method.time_shares[1])
         raise_if_aborted(self._finals.stop_reason)
         if len(tuned) < len(ready) + len(entries):
-            return (tuned or baseline) + self._untuned(2)
-        return tuned
+            return (holder + tuned or baseline) + self._untuned(2)
+        return holder + tuned
 
     def _untuned(self, count: int) -> list[Finalist]:
-        leaders = self._explorer.leaders(count)
-        return [self._finals.finalist(each.formula, each.trial) for each in leaders]
+        return [
+            self._finals.finalist(
+                c.formula, replace(c.trial, params=c.trial.params | self._features)
+            )
+            for c in self._explorer.leaders(count)
+        ]
 
     def _result(self, finalists: list[Finalist], comparison: Comparison) -> SearchResult:
         winner = partial(version_1.winner, comparison) if self._is_old else comparison.winner
         best, finalists = self._finals.decided(finalists, comparison.data, winner)
-        board = sorted(finalists, key=lambda each: (each is not best, -each.trial.score))
-        trials, standings = [each.trial for each in board], [each.standing for each in board]
         verdict = comparison.sentence(best, finalists, next(iter(self._config.metrics)))
-        standings[0] = cast(Standing, {**standings[0], "verdict": verdict})
         self._listener(verdict, 1, 1)
+        board: dict[str, Finalist] = {}  # The title holder's kernel was tuned twice.
+        for each in sorted(finalists, key=lambda each: (each is not best, -each.trial.score)):
+            board.setdefault(each.kernel, each)
+        standings = [each.standing for each in board.values()]
+        standings[0] = cast(Standing, {**standings[0], "verdict": verdict})
+        # The winner's scaling becomes the search's, so only other rows name one.
+        config, trials = self._config.at(best.features), []
+        for each in board.values():
+            params = {"scale": self._config.scale} | each.trial.params
+            if params["scale"] == config.scale:
+                del params["scale"]
+            trials.append(replace(each.trial, params=params))
         return replace(
-            result_of(self._config, comparison.data, trials, 0, self._finals.stop_reason),
+            result_of(config, comparison.data, trials, 0, self._finals.stop_reason),
             leaderboard=standings,
             proposals=[draw.proposed for draw in self._explorer.history],
             n_search_rows=len(self._explored),

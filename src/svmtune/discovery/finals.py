@@ -14,7 +14,7 @@ from svmtune.kernels.points import Matrix
 from svmtune.runtime.threads import ONE_BLAS_THREAD, StoppedError
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
-from svmtune.search.space import Params, Space, Stage, split_at
+from svmtune.search.space import Params, Space, Stage, split_at, stage_of
 from svmtune.search.strategy import COMPLETED
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
@@ -51,7 +51,7 @@ def smooth_accuracy(predicted: Predictions) -> float:
     return float(np.average((1 + np.tanh(leads / (2 * width))) / 2, weights=predicted.weights))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finalist:
     """A classic kernel's name or a formula without constants, and its cross-validation."""
 
@@ -65,6 +65,11 @@ class Finalist:
     @property
     def is_classic(self) -> bool:
         return self.kernel in WRITTEN_OUT
+
+    @property
+    def features(self) -> Params:
+        """Its choices of features, where they are not the search's own."""
+        return split_at(Stage.DISTANCES, self.trial.params)[0]
 
     @property
     def formula(self) -> str:
@@ -92,7 +97,8 @@ class Finalist:
 
 
 def formula_of(kernel: str, params: Params) -> str:
-    return str(parse_kernel(WRITTEN_OUT.get(kernel, kernel)).bind(params))
+    tree = parse_kernel(WRITTEN_OUT.get(kernel, kernel))
+    return str(tree.bind({name: params[name] for name in tree.constants}))
 
 
 class Finals:
@@ -119,7 +125,8 @@ class Finals:
             trial = replace(trial, scores=trial.scores[kept], train_scores=trial.train_scores[kept])
         params = rounded(trial.params)
         if kernel not in WRITTEN_OUT:
-            kernel, (_, params) = formula_of(kernel, params), split_at(Stage.SOLVE, params)
+            kernel = formula_of(kernel, params)
+            params = {n: v for n, v in params.items() if stage_of(n, v) != Stage.KERNEL}
         return Finalist(kernel, replace(trial, params=params), rewards, float(rewards.mean()))
 
     def tuned(
@@ -146,7 +153,9 @@ class Finals:
         """Each distinct formula, scored on the common folds."""
         finalists: list[Finalist] = []
         try:
-            for each in {each.formula: each for each in tuned}.values():
+            for each in {
+                each if each.is_classic else each.formula: each for each in tuned
+            }.values():
                 self._listener(f"comparing {each.formula}", len(finalists), len(tuned))
                 with open_log(self.config_for(each.kernel), common, "finals") as evaluate:
                     (trial,) = evaluate([each.trial.params])
@@ -163,8 +172,10 @@ class Finals:
     ) -> tuple[Finalist, list[Finalist]]:
         """The winner, and all the finalists with their cost and definiteness."""
         with ONE_BLAS_THREAD:
-            features = common.typical_features(self._config)
-            finalists = [each.inspected(features) for each in finalists]
+            finalists = [
+                each.inspected(common.typical_features(self._config.at(each.features)))
+                for each in finalists
+            ]
         best, confirmed = winner(finalists), set()
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         try:
@@ -190,7 +201,8 @@ class Finals:
 
     def _rescored(self, finalist: Finalist, trial: Trial) -> Finalist:
         fresh = self.finalist(finalist.kernel, trial)
-        return replace(finalist, trial=fresh.trial, rewards=fresh.rewards)
+        trial = replace(fresh.trial, params=finalist.trial.params)
+        return replace(finalist, trial=trial, rewards=fresh.rewards)
 
     def _follows_metric(self, kernel: str) -> bool:
         """Whether to tune it as version 1 tuned classic kernels, and not by the reward."""

@@ -55,7 +55,8 @@ class Comparison:
     def sentence(self, winner: Finalist, finalists: Sequence[Finalist], metric: str) -> str:
         """What won, by how much, and whether that is beyond noise."""
         rivals, formula = _contenders(finalists)
-        other = formula if winner.is_classic else next(iter(rivals), None)
+        strongest = max(rivals, key=lambda each: each.trial.score, default=None)
+        other = formula if winner.is_classic else strongest
         name = f"The {winner.kernel} kernel" if winner.is_classic else "A formula"
         start = f"{name} won, with {metric} {shown(metric, winner.trial.score)}"
         if other is None:
