@@ -19,6 +19,7 @@ from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Measure
 from svmtune.search.space import PREPROCESSOR, Range
 from svmtune.svm.formulation import Classification, ClassWeight, Formulation, Regression
+from svmtune.tuning.auto import AUTO
 from svmtune.tuning.config import (
     Preprocessor,
     SearchConfig,
@@ -172,7 +173,7 @@ class Method:
                 axes["kernel"] = "--kernel", kernels
             grids = grids_of(searching.space or (), axes)
             for kernel in (*kernels, *(k for grid in grids for k in _listed(grid, "kernel"))):
-                if family(kernel).measure is Measure.GIVEN:
+                if [kernel] != [AUTO] and family(kernel).measure is Measure.GIVEN:
                     raise ValueError(
                         "--kernel precomputed is for the library; the command reads features."
                     )

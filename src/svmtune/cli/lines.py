@@ -88,9 +88,8 @@ def best_params(result: SearchResult) -> dict[str, Any]:
 
 
 def model_text(kernel: object, params: Mapping[str, Any], model: Model | None) -> str:
-    own = {
-        n.removeprefix(PREPROCESSOR): v for n, v in params.items() if (n, v) != ("kernel", kernel)
-    }
+    plain = [("kernel", kernel), ("feature_weights", None)]
+    own = {n.removeprefix(PREPROCESSOR): v for n, v in params.items() if (n, v) not in plain}
     support = f" ({len(model.svm.support):,} support vectors)" if model else ""
     return f"{kernel} kernel, {shown_params(own, 6)}{support}"
 

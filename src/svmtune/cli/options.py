@@ -180,8 +180,9 @@ class Tune:
         str,
         option(
             "TEXT",
-            "rbf, linear, poly, sigmoid, laplacian, or a formula such as 'exp(-gamma*norm1(x-y))'. "
-            "Of several, such as rbf,linear, the search picks one.",
+            "auto, which usually finds the best model; rbf, linear, poly, sigmoid, laplacian; or a "
+            "formula such as 'exp(-gamma*norm1(x-y))'. Of several, such as rbf,linear, the search "
+            "picks one.",
         ),
     ] = "rbf"
     search: Annotated[

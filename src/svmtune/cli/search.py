@@ -243,4 +243,4 @@ def _write_page(run: Run, path: str) -> None:
     headline = next(iter(run.test_scores), None) or run.nested or run.cv_scores[0]
     findings = [each["message"] for each in run.result.findings]
     about = headline, lines(run), run.provenance, findings, run.result
-    page.write_page(path, page.Page(*about, *run.predicted, run.watched))
+    page.write_page(path, page.Page(*about, *run.predicted, run.watched, run.importances))

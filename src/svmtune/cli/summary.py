@@ -8,7 +8,7 @@ from svmtune.cli.config import Method
 from svmtune.cli.lines import Counts, Lines
 from svmtune.cli.terminal import printable
 from svmtune.features.scaling import public_name
-from svmtune.io.encoding import PER_FOLD_ENCODING_ROWS, needs_encoding
+from svmtune.io.encoding import PER_FOLD_ENCODING_ROWS, TableEncoding, needs_encoding
 from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
 from svmtune.io.values import flag, quoted
@@ -19,7 +19,7 @@ from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, Predictions, shown
 from svmtune.tuning.model import Model
 from svmtune.tuning.result import SearchResult
 
-_ENOUGH_RECALL = 0.8
+_ENOUGH_RECALL, _SHOWN_FEATURES = 0.8, 5
 _FITTED = {True: "fitted per fold", False: "fitted once, on all training rows"}
 _REDUCTIONS = {"k": "the k with the highest F statistic", "n_components": "PCA to n_components"}
 
@@ -69,6 +69,18 @@ class Run:
     def watched(self) -> Any:
         """The class whose recall and precision are shown."""
         return shared.rarest(self.counts) if self.positive is None else self.positive
+
+    @property
+    def importances(self) -> dict[str, float] | None:
+        """Each column's share of the learned weights, the largest first."""
+        if not self.model or (shares := self.model.importances) is None:
+            return None
+        names: Any = (f"feature {number + 1}" for number in range(len(shares)))
+        if isinstance(encoding := self.model.transform, TableEncoding):
+            shares = encoding.by_column(shares)
+            names = map(self.data.schema.feature_name, range(len(shares)))
+            names = (name if isinstance(name, str) else f"column {name}" for name in names)
+        return dict(sorted(zip(names, shares.tolist(), strict=True), key=lambda each: -each[1]))
 
     @property
     def predicted(self) -> tuple[Predictions | None, str]:
@@ -121,6 +133,8 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
     if (asked := next(iter(run.metrics))) != result.metrics[0]:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
+    if leading := [*(known["feature_importances"] or {}).items()][:_SHOWN_FEATURES]:
+        found.append(("Importance", ", ".join(f"{name} {share:.0%}" for name, share in leading)))
     if known.get("is_classic"):
         words = "none clearly beat the tuned classic kernels"
         if all(each["classic"] for each in result.leaderboard):
@@ -142,7 +156,14 @@ def _score_lines(run: Run, known: dict[str, Any]) -> Lines:
     found += shared.score_lines(run.test_scores, known["test_read_as"])
     if len(run.counts) == 2 or shared.is_lopsided(run.counts):
         found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
-    return found + [("Advice", known["advice"])] * bool(known["advice"])
+    found += [("Advice", known["advice"])] * bool(known["advice"])
+    is_default = run.params.get("kernel") == "rbf" and not (
+        run.params["space"] or run.data.schema.images
+    )
+    return (
+        found
+        + [("Next", "--kernel auto takes longer, and often finds a better model")] * is_default
+    )
 
 
 def _advice(run: Run, figures: list[dict[str, Any]] | None) -> str | None:
@@ -212,6 +233,7 @@ def facts(run: Run) -> dict[str, Any]:
         "per_class": figures,
         "advice": _advice(run, figures),
         "findings": result.findings,
+        "feature_importances": run.importances,
         "task": config.formulation.task,
         "kernel": config.kernel,
         "scale": public_name(reduction.scale if reduction else config.scale),

@@ -15,6 +15,8 @@ epsilon : float, default=0.1
 kernel : str or callable, default="rbf"
     "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed", a formula such as
     "exp(-gamma*norm1(x-y))", or a function of two matrices of rows, which several threads may call.
+    A search also takes "auto", which chooses among RBF and Laplacian kernels on plain and on
+    weighted features.
 degree : int, default=3
     The polynomial kernel's.
 gamma : {"scale", "auto"} or float, default="scale"
@@ -41,9 +43,9 @@ search_rows : int, default=1500
     is fitted on all.
 space : dict or list of dict, optional
     For each parameter a `Range`, a SciPy distribution, a list of values or one value. The names are
-    "C", "epsilon", the kernel's parameters, "kernel", "scale", "class_weight" and
-    "preprocessor__name"; a formula search takes only the first two. A number that is left out gets
-    a range derived from the data.
+    "C", "epsilon", the kernel's parameters, "kernel", "scale", "feature_weights", "class_weight"
+    and "preprocessor__name"; a formula search takes only the first two. A number that is left out
+    gets a range derived from the data.
 cv : int, splitter or iterable of splits, default=5
     As in scikit-learn: a number means folds that are not shuffled, are stratified for a classifier,
     and keep groups whole. Only a number lets a formula search draw fresh folds for its finals.
@@ -134,6 +136,9 @@ best_index_, cv_results_, n_splits_, refit_time_, multimetric_, scorer_
     As in `GridSearchCV`.
 coef_ : ndarray
     If the winner is linear, the weight of each feature that reaches the "svm" step.
+feature_importances_ : ndarray
+    After `kernel="auto"`, each feature's share of the learned weights, even if the winner does
+    without them.
 scale_ : {"standard", "minmax"} or None
     The winner's scaling.
 scaled_per_fold_ : bool

@@ -112,7 +112,8 @@ def record_of(estimator: Any) -> Record:
     model = svm._model() if isinstance(svm, ThresholdSVC) else Model(None, None, svm._svm_model)
     encoding = schema.images or encoding
     transform = replace(projection, encoding=encoding) if projection else encoding
-    model = replace(model, transform=transform, scaling=scaling)
+    importances = estimator._model.importances if result else None
+    model = replace(model, transform=transform, scaling=scaling, importances=importances)
     return Record(name, own, of_svm, schema, model, result)
 
 
@@ -160,9 +161,9 @@ def _estimator(record: Record) -> Any:
         if preprocessor != "passthrough":
             estimator.preprocessor = clone(preprocessor)
         names = schema.names if preprocessor == "passthrough" else None
-        params, method = settings.from_json(record.svm), record.result.scale_of_best
+        params = settings.from_json(record.svm)
         estimator._adopt_model(
-            model, pipeline_of(model, preprocessor, method, params, names, record.svm_width)
+            model, pipeline_of(model, preprocessor, record.result, params, names, record.svm_width)
         )
     estimator._schema, estimator.n_features_in_ = schema, schema.n_features
     if schema.names:

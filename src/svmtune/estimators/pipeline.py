@@ -5,13 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.utils.validation import validate_data
 
 from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
 from svmtune.features.scaling import NUMERIC, Scaling, indicators
 from svmtune.kernels.points import FeaturePoints
 from svmtune.tuning.model import Model
+from svmtune.tuning.result import SearchResult
 
 
 class SVMPipeline(Pipeline):
@@ -39,15 +42,35 @@ class NumericScaler(StandardScaler):
         return self
 
 
+class WeightedScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """A scaling, and then a weight for each feature that is learned from the target."""
+
+    def __init__(self, method: str | None, has_classes: bool) -> None:
+        self.method, self.has_classes = method, has_classes
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
+        return self.adopt(
+            Scaling.fit_weighted(self.method, X, y, self.has_classes, np.ones(len(y)))
+        )
+
+    def adopt(self, scaling: Scaling) -> Self:
+        self.scaling_, self.n_features_in_ = scaling, len(scaling.shift)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return self.scaling_(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
+
+
 def pipeline_of(
     model: Model,
     preprocessor: Any,
-    method: str | None,
+    result: SearchResult,
     svm_params: dict[str, Any],
     names: Sequence[str] | None,
     width: int,
 ) -> Pipeline:
-    """`method` is the scaling's. `names` and `width` are those of the preprocessor's output."""
+    """`names` and `width` are those of the preprocessor's output."""
     if model.threshold:
         svm_params = svm_params | {"threshold": tuple(model.threshold)}
     if model.sigmoids is not None:
@@ -58,7 +81,7 @@ def pipeline_of(
         svm = SVR(**svm_params) if model.svm.labels is None else SVC(**svm_params)
     adopt_model(svm, model)
     svm.n_features_in_, svm._is_step = width, True
-    scaler = _scaler(method, model) if model.scaling else "passthrough"
+    scaler = _scaler(result, model) if model.scaling else "passthrough"
     if names is not None:
         (scaler if model.scaling else svm).feature_names_in_ = np.array(names, object)  # type: ignore[union-attr]
     return SVMPipeline([("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)])
@@ -77,6 +100,8 @@ def adopt_model(svm: SVM, model: Model) -> None:
 
 def scaling_of(scaler: Any) -> Scaling | None:
     """The numbers of a pipeline's "scale" step."""
+    if isinstance(scaler, WeightedScaler):
+        return scaler.scaling_
     if isinstance(scaler, MinMaxScaler):
         divisor = np.where(scaler.scale_ == 1, 1, scaler.data_range_)
         return Scaling(scaler.data_min_.astype(float), divisor.astype(float))
@@ -86,10 +111,13 @@ def scaling_of(scaler: Any) -> Scaling | None:
     return None
 
 
-def _scaler(method: str | None, model: Model) -> Any:
+def _scaler(result: SearchResult, model: Model) -> Any:
     """A fitted scaler with the model's very numbers, so that predictions round the same way."""
     assert model.scaling
     shift, divisor = model.scaling.shift, model.scaling.divisor
+    method = result.scale_of_best
+    if result.is_weighted:
+        return WeightedScaler(method, model.svm.labels is not None).adopt(model.scaling)
     if method == "minmax":
         scaler = MaxAbsScaler() if model.is_sparse else MinMaxScaler()
     else:

@@ -46,6 +46,7 @@ from svmtune.kernels.points import Matrix
 from svmtune.search.space import Params
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.svm.formulation import Formulation
+from svmtune.tuning.auto import AUTO
 from svmtune.tuning.config import (
     Preprocessor,
     SearchConfig,
@@ -206,6 +207,14 @@ class Search(BaseEstimator):
         return self.best_estimator_["svm"].coef_
 
     @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the learned weights, after `kernel="auto"`."""
+        if (shares := getattr(getattr(self, "_model", None), "importances", None)) is None:
+            raise AttributeError("feature_importances_ needs a refitted search with kernel='auto'.")
+        first = self.best_estimator_["preprocessor"]
+        return first.encoding_.by_column(shares) if isinstance(first, TableEncoder) else shares
+
+    @property
     def scorer_(self) -> Any:
         """The scorer, or a dict of them, as in `GridSearchCV`."""
         if not self.__sklearn_is_fitted__():
@@ -266,7 +275,7 @@ class Search(BaseEstimator):
     ) -> tuple[SearchConfig, CVData, list[Finding]]:
         params = {each.name: getattr(self, each.name) for each in fields(self)}
         params["random_state"] = _seed(self.random_state, self.checkpoint is not None)
-        kernel = params.get("kernel", "rbf")
+        kernel = "rbf" if params.get("kernel", AUTO) == AUTO else params["kernel"]
         preprocessor: Preprocessor | None = None
         table = None  # The user's own values, if they are numbers or codes.
         if self.preprocessor is None and kernel != "precomputed" and is_raw_frame(X):
@@ -341,9 +350,7 @@ class Search(BaseEstimator):
             step = TableEncoder.fitted(self._schema, encoding)
             names, width = None, step.encoding_.n_features_out
         params = result.svm_params(config) | {name: getattr(self, name) for name in _LOCAL}
-        self._adopt_model(
-            model, pipeline_of(model, step, result.scale_of_best, params, names, width)
-        )
+        self._adopt_model(model, pipeline_of(model, step, result, params, names, width))
         if not model.svm.converged:
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 

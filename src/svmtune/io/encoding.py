@@ -74,6 +74,11 @@ class TableEncoding:
                 encoded[:, start - 1] = np.isnan(codes)
         return encoded
 
+    def by_column(self, values: np.ndarray) -> np.ndarray:
+        """The sums of a value for each encoded feature, over the columns that they come from."""
+        texts = [text.feature for text in self.one_hot for _ in range(text.width)]
+        return np.bincount([*self.numeric, *texts], values, self.n_features_in)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "numeric": list(self.numeric),

@@ -22,6 +22,7 @@ from svmtune.report.curve_plots import (
 from svmtune.report.error_plots import Confusion, draw_residuals, per_class, shortened
 from svmtune.report.scores import Score
 from svmtune.report.search_plots import (
+    draw_importances,
     draw_landscape,
     draw_progress,
     draw_rewards,
@@ -65,6 +66,7 @@ class Page:
     predicted: Predictions | None = None
     predicted_are: str = "test rows"
     positive: Any = None  # The class, of two, that the curves are about.
+    importances: Mapping[str, float] | None = None  # The largest first.
 
 
 def write_page(path: PathLike, page: Page) -> None:
@@ -84,7 +86,9 @@ def write_page(path: PathLike, page: Page) -> None:
         "counted": counted,
         "shortened": shortened,
     }
-    facts = vars(page) | (_search_facts(page.result) if page.result else {})
+    facts = {"bars": None} | vars(page) | (_search_facts(page.result) if page.result else {})
+    if page.importances:
+        facts["bars"] = _picture(draw_importances, page.importances)
     if page.predicted:
         facts |= _error_facts(page.predicted, page.positive)
     text = templates.get_template("page.html.jinja").render(facts)

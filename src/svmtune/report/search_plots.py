@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmtune.report.error_plots import shortened
 from svmtune.report.style import (
     BLUE,
     GREY,
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _REWARD = "reward (higher is better)"
+_MOST_BARS = 15
 _FEW = 20  # Up to here, every candidate stays in view.
 _PRECEDENCE = {"C": 0, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
 _LOG_RATIO = 8  # Values that span this factor get a logarithmic axis.
@@ -82,6 +85,14 @@ def draw_rewards(result: SearchResult, ax: Axes) -> None:
     ax.set_xlim(0.5, max(batches) + 0.5)
     ax.locator_params("x", integer=True, min_n_ticks=1)
     legend_above(ax)
+
+
+def draw_importances(shares: Mapping[str, float], ax: Axes) -> None:
+    names, values = zip(*[*shares.items()][:_MOST_BARS], strict=True)
+    ax.barh(range(len(names)), [100 * value for value in values], color=BLUE)
+    ax.set_yticks(range(len(names)), [*map(shortened, names)], parse_math=False)
+    ax.set(xlabel="share of the learned weights, %", ylim=(len(names) - 0.4, -0.6))
+    plain_frame(ax)
 
 
 def _say_empty(ax: Axes) -> None:

@@ -24,7 +24,8 @@ class Stage(IntEnum):
 
 
 _NUMBERS = {"C": Stage.SOLVE, "epsilon": Stage.SOLVE}
-_CHOICES = {"scale": Stage.FEATURES, "kernel": Stage.DISTANCES, "class_weight": Stage.SOLVE}
+_CHOICES = {"scale": Stage.FEATURES, "feature_weights": Stage.FEATURES}
+_CHOICES |= {"kernel": Stage.DISTANCES, "class_weight": Stage.SOLVE}
 
 
 @dataclass(frozen=True)

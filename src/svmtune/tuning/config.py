@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from svmtune.features.scaling import Scaling
 from svmtune.kernels.builtin import checked_tol
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.kernels.points import Matrix
@@ -20,6 +21,7 @@ from svmtune.search.space import PREPROCESSOR, Params, Stage, stage_of
 from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
 from svmtune.svm.formulation import ClassWeight, Formulation
+from svmtune.tuning.auto import AUTO, auto_space
 from svmtune.tuning.checkpoint import CheckpointFolder
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.metrics import OWN_METRICS, SINGLE, Metrics, PositiveScorer
@@ -33,6 +35,7 @@ STRATEGIES: dict[str, Callable[[], Strategy]] = {
     "random": RandomSearch,
 }
 _OF_PROBABILITIES = ("neg_log_loss", "neg_brier_score", "roc_auc_ov", "d2_log_loss", "d2_brier")
+_CHOSEN = ("kernel", "scale", "feature_weights", "class_weight")
 
 Transform = Callable[[Any], Matrix]
 
@@ -71,6 +74,8 @@ class SearchConfig:
     deadline: Deadline | None
     checkpoint: CheckpointFolder | None
     resources: Resources
+    is_auto: bool = False  # Whether it is `kernel="auto"`, whose kinds of SVM are in the subspaces.
+    feature_weights: str | None = None
     preprocessor_params: Params = field(default_factory=dict)
     max_steps: int | None = None  # For one solve.
     is_rough: bool = False  # Whether its scores only steer a later search, and are never reported.
@@ -92,12 +97,14 @@ class SearchConfig:
             calibration = "sigmoid"
         # A formula search has no kernel of its own. It begins with the RBF kernel.
         names = preprocessor.parameters if preprocessor else ()
-        subspaces, choices = checked_space(
-            params["space"], params.get("kernel"), formulation, names
-        )
+        space, kernel = params["space"], params.get("kernel")
+        if is_auto := kernel == AUTO:
+            space, kernel = auto_space(space), "rbf"
+        subspaces, choices = checked_space(space, kernel, formulation, names)
         return cls(
             formulation=formulation,
-            kernel=params.get("kernel", "rbf"),
+            kernel=kernel or "rbf",
+            is_auto=is_auto,
             strategy=_strategy(params.get("search", "npso")),
             subspaces=subspaces,
             choices=choices,
@@ -128,7 +135,7 @@ class SearchConfig:
         chosen: dict[str, Any] = {
             name: self.choices.get(name, {}).get(value, value)
             for name, value in params.items()
-            if name in ("kernel", "scale", "class_weight") and stage_of(name, value) != Stage.KERNEL
+            if name in _CHOSEN and stage_of(name, value) != Stage.KERNEL
         }
         if own := {name: value for name, value in params.items() if name.startswith(PREPROCESSOR)}:
             chosen["preprocessor_params"] = own
@@ -143,6 +150,19 @@ class SearchConfig:
             for name, value in self.preprocessor_params.items()
         }
         return self.preprocessor.fit(samples, params)
+
+    def fit_scaling(self, X: Matrix, y: np.ndarray, weights: np.ndarray) -> Scaling | None:
+        """The scaling of some training rows, with any feature weights in it."""
+        if not self.feature_weights:
+            return Scaling.fit(self.scale, X) if self.scale else None
+        return Scaling.fit_weighted(
+            self.scale, X, y, self.formulation.strata(y) is not None, weights
+        )
+
+    @property
+    def features_key(self) -> str:
+        """Text that is equal for configurations with the same features."""
+        return repr((self.preprocessor_params, self.scale, self.feature_weights))
 
     @property
     def resumes_version_1(self) -> bool:

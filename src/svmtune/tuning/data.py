@@ -36,6 +36,8 @@ class CVData:
         self._kind, self._is_precomputed = formulation, is_precomputed
         self._preprocessed: dict[tuple[str, int], Matrix] = {}
         self._typical: tuple[Any, Matrix] = (None, None)
+        self._weighted: dict[tuple[str, int], Scaling | None] = {}  # By features and fold.
+        self._origin: tuple[CVData, np.ndarray, list[int]] | None = None  # See `cut_down`.
         self.ranges: dict[str, Any] = {}  # Those derived so far, by kernel and features.
 
     @classmethod
@@ -73,6 +75,20 @@ class CVData:
         subset = type(self)(samples, self.splitter, self._kind, rows, self._is_precomputed)
         if splits is not None:
             subset.splits = splits
+        return subset
+
+    def cut_down(self, rows: np.ndarray, n_folds: int | None = None) -> Self:
+        """Some of the user's rows, in the first folds of these. Each keeps its feature weights."""
+        positions, place = np.searchsorted(self.rows, rows), np.full(len(self), -1)
+        place[positions] = np.arange(len(positions))
+        cut = {
+            fold: (place[train][place[train] >= 0], place[test][place[test] >= 0])
+            for fold, (train, test) in enumerate(self.splits[:n_folds])
+        }
+        cut = {fold: sides for fold, sides in cut.items() if all(map(len, sides))}
+        check_splits([*cut.values()])
+        subset = self.subset(positions, [*cut.values()])
+        subset._origin = self, positions, [*cut]
         return subset
 
     def subsample(self, count: int, seed: int) -> Self:
@@ -138,7 +154,7 @@ class CVData:
 
     def scales_per_fold(self, config: SearchConfig) -> bool:
         is_small = len(self) <= PER_FOLD_SCALING_ROWS and not config.is_rough
-        return bool(config.scale and (is_small or config.preprocessor))
+        return bool(config.feature_weights or (config.scale and (is_small or config.preprocessor)))
 
     def views(self, config: SearchConfig) -> list[slice]:
         """The runs of folds that see the same features: each fold alone, or all together."""
@@ -152,6 +168,9 @@ class CVData:
 
     def features(self, config: SearchConfig, view: slice) -> Matrix:
         """Every sample's features, as the folds of a view see them."""
+        if config.feature_weights:
+            X, scaling = self._with_weights(config, view.start)
+            return scaling(X)
         if not (config.preprocessor or self.scales_per_fold(config)):
             return self.typical_features(config)
         X, (train, _) = self.preprocessed(config, view.start), self.splits[view.start]
@@ -160,11 +179,25 @@ class CVData:
     def typical_features(self, config: SearchConfig) -> Matrix:
         """Features with one scaling for all samples, from which ranges are derived."""
         key, X = self._typical
-        if key != (wanted := repr((config.scale, config.preprocessor_params))):
+        if config.feature_weights:
+            return self.features(config, slice(0, 1))
+        if key != (wanted := config.features_key):
             X = self.preprocessed(config, 0)
             X = Scaling.fit(config.scale, X)(X) if config.scale else X
             self._typical = wanted, X
         return X
+
+    def _with_weights(self, config: SearchConfig, fold: int) -> tuple[Matrix, Any]:
+        """The unscaled features, and the weighted scaling that the fold's training rows give."""
+        if self._origin:
+            data, positions, folds = self._origin
+            X, scaling = data._with_weights(config, folds[fold])
+            return X[positions] if len(positions) < len(data) else X, scaling
+        X, train = self.preprocessed(config, fold), self.splits[fold][0]
+        if (key := (config.features_key, fold)) not in self._weighted:
+            weights = self.row_weights(None, train)
+            self._weighted[key] = config.fit_scaling(X[train], self.samples.y[train], weights)
+        return X, self._weighted[key]
 
     def preprocessed(self, config: SearchConfig, fold: int) -> Matrix:
         """Every sample's unscaled features, with the preprocessor fitted to one fold."""

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svmtune.backends import open_engine
 from svmtune.features.scaling import Scaling
+from svmtune.features.weights import spreads_of
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.points import GivenPoints, Matrix
 from svmtune.runtime.threads import Deadline
@@ -19,6 +20,7 @@ from svmtune.svm.fitting import fit_svm
 from svmtune.svm.formulation import class_pairs, opponents, pair_number
 from svmtune.svm.model import SVMModel, class_scores
 from svmtune.svm.ovo import Setting
+from svmtune.tuning.auto import LEARNED
 from svmtune.tuning.config import SearchConfig, Transform
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import Samples, Split, take_rows
@@ -38,6 +40,7 @@ class Model:
     n_jobs: int | None = None
     is_sparse: bool = False  # Whether its features were, in training.
     threshold: Threshold | None = None
+    importances: np.ndarray | None = None  # Of the features that the scaling takes.
 
     def features(self, X: Any) -> Matrix:
         X = self.transform(X) if self.transform else X
@@ -112,6 +115,8 @@ def refit(config: SearchConfig, data: CVData, result: SearchResult) -> Model:
     if isinstance(svm.points, GivenPoints):
         svm = replace(svm, points=replace(svm.points, index=support))
     model, rule = replace(model, svm=svm), config.threshold
+    if config.is_auto or config.feature_weights:
+        model = replace(model, importances=_importances(config, data, model))
     if config.calibration or (rule and rule.metric):
         rows, margins = _held_out_margins(config, data, data.splits, params)
     if config.calibration:
@@ -129,6 +134,20 @@ def refit(config: SearchConfig, data: CVData, result: SearchResult) -> Model:
     return replace(model, threshold=Threshold(float(value or 0), positive))
 
 
+def _importances(config: SearchConfig, data: CVData, model: Model) -> np.ndarray:
+    """Each feature's share of the spread, once learned weights are applied."""
+    X, scaling = (
+        model.transform(data.samples.X) if model.transform else data.samples.X,
+        model.scaling,
+    )
+    if not config.feature_weights:
+        weighted = replace(config, feature_weights=LEARNED)
+        scaling = weighted.fit_scaling(X, data.samples.y, data.row_weights(None))
+    assert scaling
+    spreads = spreads_of(X) / scaling.divisor
+    return spreads / (spreads.sum() or 1)
+
+
 def fit_candidate(
     config: SearchConfig,
     data: CVData,
@@ -140,7 +159,7 @@ def fit_candidate(
     samples, weights = data.samples, data.row_weights(config.class_weight, rows)
     part = samples if np.array_equal(rows, np.arange(len(samples))) else samples.take(rows)
     (X, transform), y = config.fit_preprocessor(part), part.y
-    scaling = Scaling.fit(config.scale, X) if config.scale else None
+    scaling = config.fit_scaling(X, y, data.row_weights(None, rows))
     X = scaling(X) if scaling else X
     if config.kernel == "precomputed":  # Its columns keep their places, so the rows must too.
         X, y, weights = samples.X, samples.y, np.bincount(rows, weights, len(samples))

@@ -20,7 +20,6 @@ from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Range, Stage, fixed_at, split_at
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.folds import FixedSplits
 from svmtune.tuning.ranges import whole_space
 from svmtune.tuning.running import Progress, is_cut_short, run_strategies
 from svmtune.tuning.scoring import baseline_scores, smooth_loss_of
@@ -33,7 +32,7 @@ _CLIMB_ROWS = 600  # A rough climb takes two folds, or as many as hold out this 
 _EXACT_CLIMB_ROWS = 4000  # Above this, a rough climb's winner is scored exactly and that is all.
 _ROUGH_TOL = 0.03
 # In standard errors: a score this near the best is as good, and a space this near stays in.
-_TIE, _CLOSE = 0.1, 0.5
+_TIE, _CLOSE = 0.1, 1.5
 _CLEAR, _LEAST_LEAD = 2, 0.01  # Over the baseline: in standard errors, and as a share.
 _LEAST_GAIN_OF_VERSION_1 = 0.05
 
@@ -99,8 +98,7 @@ def _subsamples(config: SearchConfig, data: CVData) -> list[CVData]:
         with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
             subsample = data.subsample(count, config.seed)
             if not config.resumes_version_1:  # The same for a splitter as for a list of its folds.
-                folds = FixedSplits(data.splits, len(data), None)
-                subsample.splits = folds.splits(np.searchsorted(data.rows, subsample.rows))
+                subsample = data.cut_down(subsample.rows)
             subsample.check(rough(config))
             second = np.sort(np.diff(subsample.formulation.starts))[-2]
             if before > most or not 0 < second < _SECOND_CLASS_ROWS:
@@ -162,7 +160,7 @@ def _narrow(
         if is_old or n_folds >= len(data.splits):
             found = climb(config, data, lambda name: True)
         else:
-            some = data.subset(np.arange(len(data)), data.splits[:n_folds])
+            some = data.cut_down(data.rows, n_folds)
             leaders = _leaders(climb(rough(config), some, lambda name: True), 0) or leaders
             if is_cut_short(reason):
                 break

@@ -54,7 +54,7 @@ def whole_space(config: SearchConfig, data: CVData, given: Space) -> Space:
 
 
 def _derived_once(config: SearchConfig, data: CVData) -> Space:
-    if (key := repr((config.kernel, config.scale, config.preprocessor_params))) not in data.ranges:
+    if (key := repr((config.kernel, config.features_key))) not in data.ranges:
         space = derived_space(config.kernel, data.typical_features(config), data.formulation)
         data.ranges[key] = for_weights(space, data.samples.weights)
     return data.ranges[key]

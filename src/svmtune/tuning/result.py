@@ -12,6 +12,7 @@ from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.spaces import Choices
 
 _OWN_NAMES = ("gamma", "degree", "coef0")  # Other constants of a kernel go into `kernel_params`.
+_OF_FEATURES = ("scale", "feature_weights")
 
 
 class Standing(TypedDict):
@@ -85,6 +86,11 @@ class SearchResult:
         chosen = chosen if stage_of("scale", chosen) == Stage.FEATURES else self.scale
         return self.choices.get("scale", {}).get(chosen, chosen)
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the winner has learned feature weights."""
+        return self.best.params.get("feature_weights") == "learned"
+
     def params(self, index: int) -> dict[str, Any]:
         """A candidate's parameters as users know them. The dropped ones come after the trials."""
         params: dict[str, Any] = {}
@@ -111,7 +117,11 @@ class SearchResult:
     def svm_params(self, config: SearchConfig) -> dict[str, Any]:
         """The arguments of the `SVC` or `SVR` that is the winner."""
         config, params = self.config_of_best(config), self.params(self.best_index)
-        own = {n: v for n, v in params.items() if n != "scale" and not n.startswith(PREPROCESSOR)}
+        own = {
+            n: v
+            for n, v in params.items()
+            if n not in _OF_FEATURES and not n.startswith(PREPROCESSOR)
+        }
         weightings = {name: getattr(config, name) for name in config.formulation.weightings}
         if "kernel_params" in own:  # A grid also lists the constants of its other kernels.
             constants = family(config.kernel).parameters

@@ -14,6 +14,7 @@ from svmtune.kernels.sources import looks_convex
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Range
+from svmtune.tuning.auto import auto_winner
 from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
@@ -88,7 +89,7 @@ def result_of(
 def require_winner(trials: list[Trial], stop_reason: str, config: SearchConfig) -> Trial:
     """The best trial, or an error that says why there is none."""
     if trials and not (best := best_trial(trials)).failure:
-        return best
+        return auto_winner(trials) if config.is_auto else best
     raise_if_aborted(stop_reason)
     if stop_reason == TIME_LIMIT and config.deadline:
         raise ValueError(

@@ -63,7 +63,7 @@ def checked_space(
             kernels = _listed("kernel", given["kernel"])
         constants = dict.fromkeys(name for each in kernels for name in family(each).parameters)
         names = [*formulation.parameters, *(constants if kernel else ())]
-        others = ["kernel", "scale", *formulation.weightings]
+        others = ["kernel", "scale", "feature_weights", *formulation.weightings]
         others += [PREPROCESSOR + name for name in preprocessor_names]
         grid: Space = {}
         for name, values in given.items():
@@ -78,6 +78,8 @@ def checked_space(
                 raise ValueError(_unknown(name, owner, names, others if kernel else []))
         if len({each == "precomputed" for each in (kernel, *kernels)}) > 1:
             raise ValueError("A precomputed kernel cannot be one choice among other kernels.")
+        if kernel == "precomputed" and any(grid.get("feature_weights") or ()):  # type: ignore[arg-type]
+            raise ValueError("A precomputed kernel has no features to weight.")
         subspaces += _subspaces(grid, kernel or "linear", formulation, choices)
     return subspaces, choices
 
@@ -93,7 +95,8 @@ def _unknown(name: Any, owner: str, names: list[str], others: list[str]) -> str:
 def _subspaces(
     grid: Space, kernel: KernelSpec, formulation: type[Formulation], choices: Choices
 ) -> Iterable[Subspace]:
-    cut = [n for n in ("scale", "kernel") if n in grid and stage_of(n, grid[n]) < Stage.KERNEL]
+    names = ("scale", "feature_weights", "kernel")
+    cut = [n for n in names if n in grid and stage_of(n, grid[n]) < Stage.KERNEL]
     for values in product(*(grid[name] for name in cut)):  # type: ignore[arg-type]
         fixed = dict(zip(cut, values, strict=True))
         label = fixed.get("kernel", kernel)
@@ -140,6 +143,8 @@ def _choices(name: str, given: Any, choices: Choices) -> Axis:
     for value in _listed(name, given):
         if name == "scale":
             check_scale(value)
+        if name == "feature_weights" and value not in (None, "learned"):
+            raise ValueError(f"feature_weights must be 'learned' or None; got {value!r}.")
         if name == "class_weight" and isinstance(value, Real):
             raise ValueError(f"class_weight must be 'balanced', a dict or None; got {value!r}.")
         is_plain = value is None or isinstance(value, str | int | float)

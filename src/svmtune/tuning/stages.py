@@ -51,7 +51,7 @@ class StagedEvaluator:
     def prepare(self, job: Job) -> _Distances:
         """The first two stages, unless the job before had the same."""
         config = self._config_of(job)
-        key = repr((config.preprocessor_params, config.scale, family(config.kernel).measure))
+        key = repr((config.features_key, family(config.kernel).measure))
         with self._lock:
             if self._distances.key != key:
                 self._distances = _Distances()  # The next need their memory.

@@ -75,6 +75,8 @@ def write_record(record: Record, path: PathLike) -> None:
         arrays |= {"shift": model.scaling.shift, "divisor": model.scaling.divisor}
     if model.sigmoids is not None:
         arrays["sigmoids"] = model.sigmoids
+    if model.importances is not None:
+        arrays["importances"] = model.importances
     object_labels = None
     if svm.labels is not None and svm.labels.dtype == object:
         object_labels = [_plain_label(label) for label in svm.labels]
@@ -150,6 +152,8 @@ def _record(document: dict[str, Any], arrays: Arrays) -> Record:
         require(is_binary and positive in (0, 1), _WHAT, "threshold")
         threshold = Threshold(checked_parameter("threshold", value), int(positive))
     model = Model(transform, scaling, svm, sigmoids, threshold=threshold)
+    if "importances" in arrays:
+        model = replace(model, importances=_checked(arrays, "importances", "f", width))
     return Record(
         str(document["estimator"]), dict(document["settings"]), svm_params, schema, model, result
     )
