@@ -180,7 +180,13 @@ class Method:
             sizes = {
                 n: s for n, s in {"k": own.select, "n_components": own.pca}.items() if s is not None
             }
-            return cls(search, "Tuned", {"kernel": kernels[0], "search": search}, grids, sizes)
+            params = {
+                "kernel": kernels[0],
+                "search": search,
+                "solver": own.solver.value,
+                "rank": own.rank,
+            }
+            return cls(search, "Tuned", params, grids, sizes)
         from svmtune.discovery.methods import Settings
 
         given = {name: getattr(value, "value", value) for name, value in vars(own).items()}

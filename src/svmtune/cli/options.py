@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random"])
+SolverName = StrEnum("SolverName", {"auto": "auto", "exact": "exact", "low_rank": "low-rank"})
 ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
 TaskName = StrEnum("TaskName", ["auto", "classification", "regression"])
 GrammarName = StrEnum("GrammarName", ["extended", "paper"])
@@ -189,6 +190,10 @@ class Tune:
         SearchName | None,
         option(None, "By default npso, the nested swarms; with --log2c or --log2g, grid."),
     ] = None
+    solver: Annotated[
+        SolverName, option(None, "auto approximates the kernel matrix above 10,000 rows.")
+    ] = SolverName.auto
+    rank: Annotated[int | None, option("N", "Of that approximation; by default as needed.")] = None
     log2g: Annotated[
         str | None, option("BEGIN,END,STEP", "Powers of 2 for gamma, as in grid.py.")
     ] = None

@@ -13,6 +13,7 @@ from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
 from svmtune.io.values import flag, quoted
 from svmtune.report.scores import RowScore, Score
+from svmtune.svm.factors import solver_name
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, Predictions, shown
@@ -130,6 +131,13 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         sizes = " and then ".join(f"{count:,}" for count in result.narrowed_on)
         narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
         found.append(("Subsample", f"{narrowed}the scores are from {result.n_rows:,} rows"))
+    if result.rank:
+        found.append(
+            (
+                "Solver",
+                f"low-rank: the scores are approximate, from a factor of rank {result.rank:,}",
+            )
+        )
     if (asked := next(iter(run.metrics))) != result.metrics[0]:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
@@ -242,6 +250,8 @@ def facts(run: Run) -> dict[str, Any]:
         if needs_encoding(data.schema, data.X)
         else None,
         "search": run.method.name,
+        "solver": solver_name(run.model.svm.rank if run.model else result.rank),
+        "rank": result.rank,
         "stop_reason": result.stop_reason,
         "narrowed_on": result.narrowed_on,
         "n_scored_rows": result.n_rows,

@@ -31,6 +31,12 @@ decision_function_shape : {"ovr", "ovo"}, default="ovr"
     Whether `decision_function` has a column for each class, or for each pair of classes.
 search : {"npso", "pso", "grid", "random"} or Strategy, default="npso"
     The names stand for `NestedSwarm()`, `Swarm()`, `Grid()` and `RandomSearch()`.
+solver : {"auto", "exact", "low-rank"}
+    "low-rank" puts a Nystrom factor in the kernel matrix's place, and then polishes the model on
+    the exact kernel if its support vectors are few enough. "auto", the searches' default, has the
+    default search do so above 10,000 rows. The default of a single fit is "exact".
+rank : int, optional
+    Of that factor. By default a search doubles it up to 1,024 while the score rises.
 grammar : {"extended", "paper"}, default="extended"
     "extended" returns a tuned classic kernel unless a formula clearly beats it. "paper" is the
     published grammar and training, and returns its best formula whatever that scores.
@@ -113,6 +119,10 @@ dual_coef_, intercept_ : ndarray
     The decision functions' coefficients and constants, laid out as in scikit-learn.
 coef_ : ndarray
     The weight of each feature, for the linear kernel.
+solver_ : {"exact", "linear", "low-rank"}
+    What ran. "linear" is exact too, and needs no kernel matrix. "low-rank" is approximate.
+rank_ : int or None
+    The rank of that approximation.
 n_iter_ : int or ndarray
     The SMO steps of each solve.
 fit_status_ : int
@@ -144,6 +154,10 @@ scale_ : {"standard", "minmax"} or None
 scaled_per_fold_ : bool
     Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there is a
     preprocessor.
+solver_ : {"exact", "linear", "low-rank"}
+    What ran. "linear" is exact too, and needs no kernel matrix. "low-rank" is approximate.
+rank_ : int or None
+    The rank of that approximation.
 narrowed_on_ : list of int
     The sizes of the subsamples that the search went through first.
 stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}

@@ -44,6 +44,7 @@ from svmtune.io.schema import Schema
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Matrix
 from svmtune.search.space import Params
+from svmtune.svm.factors import solver_name
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.svm.formulation import Formulation
 from svmtune.tuning.auto import AUTO
@@ -335,6 +336,7 @@ class Search(BaseEstimator):
         self.baseline_score_, self.findings_ = result.baseline_score, result.findings
         self.n_splits_, self.stop_reason_ = result.n_folds, result.stop_reason
         self.narrowed_on_ = result.narrowed_on
+        self.solver_, self.rank_ = solver_name(result.rank), result.rank
         self.scale_, self.scaled_per_fold_ = (
             public_name(result.scale_of_best),
             result.scaled_per_fold,
@@ -356,6 +358,7 @@ class Search(BaseEstimator):
 
     def _adopt_model(self, model: Model, pipeline: Pipeline) -> None:
         self.best_estimator_, self._model = pipeline, model
+        self.solver_ = solver_name(model.svm.rank)
         if model.svm.labels is not None:
             self.classes_ = model.svm.labels
             self.threshold_ = model.threshold.value if model.threshold else None

@@ -19,6 +19,7 @@ from svmtune.kernels.builtin import checked_parameter, checked_tol
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.runtime.resources import Resources
+from svmtune.svm.factors import checked_rank, highest_rank, may_approximate, solver_name
 from svmtune.svm.fitting import NOT_CONVERGED, fit_svm
 from svmtune.svm.formulation import (
     Classification,
@@ -63,6 +64,8 @@ class SVM(BaseEstimator):
     gamma: float | str = "scale"
     coef0: float = 0.0
     kernel_params: Mapping[str, float] | None = None
+    solver: str = "exact"
+    rank: int | None = None
     tol: float = 1e-3
     max_iter: int = -1
     n_jobs: int | None = None
@@ -116,13 +119,19 @@ class SVM(BaseEstimator):
             resolve_kernel(self.kernel, named, self.kernel_params, kept),
             checked_tol(self.tol),
         )
+        rank = checked_rank(self.solver, self.rank, self.kernel, self.device)
         with open_engine(Resources(self.n_jobs, self.memory_limit, self.device)) as engine:
+            if may_approximate(self.solver, self.kernel, len(weights), self.device):
+                rank = rank or highest_rank(len(weights), engine.memory)
+            else:
+                rank = None
             svm = fit_svm(
                 *(X, samples.y, weights, kernel, setting),
                 formulation=self._formulation,
                 tol=tol,
                 engine=engine,
                 max_steps=None if limit == -1 else int(limit),
+                rank=rank,
             )
         self._adopt(svm, np.empty((0, 0)) if self.kernel == "precomputed" else X[svm.support])
         if not svm.converged:
@@ -135,6 +144,7 @@ class SVM(BaseEstimator):
         self.dual_coef_, self.intercept_ = self._sign * svm.dual_coef, self._sign * svm.intercept
         if self.kernel == "linear" and np.any(origin := getattr(svm.points, "origin", 0)):
             self.intercept_ -= self.coef_ @ origin
+        self.solver_, self.rank_ = solver_name(svm.rank), svm.rank or None
         self.fit_status_ = int(not svm.converged)
         if svm.labels is None:
             self.n_support_, self.n_iter_ = np.diff(svm.starts)[:1], int(svm.steps[0])

@@ -22,6 +22,8 @@ from svmtune.tuning.search import tune
 class _Tuned(Search):
     kernel: KernelSpec = "rbf"
     search: str | Strategy = "npso"
+    solver: str = "auto"
+    rank: int | None = None
 
     def _search(self, config: SearchConfig, data: CVData) -> SearchResult:
         return tune(config, data, self._report)

@@ -106,6 +106,10 @@ class RowOperator(KernelOperator):
     def is_float64(self) -> bool:
         return self.store.dtype == np.float64
 
+    @property
+    def working_rows(self) -> int:
+        return self.store.working_rows
+
     @cached_property
     def _block(self) -> np.ndarray:
         """The buffer of a working set's matrix, which is kept so that its pages stay mapped."""

@@ -101,7 +101,7 @@ class FeaturePoints:
 
     @cached_property
     def squared_norms(self) -> np.ndarray:
-        return _squared_norms(self.vectors)
+        return squared_norms(self.vectors)
 
     @cached_property
     def _is_mostly_empty(self) -> bool:
@@ -222,7 +222,7 @@ def pairwise(measure: Measure | None, left: Matrix, right: Matrix) -> np.ndarray
     if measure is Measure.MANHATTAN_DISTANCE:
         return _manhattan(left, right)
     if measure is Measure.SQUARED_DISTANCE:
-        return _squared_distances(left, right, _squared_norms(left), _squared_norms(right))
+        return _squared_distances(left, right, squared_norms(left), squared_norms(right))
     with np.errstate(over="ignore", invalid="ignore"):
         return dense(left @ right.T)
 
@@ -246,7 +246,7 @@ def dense(X: Matrix) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def _squared_norms(X: Matrix) -> np.ndarray:
+def squared_norms(X: Matrix) -> np.ndarray:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)

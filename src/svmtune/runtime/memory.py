@@ -43,7 +43,7 @@ def require_memory(needed: int, budget: int, purpose: str) -> None:
     if needed > budget:
         raise MemoryError(
             f"{purpose} needs {shown_size(needed, math.ceil)} of memory, and may take "
-            f"{shown_size(budget, math.floor)}. Allow more, or use less data."
+            f"{shown_size(budget, math.floor)}. Allow more with memory_limit, or use less data."
         )
 
 

@@ -1,6 +1,8 @@
 """What fits and searches ask of a device: a memory plan, kernel operators and a solver."""
 
-from svmtune.kernels.points import Points
+import numpy as np
+
+from svmtune.kernels.points import Matrix, Measure, Points, points_bytes, prepare_points
 from svmtune.kernels.sources import Source, open_source
 from svmtune.runtime.threads import Threads
 from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
@@ -25,6 +27,13 @@ class Engine:
 
     def __init__(self, threads: Threads, memory: int) -> None:
         self.threads, self.memory = threads, memory
+
+    def points(self, measure: Measure | None, X: Matrix, order: np.ndarray) -> Points:
+        """The rows that `order` lists, as this engine's sources take them."""
+        return prepare_points(measure, X, order)
+
+    def points_bytes(self, measure: Measure | None, X: Matrix) -> int:
+        return points_bytes(measure, X)
 
     def plan(self, needs: Needs, purpose: str, parts: int = 1) -> MemoryPlan:
         """Plan for one of so many equal parts of the memory, or raise a MemoryError."""

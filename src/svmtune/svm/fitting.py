@@ -1,15 +1,21 @@
 """One fit on all rows, to KKT conditions that hold in float64."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import AnyKernel, measure_of
-from svmtune.kernels.points import FeaturePoints, Matrix, Points, points_bytes, prepare_points
+from svmtune.kernels.factors import FactorOperator
+from svmtune.kernels.points import FeaturePoints, Matrix, Points
 from svmtune.kernels.storage import TILE, runs
 from svmtune.svm.budget import Needs
 from svmtune.svm.engine import Engine
+from svmtune.svm.factors import engine_for
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.model import SVMModel, by_pair, most_rows
 from svmtune.svm.ovo import Setting, Start
+from svmtune.svm.polishing import on_landmarks, polished
 
 NOT_CONVERGED = (
     "The solver stopped before it met its tolerance, so the model may be inaccurate. Scaling the "
@@ -36,19 +42,37 @@ def fit_svm(
     tol: float,
     engine: Engine,
     max_steps: int | None = None,
+    rank: int | None = None,
+    may_polish: bool = True,
 ) -> SVMModel:
-    """Fit one SVM on the engine's device. Rows of weight zero are left out."""
+    """Fit one SVM on the engine's device. Rows of weight zero are left out.
+
+    At a `rank` it is fitted on a factor, and then exactly on the rows near a margin, if they fit.
+    """
     kept = np.flatnonzero(weights)
     problem = formulation.of(y[kept])
     order = kept[problem.order]
-    points = prepare_points(measure_of(kernel), X, order)
-    fit = _Fit(engine, points, problem, weights[order], kernel, setting, tol, max_steps)
+    own = engine_for(engine, kernel.name if isinstance(kernel, Kernel) else None, rank, X)
+    points = own.points(measure_of(kernel), X, order)
+    fit = _Fit(own, points, problem, weights[order], kernel, setting, tol, max_steps)
     converged, solution = fit.run(), fit.solution
     dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
-    vectors = points.subset(dual.support)
     labels, support = problem.labels, order[dual.support]
     counts = None if labels is None else np.unique(y[kept], return_counts=True)[1]
-    return SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts)
+    vectors, rank = points.subset(dual.support), getattr(own, "rank", None)
+    svm = SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts, rank)
+    if not rank:
+        return svm
+    assert isinstance(fit.gram, FactorOperator)
+    svm, near = on_landmarks(svm, fit.gram, points, problem, dual, order), order[fit.by_slack()]
+    del fit, points, solution  # An exact fit needs their memory.
+
+    def fit_exactly(rows: np.ndarray) -> SVMModel:
+        some = np.bincount(rows, weights[rows], len(y))
+        return fit_svm(X, y, some, kernel, setting, formulation=formulation, tol=tol, engine=engine)
+
+    exact = polished(fit_exactly, X, y, near, len(support), setting, engine) if may_polish else None
+    return replace(exact, class_counts=counts, rank=rank) if exact else svm
 
 
 class _Fit:
@@ -69,13 +93,13 @@ class _Fit:
         self._kernel, self._setting, self._tol = kernel, setting, tol
         point_bytes = 0
         if isinstance(points, FeaturePoints):
-            point_bytes = points_bytes(points.measure, points.vectors)
+            point_bytes = engine.points_bytes(points.measure, points.vectors)
         needs = Needs(formulation, engine.threads.count, point_bytes)
         plan = engine.plan(needs, f"Fitting {len(points):,} rows")
         # At a fine `tol`, rough measures must be corrected later. That pays only on large data.
         is_rough = tol >= _COARSE_TOL or not plan.budget.holds_whole(np.float32)
         self._source = engine.source(points, plan, is_rough=is_rough)
-        self._gram = self._source.gram(kernel, last=True)
+        self.gram = self._source.gram(kernel, last=True)
         self._solver = engine.solver(formulation, (1 - _ROUNDING_SHARE) * tol, max_steps)
         self.solution = self._solver.blank(1, 1)
         self.steps = np.zeros(self.solution.steps.shape[-1], int)
@@ -85,10 +109,10 @@ class _Fit:
         cold, warm, solution = Start(), Start(0, self._setting.C), self.solution
         allowed_noise = _ROUNDING_SHARE * self._tol / _NOISE_SAFETY
         converged = self._solve(cold)
-        if self._solver.needs_float64(self._gram, solution):
+        if self._solver.needs_float64(self.gram, solution):
             self.steps[:] = 0
             converged = self._solve_in_float64(cold)
-        elif converged and not self._gram.is_float64 and solution.noise.max() > allowed_noise:
+        elif converged and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
             if self._tighten(warm) or self._refine(warm, allowed_noise):
                 return True
             self._recompute_residual(np.arange(len(self._weights)))
@@ -116,20 +140,25 @@ class _Fit:
             self._recompute_residual(np.flatnonzero(is_exact))
             exact_alpha, converged = alpha.copy(), self._solve(start)
             # Only what has moved since a residual was exact can add to its error.
-            error = self._gram.entry_error * np.linalg.norm(alpha - exact_alpha)
+            error = self.gram.entry_error * np.linalg.norm(alpha - exact_alpha)
             if converged and error <= allowed_noise and is_exact[self._slack() <= doubt].all():
                 return True
         return False
 
     def _solve_in_float64(self, start: Start) -> bool:
-        del self._gram  # Its successor needs the memory.
-        self._gram = self._source.float64_gram(self._kernel)
+        del self.gram  # Its successor needs the memory.
+        self.gram = self._source.float64_gram(self._kernel)
         return self._solve(start)
 
     def _solve(self, start: Start) -> bool:
-        self._solver.solve(self._gram, self._weights[None], [self._setting], [start], self.solution)
+        self._solver.solve(self.gram, self._weights[None], [self._setting], [start], self.solution)
         self.steps += self.solution.steps.ravel().astype(int)
         return bool((self.solution.violation < self._solver.tol).all())
+
+    def by_slack(self) -> np.ndarray:
+        """The rows, from the support vectors to those that are furthest from becoming one."""
+        is_support = self.solution.alpha[0, 0].any(axis=0)
+        return np.argsort(np.where(is_support, -1, self._slack()), kind="stable")
 
     def _slack(self) -> np.ndarray:
         """How far each row is from its nearest margin. A small error matters only close to one."""

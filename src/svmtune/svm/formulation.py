@@ -92,6 +92,7 @@ class Classification(_ClassPairs):
     lower_bound: ClassVar[float] = 0.0
     # Margins are about 1, so beyond this much rounding noise a float32 solution means little.
     noise_limit: ClassVar[float] = 0.1
+    loose_tol: ClassVar[float] = 0.2  # On large data, a finer one hardly moves a score.
 
     @classmethod
     def of(cls, y: np.ndarray) -> "Classification":
@@ -159,6 +160,7 @@ class Regression(_ClassPairs):
     labels: ClassVar[None] = None
     lower_bound: ClassVar[float] = -1.0
     noise_limit: ClassVar[float] = 0.02
+    loose_tol: ClassVar[float] = 0.1
 
     @classmethod
     def of(cls, y: np.ndarray) -> "Regression":

@@ -1,18 +1,19 @@
 """A fitted SVM: its support vectors, and what they say about new rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
 
 from svmtune.kernels.catalogue import AnyKernel
+from svmtune.kernels.factors import LINEAR
 from svmtune.kernels.operators import UnusableKernelError, block_products
-from svmtune.kernels.points import Matrix, Points
+from svmtune.kernels.points import FeaturePoints, Matrix, Points
 from svmtune.kernels.storage import runs
 from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
-from svmtune.svm.formulation import class_pairs
+from svmtune.svm.formulation import class_pairs, opponents, pair_number
 
 # A margin this small is rounding error, which must not decide a vote.
 TIE = 1e-12
@@ -53,6 +54,14 @@ def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
     return (votes + sums / (3 * (np.abs(sums) + 1))).T
 
 
+def leads_of(margins: np.ndarray, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The least margin of each row's own class over any other, or -1 if the model lacks it."""
+    own = np.searchsorted(labels, truth).clip(max=len(labels) - 1)
+    others = opponents(own, len(labels))
+    margins = np.take_along_axis(margins.T, pair_number(own, others, len(labels)), axis=0)
+    return np.where(labels[own] == truth, (np.sign(others - own) * margins).min(axis=0), -1)
+
+
 @lru_cache(maxsize=4)
 def _places_of_terms(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each pair's two terms are, in a flattened array of (classes, classes - 1)."""
@@ -85,6 +94,23 @@ class SVMModel:
     steps: np.ndarray
     converged: bool
     class_counts: np.ndarray | None = None  # Of the training rows. Older model files lack them.
+    rank: int | None = None  # Of the factor that it was fitted on, or LINEAR; None for a matrix.
+
+    @cached_property
+    def compact(self) -> "SVMModel":
+        """A linear model with one vector of weights a class pair, in place of support vectors."""
+        if self.rank != LINEAR or not isinstance(points := self.points, FeaturePoints):
+            return self
+        weights = pair_sums(points.vectors.T, self.starts, self.dual_coef).T
+        weights = sparse.csr_matrix(weights) if sparse.issparse(points.vectors) else weights
+        (first, second), n_classes = class_pairs(len(self.starts) - 1).T, len(self.starts) - 1
+        return replace(
+            self,
+            points=replace(points, vectors=weights),
+            support=np.arange(len(first)),
+            starts=np.searchsorted(first, np.arange(n_classes + 1)),
+            dual_coef=(np.arange(1, n_classes)[:, None] == second).astype(float),
+        )
 
     def margins(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """(rows, pairs) of margins, positive for the first class of each pair."""
@@ -106,10 +132,12 @@ class SVMModel:
     ) -> np.ndarray:
         """Apply a function to the margins, a strip of rows at a time."""
 
+        svm = self.compact
+
         def decide(rows: slice) -> np.ndarray:
             with np.errstate(all="ignore"):
-                values = self.kernel.against(self.points, X[rows])
-                sums = pair_sums(values, self.starts, self.dual_coef)
+                values = self.kernel.against(svm.points, X[rows])
+                sums = pair_sums(values, svm.starts, svm.dual_coef)
             if not np.isfinite(sums).all():
                 raise UnusableKernelError(
                     f"The kernel {self.kernel.name} overflows on the rows to predict, or is "
@@ -117,7 +145,7 @@ class SVMModel:
                 )
             return reading(sums + self.intercept)
 
-        first, *others = parts = strips(X.shape[0], len(self.support), len(self.intercept))
+        first, *others = parts = strips(X.shape[0], max(len(svm.support), 16), len(svm.intercept))
         if not others:
             with ONE_BLAS_THREAD:
                 return decide(first)

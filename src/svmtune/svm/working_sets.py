@@ -5,7 +5,7 @@ improves it, and one pass over the rows that moved brings every residual up to d
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -140,7 +140,7 @@ class WorkingSetSolver(MatrixSolver):
             else:
                 model.alpha[:] = solutions.alpha[start.slot]
                 model.residual[:] = solutions.residual[start.slot]
-            for C in _waypoints(old, setting.C, path.easy_C * self.formulation.unit):
+            for C in waypoints(old, setting.C, path.easy_C * self.formulation.unit):
                 conditions.carry(model, old, C)
                 is_last, old = setting.C == C, C
                 tol = self.tol if is_last else max(self.tol, WAYPOINT_TOL)
@@ -152,7 +152,7 @@ class WorkingSetSolver(MatrixSolver):
 
     def _improve(
         self,
-        gram: RowOperator,
+        gram: Any,
         conditions: KktConditions,
         setting: Setting,
         tol: float,
@@ -165,7 +165,7 @@ class WorkingSetSolver(MatrixSolver):
             is_open = (found.violation >= tol) & (model.steps < self.max_steps)
             if not is_open.any():
                 return
-            rows = conditions.working_set(found, is_open, gram.store.working_rows)
+            rows = conditions.working_set(found, is_open, gram.working_rows)
             part_tol = max(0.9 * tol, _VIOLATION_SHARE * found.violation[is_open].max())
             steps_left = self.max_steps - int(model.steps[is_open].min())
             solver = MatrixSolver(self.formulation.subset(rows), part_tol, gram.threads, steps_left)
@@ -179,10 +179,15 @@ class WorkingSetSolver(MatrixSolver):
             if not part.steps[0][is_open].any() and not changes.any():
                 return
             moved = changes.any(axis=(0, 1))
-            _update(gram, self.formulation.starts, rows[moved], changes[..., moved], model.residual)
+            self._update(gram, rows[moved], changes[..., moved], model.residual)
+
+    def _update(
+        self, gram: RowOperator, rows: np.ndarray, changes: np.ndarray, residual: np.ndarray
+    ) -> None:
+        _update(gram, self.formulation.starts, rows, changes, residual)
 
 
-def _waypoints(old: float, new: float, easy: float) -> list[float]:
+def waypoints(old: float, new: float, easy: float) -> list[float]:
     """The values of C to solve at on the way from `old`, or from nothing, to `new`."""
     values = [new]
     while values[0] > (1.5 * MAX_GROWTH * old if old else easy):

@@ -20,6 +20,7 @@ from svmtune.search.random_search import RandomSearch
 from svmtune.search.space import PREPROCESSOR, Params, Stage, stage_of
 from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
+from svmtune.svm.factors import checked_rank
 from svmtune.svm.formulation import ClassWeight, Formulation
 from svmtune.tuning.auto import AUTO, auto_space
 from svmtune.tuning.checkpoint import CheckpointFolder
@@ -74,6 +75,10 @@ class SearchConfig:
     deadline: Deadline | None
     checkpoint: CheckpointFolder | None
     resources: Resources
+    solver: str = "exact"
+    fixed_rank: int | None = None
+    rank: int | None = None  # Of the factor that stands in for the kernel matrix in this step.
+    resumes_version_1: bool = False  # Whether to search as the release of such checkpoints did.
     is_auto: bool = False  # Whether it is `kernel="auto"`, whose kinds of SVM are in the subspaces.
     feature_weights: str | None = None
     preprocessor_params: Params = field(default_factory=dict)
@@ -105,6 +110,8 @@ class SearchConfig:
             formulation=formulation,
             kernel=kernel or "rbf",
             is_auto=is_auto,
+            solver=(solver := params.get("solver", "exact")),
+            fixed_rank=checked_rank(solver, params.get("rank"), kernel, params["device"]),
             strategy=_strategy(params.get("search", "npso")),
             subspaces=subspaces,
             choices=choices,
@@ -164,15 +171,14 @@ class SearchConfig:
         """Text that is equal for configurations with the same features."""
         return repr((self.preprocessor_params, self.scale, self.feature_weights))
 
-    @property
-    def resumes_version_1(self) -> bool:
-        """Whether to search as the release that wrote checkpoints of version 1 did."""
-        return self.checkpoint is not None and self.checkpoint.version == 1
-
     def for_version_1(self) -> Self | None:
         """The configuration that resumes from such a checkpoint, if the folder has any."""
         older = self.checkpoint and self.checkpoint.older()
-        return replace(self, checkpoint=older) if older else None
+        return (
+            replace(self, checkpoint=older, resumes_version_1=True, solver="exact")
+            if older
+            else None
+        )
 
 
 def is_multimetric(scoring: Any) -> bool:

@@ -17,8 +17,8 @@ from svmtune.runtime.threads import Deadline
 from svmtune.search.space import Params
 from svmtune.svm.calibration import fit_sigmoids, probabilities
 from svmtune.svm.fitting import fit_svm
-from svmtune.svm.formulation import class_pairs, opponents, pair_number
-from svmtune.svm.model import SVMModel, class_scores
+from svmtune.svm.formulation import class_pairs
+from svmtune.svm.model import SVMModel, class_scores, leads_of
 from svmtune.svm.ovo import Setting
 from svmtune.tuning.auto import LEARNED
 from svmtune.tuning.config import SearchConfig, Transform
@@ -67,12 +67,8 @@ class Model:
         X, svm = take_rows(samples.X, rows), self.svm
 
         def leads() -> np.ndarray:
-            labels, truth = np.asarray(svm.labels), samples.y[rows]
-            own = np.searchsorted(labels, truth).clip(max=len(labels) - 1)
-            others = opponents(own, len(labels))
-            margins = svm.margins(self.features(X), self.n_jobs).T
-            margins = np.take_along_axis(margins, pair_number(own, others, len(labels)), axis=0)
-            return np.where(labels[own] == truth, (np.sign(others - own) * margins).min(axis=0), -1)
+            margins = svm.margins(self.features(X), self.n_jobs)
+            return leads_of(margins, np.asarray(svm.labels), samples.y[rows])
 
         values = cache(lambda: self.predict(X))
         decisions = cache(lambda: self.decisions(X))
@@ -170,6 +166,8 @@ def fit_candidate(
             formulation=config.formulation,
             tol=config.tol,
             engine=engine,
+            rank=config.rank,
+            may_polish=not (config.deadline and config.deadline.share_used >= 1),
         )
     return Model(transform, scaling, svm, None, config.resources.n_jobs, sparse.issparse(X))
 

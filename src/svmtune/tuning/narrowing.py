@@ -4,7 +4,7 @@ Those steps are rough: a loose `tol`, one scaling for all folds, and a smooth sc
 steer. Every score that a search reports is exact.
 """
 
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -18,6 +18,7 @@ from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Range, Stage, fixed_at, split_at
+from svmtune.svm.factors import highest_rank, may_approximate
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.ranges import whole_space
@@ -30,6 +31,9 @@ _SWARM_ROWS, _LARGE = 1000, 10_000  # The most that the swarms take: usually, an
 _FEWEST_ROWS, _SECOND_CLASS_ROWS = 250, 15  # For a swarm to find the region.
 _CLIMB_ROWS = 600  # A rough climb takes two folds, or as many as hold out this many rows.
 _EXACT_CLIMB_ROWS = 4000  # Above this, a rough climb's winner is scored exactly and that is all.
+_MOST_CLIMB_ROWS = 300_000
+_TELLING_SECONDS = 2  # A shorter step says little about the time of the last.
+_FIRST_RANK, _RANK_GAIN = 256, 0.01  # Twice the rank must take this share off the loss.
 _ROUGH_TOL = 0.03
 # In standard errors: a score this near the best is as good, and a space this near stays in.
 _TIE, _CLOSE = 0.1, 1.5
@@ -46,6 +50,7 @@ class Scored(NamedTuple):
     narrowed_on: tuple[int, ...] = ()
     dropped: tuple[Trial, ...] = ()
     first_trials: tuple[Trial, ...] = ()
+    rank: int | None = None
 
 
 def search_narrowing(config: SearchConfig, data: CVData, progress: Progress) -> Scored:
@@ -56,19 +61,34 @@ def search_narrowing(config: SearchConfig, data: CVData, progress: Progress) -> 
     if larger:
         if config.resources.cluster is None:  # Refuse now what this machine would refuse later.
             with open_engine(config.resources) as engine:
-                StagedEvaluator(config, data, engine)
+                StagedEvaluator(_at_rank(config, data, data, _FIRST_RANK), data, engine)
         progress.begin_on(len(smallest))
         first = Scored(smallest, *run_strategies(rough(config), smallest, searches, progress))
         scored = _narrow(config, first, larger, progress)
         if not _saw_too_little(config, scored):
             return scored
         progress.begin_on(len(data))
-    found = Scored(data, *run_strategies(config, data, searches, progress))
+    own = _at_rank(config, data, data, len(data)) if config.solver == "low-rank" else config
+    found = Scored(data, *run_strategies(own, data, searches, progress), rank=own.rank)
     return (
         scored._replace(stop_reason=found.stop_reason)
         if larger and is_cut_short(found.stop_reason)
         else found
     )
+
+
+def _at_rank(config: SearchConfig, data: CVData, whole: CVData, rank: int) -> SearchConfig:
+    """The configuration for a step on some of the rows: exact, or at about this rank."""
+    solver = config.solver if data is whole or config.solver == "exact" else "auto"
+    firsts = (
+        {n: a[0] for n, a in axes.items() if isinstance(a, tuple)} for axes, _ in config.subspaces
+    )
+    kernels, device = [config.at(each).kernel for each in firsts], config.resources.device
+    allowed = [may_approximate(solver, k, len(data), device) for k in kernels if k != "linear"]
+    if not (allowed and all(allowed)):
+        return config
+    most = highest_rank(len(whole), config.resources.budget())
+    return replace(config, rank=min(config.fixed_rank or min(rank, most), len(data)))
 
 
 def _saw_too_little(config: SearchConfig, scored: Scored) -> bool:
@@ -138,37 +158,79 @@ def _narrow(
     leaders = _leaders(dict(enumerate(first.trials)), 0 if is_old else _TIE)
     tried = [trial for trials in first.trials for trial in trials]
 
-    def climb(own: SearchConfig, data: CVData, moves: Callable[[str], bool]) -> dict[int, list]:
+    def climb(own: SearchConfig, data: CVData, moving: list[str] | None) -> dict[int, list]:
+        """A climb from each leader, in these parameters or in all."""
         nonlocal reason
         searches = []
         for number, leader in leaders.items():
             space = whole_space(own if is_old else rough(config), first.data, settled[number])
             steps = steps_around(leader.params, space, settled[number])
-            steps |= fixed_at({name: v for name, v in leader.params.items() if not moves(name)})
+            steps |= fixed_at(
+                {
+                    name: v
+                    for name, v in leader.params.items()
+                    if moving is not None and name not in moving
+                }
+            )
             gain = _LEAST_GAIN_OF_VERSION_1 * leader.error if is_old else None
             searches.append((Climb(start=leader.params, least_gain=gain), steps))
         found, reason = run_strategies(own, data, searches, progress)
         tried.extend(trial for trials in found for trial in trials)
         return dict(zip(leaders, found, strict=True))
 
+    def raise_rank(own: SearchConfig, some: CVData, data: CVData) -> tuple[SearchConfig, bool]:
+        """Double the rank while the score rises. Says too whether it has stopped rising."""
+        nonlocal leaders
+        if (
+            config.fixed_rank
+            or _at_rank(config, data, larger[-1], 2 * (own.rank or 0)).rank == own.rank
+        ):
+            return own, bool(config.fixed_rank)
+        leaders = _leaders(climb(rough(own), some, []), 0)
+        while (higher := _at_rank(config, data, larger[-1], 2 * (own.rank or 0))).rank != own.rank:
+            better = _leaders(climb(rough(higher), some, []), 0)
+            if is_cut_short(reason) or not (leaders and better):
+                break
+            old, new = (best_trial([*each.values()]) for each in (leaders, better))
+            if new.score - old.score <= _RANK_GAIN * abs(old.score):
+                return own, True
+            own, leaders = higher, better
+        return own, False
+
+    rank, began = _FIRST_RANK, time.monotonic()
+    is_linear = not is_old and all(config.at(t.params).kernel == "linear" for t in leaders.values())
     for data in larger:
         if is_cut_short(reason) or not leaders:
             break
+        if scored is not first and (seconds := time.monotonic() - began) > _TELLING_SECONDS:
+            is_flat = is_linear or _at_rank(config, larger[-1], larger[-1], rank).rank
+            progress.expect(seconds * (len(larger[-1]) / len(scored.data)) ** (1 if is_flat else 2))
         progress.begin_on(len(data))
+        own, began, moving = _at_rank(config, data, larger[-1], rank), time.monotonic(), None
+        if is_linear and len(data) > _EXACT_CLIMB_ROWS:
+            own = replace(own, tol=max(own.tol, config.formulation.loose_tol))
         held_out = np.cumsum([len(test) for _, test in data.splits])
         n_folds = max(int(np.searchsorted(held_out, _CLIMB_ROWS)) + 1, 2)
-        if is_old or n_folds >= len(data.splits):
-            found = climb(config, data, lambda name: True)
-        else:
-            some = data.cut_down(data.rows, n_folds)
-            leaders = _leaders(climb(rough(config), some, lambda name: True), 0) or leaders
+        if not is_old and (n_folds < len(data.splits) or own.rank):
+            some, may_climb = data.cut_down(data.rows, n_folds), len(data) <= _MOST_CLIMB_ROWS
+            if own.rank:
+                own, is_faithful = raise_rank(own, some, data)
+                # Too low a rank would pull gamma away from what suits the exact kernel.
+                rank, may_climb = (
+                    own.rank or rank,
+                    may_climb and (is_faithful or len(larger[-1]) > _MOST_CLIMB_ROWS),
+                )
+            if may_climb and not is_cut_short(reason):
+                leaders = _leaders(climb(rough(own), some, None), 0) or leaders
             if is_cut_short(reason):
                 break
             moving = ["C"] if len(data) <= _EXACT_CLIMB_ROWS else []
-            found = climb(config, data, moving.__contains__)
+        found = climb(own, data, moving)
         if any(t.params == leaders[number].params for number in found for t in found[number]):
             trials = [found.get(number, []) for number in range(len(settled))]
-            scored = Scored(data, trials, reason, (*scored.narrowed_on, len(scored.data)))
+            scored = Scored(
+                data, trials, reason, (*scored.narrowed_on, len(scored.data)), rank=own.rank
+            )
             leaders = _leaders(found, 0)
     if scored is first and leaders and not is_old:  # It was cut short, and has only rough scores.
         leader, unhurried = best_trial([*leaders.values()]), replace(config, deadline=None)

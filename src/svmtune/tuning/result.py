@@ -61,6 +61,7 @@ class SearchResult:
     dropped: list[Params] = field(default_factory=list)  # Scored only on fewer rows or folds.
     # The swarms' on the first subsample. Their scores are rough, and in units of their own.
     first_trials: list[Trial] = field(default_factory=list)
+    rank: int | None = None  # Of the factor that the scores come from, if they are approximate.
     choices: Choices = field(default_factory=dict)
     n_combinations: int | None = None  # In the space, if it is all lists.
     baseline_scores: list[float] = field(default_factory=list)  # For each fold.
@@ -109,7 +110,7 @@ class SearchResult:
 
     def config_of_best(self, config: SearchConfig) -> SearchConfig:
         """The search's configuration, with the winner's choices in place."""
-        config = replace(config, scale=self.scale, choices=self.choices)
+        config = replace(config, scale=self.scale, choices=self.choices, rank=self.rank)
         if self.leaderboard:
             config = replace(config, kernel=self.params(self.best_index)["kernel"])
         return config.at(self.best.params)
@@ -126,4 +127,6 @@ class SearchResult:
         if "kernel_params" in own:  # A grid also lists the constants of its other kernels.
             constants = family(config.kernel).parameters
             own["kernel_params"] = {n: v for n, v in own["kernel_params"].items() if n in constants}
+        if self.rank:
+            own |= {"solver": "low-rank", "rank": self.rank}
         return own | weightings | {"kernel": config.kernel, "tol": config.tol}

@@ -1,8 +1,10 @@
 """Runs a strategy on a back end, and goes on past the edge of a derived range if that pays."""
 
+import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -30,6 +32,7 @@ INTERRUPTED = "interrupted"
 _FAILED = "failed: "  # And then the GPU's error.
 STOPS = (StoppedError, KeyboardInterrupt, DeviceError)
 _MAX_WIDENINGS = 3
+_SETTLED_SECONDS, _LONG_SECONDS = 15, 90  # Before the first, compiling may have taken the time.
 
 # Told on the caller's thread how a search stands: in words, and as work done out of a total.
 Listener = Callable[[str, int, int], None]
@@ -47,6 +50,8 @@ class Progress:
     best: Trial | None = None
     still_at_edge: Sequence[str] = ()
     prefix: str = ""
+    began: float = field(default_factory=time.monotonic)
+    has_estimated: bool = False
     is_exact: bool = True  # Otherwise its scores mean nothing to a user.
 
     def begin_on(self, n_rows: int) -> None:
@@ -54,8 +59,19 @@ class Progress:
         self.prefix, self.n_candidates = f"on {n_rows:,} rows: ", 0
         self.listener(f"{self.prefix}starting", self.jobs_done, self.jobs_done + 1)
 
+    def expect(self, seconds: float) -> None:
+        """Say once, unasked, that the search will be long."""
+        if seconds > _LONG_SECONDS and not self.has_estimated:
+            self.has_estimated = True
+            logging.getLogger("svmtune").warning(
+                f"This search will take very roughly {seconds / 60:,.0f} more minutes. "
+                "A time limit ends it sooner, with the best so far."
+            )
+
     def add_job(self, trials: list[Trial]) -> None:
         self.jobs_done += 1
+        if (seconds := time.monotonic() - self.began) > _SETTLED_SECONDS and not self.prefix:
+            self.expect(seconds * (self.most_jobs / self.jobs_done - 1))
         self.n_candidates += len(trials)
         self.best = best = best_trial([*trials, self.best] if self.best else trials)
         words = f"{self.n_candidates} candidates"
@@ -199,3 +215,5 @@ def _identity(config: SearchConfig, data: CVData, purpose: Any) -> Iterator[Any]
         yield "with the training rows' scores"
     if config.is_rough:
         yield "rough"
+    if config.rank:
+        yield config.rank

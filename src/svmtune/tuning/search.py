@@ -45,14 +45,14 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
             return tune(older, data, listener)
     data.check(config)
     config = data.with_scale_chosen(usable_config(config, data))
-    progress = Progress(listener, next(iter(config.metrics)))
+    progress = Progress(listener, next(iter(config.metrics)), has_estimated=bool(config.deadline))
     last = search_narrowing(config, data, progress)
     scored, found, reason = last[:3]
     is_grid = isinstance(config.strategy, Grid)
     trials = (
         in_grid_order(config.subspaces, found) if is_grid else [t for own in found for t in own]
     )
-    if not is_cut_short(reason):
+    if not (is_cut_short(reason) or last.rank):
         try:
             _rescore_leaders(config, scored, trials)
         except STOPS as stop:
@@ -64,6 +64,7 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
         result_of(config, scored, trials, trials.index(best), reason),
         narrowed_on=[*last.narrowed_on],
         first_trials=[*last.first_trials],
+        rank=last.rank if config.at(best.params).kernel != "linear" else None,
         dropped=[trial.params for trial in last.dropped],
         n_combinations=_count_combinations(config),
     )

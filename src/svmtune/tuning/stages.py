@@ -8,7 +8,7 @@ import numpy as np
 
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.operators import UnusableKernelError
-from svmtune.kernels.points import Matrix, points_bytes, prepare_points
+from svmtune.kernels.points import Matrix
 from svmtune.kernels.sources import Source
 from svmtune.kernels.storage import gram_bytes
 from svmtune.runtime.threads import StoppedError
@@ -16,6 +16,8 @@ from svmtune.search.job import Job, Trial
 from svmtune.search.space import PREPROCESSOR, Params
 from svmtune.svm.budget import MemoryPlan, Needs
 from svmtune.svm.engine import Engine
+from svmtune.svm.factors import engine_for
+from svmtune.svm.ovo import OvoSolver
 from svmtune.svm.path import RegularizationPath, warm_start_capacity
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
@@ -35,6 +37,7 @@ class _Distances:
     views: list[slice] = field(default_factory=list)
     plan: MemoryPlan | None = None
     sources: list[Source] = field(default_factory=list)  # Empty if they do not fit in memory.
+    solver: OvoSolver | None = None
     failure: str = ""
 
 
@@ -43,7 +46,6 @@ class StagedEvaluator:
 
     def __init__(self, config: SearchConfig, data: CVData, engine: Engine) -> None:
         self._config, self._data, self._engine = config, data, engine
-        self._solver = engine.solver(data.formulation, config.tol, config.max_steps)
         self._scorer = FoldScorer(config, data, engine.threads)
         self._lock, self._distances = threading.Lock(), _Distances()
         self.jobs_at_once = self._plan(config).jobs_at_once
@@ -130,6 +132,7 @@ class StagedEvaluator:
         config = self._config_of(job)
         view = distances.views[number]
         assert distances.plan
+        assert distances.solver
         source = (
             distances.sources[number]
             if distances.sources
@@ -141,31 +144,44 @@ class StagedEvaluator:
             return X[self._data.splits[view.start][0]] if view.stop == view.start + 1 else X
 
         kernel = kernel_at(config.kernel, job.params, training_features)
-        return RegularizationPath(source, kernel, self._solver, weights)
+        return RegularizationPath(source, kernel, distances.solver, weights)
 
     def _measure(self, key: str, config: SearchConfig) -> _Distances:
         plan, views = self._plan(config), self._data.views(config)
         self.jobs_at_once = plan.jobs_at_once
         kept = views if plan.keeps_views else []
         sources = self._engine.threads.map(lambda view: self._source(config, view, plan), kept)
-        return _Distances(key, views, plan, sources)
+        solver = self._engine_for(config).solver(
+            self._data.formulation, config.tol, config.max_steps
+        )
+        return _Distances(key, views, plan, sources, solver)
+
+    def _engine_for(self, config: SearchConfig) -> Engine:
+        if config.resumes_version_1 or not (config.rank or config.kernel == "linear"):
+            return self._engine
+        return engine_for(
+            self._engine, config.kernel, config.rank, self._data.typical_features(config)
+        )
 
     def _source(self, config: SearchConfig, view: slice, plan: MemoryPlan) -> Source:
         X, order = self._data.features(config, view), self._data.formulation.order
-        points = prepare_points(family(config.kernel).measure, X, order)
-        return self._engine.source(points, plan, is_rough=True)
+        engine = self._engine_for(config)
+        return engine.source(
+            engine.points(family(config.kernel).measure, X, order), plan, is_rough=True
+        )
 
     def _plan(self, config: SearchConfig) -> MemoryPlan:
         data, views = self._data, self._data.views(config)
         n_fits = len(self._scorer.splits(views[0]))
-        size = points_bytes(family(config.kernel).measure, data.typical_features(config))
+        engine = self._engine_for(config)
+        size = engine.points_bytes(family(config.kernel).measure, data.typical_features(config))
         n_models = 2 * warm_start_capacity(data.formulation, n_fits)
         needs = Needs(
             *(data.formulation, self._engine.threads.count, size, n_fits, n_models, len(views)),
             keeps_measures=True,
             is_built_in=family(config.kernel).measure is not None,
         )
-        plan = self._engine.plan(needs, f"Tuning on {len(data):,} rows")
+        plan = engine.plan(needs, f"Tuning on {len(data):,} rows")
         all_bytes = len(views) * (size + 2 * gram_bytes(len(data)))
         is_too_many = len(views) > _FEW_FOLDS and all_bytes > _MANY_FOLDS_BYTES
         return plan._replace(keeps_views=False) if is_too_many else plan

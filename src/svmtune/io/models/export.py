@@ -1,6 +1,7 @@
 """A record as the files of another program. docs/exports.md describes them."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from svmtune.io.image_encoding import ImageEncoding
@@ -13,6 +14,7 @@ from svmtune.io.writing import PathLike, atomic_write, check_writable, is_stream
 
 def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
     """Return the files written, `path` first."""
+    record = replace(record, model=replace(record.model, svm=record.model.svm.compact))
     if to not in ("libsvm", "onnx", "c"):
         raise ValueError(f"to must be 'libsvm', 'onnx' or 'c'; got {to!r}.")
     if record.schema.images:

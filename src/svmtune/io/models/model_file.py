@@ -63,7 +63,7 @@ class Record:
 
 
 def write_record(record: Record, path: PathLike) -> None:
-    model, svm, result = record.model, record.model.svm, record.result
+    model, svm, result = record.model, record.model.svm.compact, record.result
     arrays = {name: getattr(svm, name) for name in _SVM_ARRAYS} | _point_arrays(svm.points)
     arrays["b"] = svm.dual_coef
     if svm.class_counts is not None:
@@ -88,6 +88,7 @@ def write_record(record: Record, path: PathLike) -> None:
         "svm": record.svm,
         "kernel_values": values_of(svm.kernel),
         "converged": svm.converged,
+        "rank": svm.rank,
         "threshold": model.threshold and [*model.threshold],
         "object_labels": object_labels,
         "schema": record.schema.to_json(),
@@ -204,6 +205,7 @@ def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel
         _checked(arrays, "steps", "i", n_pairs),
         bool(document["converged"]),
         _checked(arrays, "class_counts", "i", n_classes) if "class_counts" in arrays else None,
+        None if document.get("rank") is None else int(document["rank"]),
     )
 
 

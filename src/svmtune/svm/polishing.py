@@ -1,0 +1,88 @@
+"""From a solution on a factor to a model: on the factor's landmarks, or polished exactly."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from svmtune.kernels.factors import FactorOperator
+from svmtune.kernels.points import Matrix, Points
+from svmtune.svm.engine import Engine
+from svmtune.svm.formulation import Dual, Formulation
+from svmtune.svm.model import SVMModel, by_pair, leads_of
+from svmtune.svm.ovo import Setting
+
+_LEAST_ROWS, _MOST_ROWS = 10_000, 40_000  # Of an exact fit.
+_BYTES_A_PAIR = 2.5  # Half a matrix in float32, and room to work.
+_ROWS_A_VECTOR = 1.1, 1.5  # For each support vector of the factor's: at least, and by preference.
+_ROUNDS, _CHECKED_ROWS = 3, 2000
+_WRONG_SIDE, _FEW = 0.1, 0.005  # How far inside a margin counts, and the share that may be.
+
+
+def on_landmarks(
+    svm: SVMModel,
+    gram: FactorOperator,
+    points: Points,
+    formulation: Formulation,
+    dual: Dual,
+    order: np.ndarray,
+) -> SVMModel:
+    """The factor's model, with its landmarks as the vectors. Every class but the last gets a copy
+    of them, for the pairs in which it is the first."""
+    nystrom, n_classes = gram.nystrom, formulation.n_classes
+    assert nystrom
+    count, terms = len(nystrom.landmarks), []
+    for start, end in pairwise(dual.starts):
+        coefs = np.zeros((n_classes - 1, len(order)))
+        coefs[:, dual.support[start:end]] = dual.dual_coef[:, start:end]
+        terms.append(gram.weights(slice(None), coefs))
+    coefs = nystrom.whitening.astype(float) @ by_pair(np.array(terms, float))[:count]
+    dual_coef = np.zeros((n_classes - 1, n_classes - 1, count))
+    dual_coef.swapaxes(0, 1)[np.triu_indices(n_classes - 1)] = coefs.T
+    copies = np.tile(nystrom.landmarks, n_classes - 1)
+    return replace(
+        svm,
+        points=points.subset(copies),
+        support=order[copies],
+        starts=np.arange(n_classes + 1).clip(max=n_classes - 1) * count,
+        dual_coef=dual_coef.reshape(n_classes - 1, -1),
+        intercept=dual.intercept - nystrom.means @ coefs,
+    )
+
+
+def polished(
+    fit: Callable[[np.ndarray], SVMModel],
+    X: Matrix,
+    y: np.ndarray,
+    near: np.ndarray,
+    n_support: int,
+    setting: Setting,
+    engine: Engine,
+) -> SVMModel | None:
+    """An exact fit to the first of the `near` rows, or None if that would take too many.
+
+    If a sample of the others is often inside a margin, those that are join it for another fit.
+    """
+    most = min(_MOST_ROWS, int((engine.memory / _BYTES_A_PAIR) ** 0.5))
+    least, wanted = (min(int(factor * n_support), len(near)) for factor in _ROWS_A_VECTOR)
+    if least > most:
+        return None
+    rows, rest = np.split(near, [min(max(wanted, _LEAST_ROWS), most)])
+
+    def is_inside(some: np.ndarray) -> np.ndarray:
+        margins = svm.margins(X[some], engine.threads.count)
+        if svm.labels is None:
+            return np.abs(y[some] - margins[:, 0]) > setting.epsilon + _WRONG_SIDE * y.std()
+        return leads_of(margins, svm.labels, y[some]) < 1 - _WRONG_SIDE
+
+    svm = fit(rows)
+    for _ in range(_ROUNDS - 1):
+        if not len(rest) or is_inside(rest[:: len(rest) // _CHECKED_ROWS + 1]).mean() <= _FEW:
+            break
+        is_late = is_inside(rest)
+        rows, rest = np.r_[rows, rest[is_late]], rest[~is_late]
+        if len(rows) > _ROWS_A_VECTOR[1] * most:
+            return None
+        svm = fit(rows)
+    return svm
