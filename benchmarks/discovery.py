@@ -45,7 +45,7 @@ _TRAIN, _VALIDATION = 1000, 500
 _PAPER_SPLIT = [(np.arange(_TRAIN), _TRAIN + np.arange(_VALIDATION))]
 _SAMPLED_FORMULAS = 30
 # So few rows that formulas are not raced, and all rewards compare.
-_LEARNING_ROWS, _LEARNING_CANDIDATES = 300, 600
+_LEARNING_ROWS, _LEARNING_CANDIDATES = 200, 600
 _LEARNING_SETS = ("OSULeaf", "segment", "pendigits")
 _PLAIN_TABLES = ("credit-g", "pima")
 _OTHERS = ("dna", "splice", "usps", "fashion-mnist")
@@ -95,14 +95,15 @@ def evaluator(options: Any) -> dict[str, Row]:
 
 def learning(options: Any) -> dict[Any, Row]:
     """How soon the controller reaches the best reward that the random one reaches at all."""
+    budgets = {"rnn": options.candidates or _LEARNING_CANDIDATES, "random": _LEARNING_CANDIDATES}
 
     def measure(name: str) -> Row:
         data, rows = _load(name, options.data, _LEARNING_ROWS), {}
         for label, seed in _seeds(options.seeds or 10).items():
-            search = _search(options, seed).set_params(n_candidates=_LEARNING_CANDIDATES)
+            search = _search(options, seed)
             row, best = {}, {}
-            for controller in ("rnn", "random"):
-                search.set_params(controller=controller).fit(data.X, data.y)
+            for controller, count in budgets.items():
+                search.set_params(controller=controller, n_candidates=count).fit(data.X, data.y)
                 rewards = np.array([each["reward"] for each in search.history_], float)
                 best[controller] = np.fmax.accumulate(rewards)
                 formula = _leading_formula(search).fit(data.X, data.y)
@@ -115,7 +116,7 @@ def learning(options: Any) -> dict[Any, Row]:
             row["share of the budget"] = row["rnn, proposals"] / _LEARNING_CANDIDATES
             row["share of random's"] = row["rnn, proposals"] / row["random, proposals"]
             rows[label] = row
-        means = with_mean(rows)["mean"]
+        means = {name: np.mean([each[name] for each in rows.values()]) for name in row}
         return with_median(rows)["median"] | {k: v for k, v in means.items() if "test" in k}
 
     return each_row(measure, {name: name for name in options.sets or _LEARNING_SETS})
@@ -198,7 +199,7 @@ def _leading_formula(search: KernelSearchSVC) -> Any:
     params = search.cv_results_["params"][index]
     return TunedSVC(
         kernel=params["kernel"],
-        space={"C": params["C"]},
+        space={name: [params[name]] for name in ("C", "feature_weights") if name in params},
         scale=params.get("scale", search.scale_),
         search="grid",
         n_jobs=search.n_jobs,

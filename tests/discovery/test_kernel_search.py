@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import KFold
 
 from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
-from svmtune.discovery.discoverer import _TITLE_HOLDER, _Discoverer
+from svmtune.discovery.discoverer import _Discoverer
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse
 from svmtune.tuning.stages import StagedEvaluator
@@ -77,6 +77,17 @@ def test_on_few_rows_the_verdict_admits_that_all_were_seen():
     search = KernelSearchSVC(n_candidates=5, random_state=0).fit(*blobs(30))
     assert search.n_search_rows_ == 30
     assert "on rows that the formulas were found on" in search.leaderboard_[0]["verdict"]
+
+
+@pytest.mark.usefixtures("short_finals")
+def test_formulas_stand_on_the_weights_that_auto_learns():
+    X = np.random.default_rng(0).normal(size=(700, 12))
+    y = X[:, 0] * X[:, 1] > 0  # The other ten features are noise.
+    search = KernelSearchSVC(n_candidates=20, cv=3, random_state=0).fit(X[:300], y[:300])
+    assert all(each["feature_weights"] == "learned" for each in search.cv_results_["params"])
+    assert len(search.leaderboard_) > 2
+    plain = TunedSVC(random_state=0).fit(X[:300], y[:300])
+    assert search.score(X[300:], y[300:]) > plain.score(X[300:], y[300:]) + 0.05
 
 
 @pytest.mark.usefixtures("short_finals")
@@ -157,7 +168,7 @@ def test_a_classic_kernel_is_returned_when_nothing_beats_it():
     search = KernelSearchSVC(n_candidates=20, random_state=0).fit(X + 20 * y[:, None], y)
     assert search.is_classic_
     assert search.best_score_ == 1
-    tuned = TunedSVC(kernel=_TITLE_HOLDER, random_state=0).fit(X + 20 * y[:, None], y)
+    tuned = TunedSVC(kernel="auto", random_state=0).fit(X + 20 * y[:, None], y)
     np.testing.assert_array_equal(search.decision_function(X), tuned.decision_function(X))
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -29,6 +29,7 @@ from svmtune.features.scaling import indicators
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.space import Params, Range, Space, fixed_at, value_at
 from svmtune.svm.engine import DeviceError
+from svmtune.tuning.auto import auto_space
 from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
@@ -42,8 +43,9 @@ from svmtune.tuning.running import (
     reason_for,
 )
 from svmtune.tuning.search import require_winner, result_of, tune
+from svmtune.tuning.spaces import checked_space
 
-_TITLE_HOLDER, _HOLDER_SHARE = "rbf", 0.3  # The share is of a time limit.
+_HOLDER_SHARE = 0.3  # Of a time limit.
 _N_FINALISTS = 6
 # The finals use this many times the rows of the exploration, if there are so many.
 _FINALS_GROWTH = 2
@@ -80,9 +82,8 @@ class _Discoverer:
         # Without a classic kernel to beat, there is no verdict to keep rows for.
         self._has_verdict = bool(self._method.classics) and not self._is_old
         halves = with_rows_unseen(config, data) if self._has_verdict else None
-        explored, self._comparison = halves or (explored, Comparison.on_fresh_folds(data))
+        self._explored, self._comparison = halves or (explored, Comparison.on_fresh_folds(data))
         self._comparison.data.check(config)
-        self._explored = explored if self._is_old else _ScaledOnce.like(explored)
         self._first_steps = self._steps_for_order()
         self._grammar: Grammar = ExtendedGrammar(self._first_steps)
         if not self._has_verdict:
@@ -91,7 +92,7 @@ class _Discoverer:
             )
         self._finals = Finals(config, self._method.smooths_accuracy, listener)
         self._features: Params = {}  # Those of the formulas, where they are not the search's own.
-        self._explorer = self._new_explorer()
+        self._explorer = Explorer(config, self._explored, self._grammar, ())
 
     def run(self) -> SearchResult:
         finals, comparison = self._finals, self._comparison
@@ -124,16 +125,19 @@ class _Discoverer:
         return tuned
 
     def _title_holder(self) -> list[Finalist]:
-        """What tuning alone would return, unless it finds nothing in its share of the time."""
-        config = replace(self._as_given, kernel=_TITLE_HOLDER, deadline=copy(self._config.deadline))
+        """What `kernel="auto"` returns, unless it finds nothing in its share of the time."""
+        config = replace(self._as_given, is_auto=True, deadline=copy(self._config.deadline))
+        subspaces, choices = checked_space(auto_space(self._given), "rbf", config.formulation, ())
+        config = replace(config, subspaces=subspaces, choices=choices)
         if config.deadline:
             config.deadline.seconds *= _HOLDER_SHARE
         # Its errors come up again where they matter, and its warnings may be about a loser.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             result = tune(config, self._data, self._listener)
             raise_if_aborted(result.stop_reason)
-            params = result.best.params | self._scaled(result.scale_of_best)
-            kernel = params.pop("kernel", _TITLE_HOLDER)
+            params = {name: v for name, v in result.best.params.items() if v is not None}
+            params |= self._scaled(result.scale_of_best)
+            kernel = params.pop("kernel")
             return [Finalist(kernel, replace(result.best, params=params), np.empty(0), -np.inf)]
         return []
 
@@ -147,14 +151,9 @@ class _Discoverer:
             if scaled and unscaled and not leads(scaled[0].rewards, unscaled[0].rewards, 3):
                 features = plain
         self._features = features
-        self._explorer = self._new_explorer()
 
     def _scaled(self, scale: str | None) -> Params:
         return {} if scale == self._config.scale else {"scale": scale}
-
-    def _new_explorer(self) -> Explorer:
-        config = self._config.at(self._features)
-        return Explorer(config, self._explored, self._grammar, self._method.classics)
 
     def _steps_for_order(self) -> list[Steps]:
         X, shape = self._explored.preprocessed(self._config, 0), self._settings.image_shape
@@ -166,40 +165,32 @@ class _Discoverer:
         return series_steps(X.shape[1]) if may_be_series else []
 
     def _explore(self, length_cost: float) -> None:
-        settings, share = self._settings, self._method.time_shares[0]
+        settings, method = self._settings, self._method
+        config, data = _scaled_once(self._config.at(self._features), self._explored)
+        # On few rows, plain accuracy would be mostly noise.
+        rounds = [
+            *((True, few) for few in _few_rows(config, data)),
+            (method.smooths_accuracy, data),
+        ]
         kind = version_1.PolicyGradientController if self._is_old else GuidedController
-        random = np.random.default_rng([self._config.seed, 1])
-        controller = (kind if settings.controller == "rnn" else RandomController)(
-            self._grammar, random
+        is_random, seed = settings.controller == "random", [config.seed, 1]
+        controller = (RandomController if is_random else kind)(
+            self._grammar, np.random.default_rng(seed)
         )
         patience = count = settings.n_candidates
-        if self._has_verdict and settings.controller == "rnn":
+        if self._has_verdict and not is_random:
             patience = max(count // 3, _LEAST_PATIENCE)
-        purpose = [vars(settings), self._given]
-        # On few rows, plain accuracy would be mostly noise.
-        smoothed = Finals(self._config, True, self._listener)
-        rounds = [*((smoothed, few) for few in self._few_rows()), (self._finals, self._explored)]
+        self._explorer = Explorer(config, data, self._grammar, method.classics)
+        purpose, share, logs = [vars(settings), self._given], method.time_shares[0], []
         try:
             with ExitStack() as stack:
-                logs = []
-                for finals, data in rounds:
-                    config = with_step_limit(
-                        finals.config_for(ANY_FORMULA).at(self._features), data
-                    )
-                    logs += [stack.enter_context(open_log(config, data, purpose, time_share=share))]
+                for is_smoothed, rows in rounds:
+                    own = Finals(config, is_smoothed, self._listener).config_for(ANY_FORMULA)
+                    log = open_log(with_step_limit(own, rows), rows, purpose, time_share=share)
+                    logs.append(stack.enter_context(log))
                 self._explorer.run(controller, logs, count, length_cost, patience, self._report)
         except StoppedError:
             self._finals.stop_reason = TIME_LIMIT
-
-    def _few_rows(self) -> list[CVData]:
-        """The subsample on which formulas are raced first, if there is one."""
-        data = self._explored
-        count = max(len(data) // 4, _FEW_ROWS, _FEW_ROWS_A_CLASS * data.formulation.n_classes)
-        if len(data) > _WORTH_RACING * count and not self._is_old:
-            with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
-                (few := data.subsample(count, self._config.seed)).check(self._config)
-                return [few]
-        return []
 
     def _report(self) -> None:
         done, metric = len(self._explorer.history), next(iter(self._config.metrics))
@@ -242,7 +233,7 @@ class _Discoverer:
         standings = [each.standing for each in board.values()]
         standings[0] = cast(Standing, {**standings[0], "verdict": verdict})
         # The winner's scaling becomes the search's, so only other rows name one.
-        config, trials = self._config.at(best.features), []
+        config, trials = replace(self._config, scale=self._config.at(best.features).scale), []
         for each in board.values():
             params = {"scale": self._config.scale} | each.trial.params
             if params["scale"] == config.scale:
@@ -256,15 +247,26 @@ class _Discoverer:
         )
 
 
-class _ScaledOnce(CVData):
-    """Data whose folds share one scaling, and so one kernel matrix for each formula."""
+def _scaled_once(config: SearchConfig, data: CVData) -> tuple[SearchConfig, CVData]:
+    """The data with one scaling for all folds, so that a formula needs one kernel matrix."""
+    samples = data.samples
+    if config.preprocessor or config.resumes_version_1:
+        return config, data
+    if scaling := config.fit_scaling(samples.X, samples.y, data.row_weights(None)):
+        raw = samples.X if samples.frame is None else samples.frame  # For scorers.
+        samples = replace(samples, X=scaling(samples.X), frame=raw)
+    scaled = CVData(samples, data.splitter, config.formulation, data.rows, False)
+    return replace(config, scale=None, feature_weights=None), scaled
 
-    @classmethod
-    def like(cls, data: CVData) -> Self:
-        return cls(data.samples, data.splitter, type(data.formulation), data.rows, False)
 
-    def scales_per_fold(self, config: SearchConfig) -> bool:
-        return bool(config.scale and config.preprocessor)
+def _few_rows(config: SearchConfig, data: CVData) -> list[CVData]:
+    """The subsample on which formulas are raced first, if there is one."""
+    count = max(len(data) // 4, _FEW_ROWS, _FEW_ROWS_A_CLASS * data.formulation.n_classes)
+    if len(data) > _WORTH_RACING * count and not config.resumes_version_1:
+        with suppress(ValueError):  # Too few rows for these folds, groups or metrics.
+            (few := data.subsample(count, config.seed)).check(config)
+            return [few]
+    return []
 
 
 def _around(candidate: Candidate) -> Space:
