@@ -9,10 +9,16 @@ if TYPE_CHECKING:
     from svmtune.estimators.persistence import export as export
     from svmtune.estimators.persistence import load as load
     from svmtune.estimators.persistence import save as save
+    from svmtune.estimators.significance import nested_score as nested_score
+    from svmtune.estimators.significance import permutation_test as permutation_test
     from svmtune.estimators.svm import SVC as SVC
     from svmtune.estimators.svm import SVR as SVR
+    from svmtune.estimators.svm import NuSVC as NuSVC
+    from svmtune.estimators.svm import NuSVR as NuSVR
+    from svmtune.estimators.svm import OneClassSVM as OneClassSVM
     from svmtune.estimators.tuned import KernelSearchSVC as KernelSearchSVC
     from svmtune.estimators.tuned import KernelSearchSVR as KernelSearchSVR
+    from svmtune.estimators.tuned import TunedOneClassSVM as TunedOneClassSVM
     from svmtune.estimators.tuned import TunedSVC as TunedSVC
     from svmtune.estimators.tuned import TunedSVR as TunedSVR
     from svmtune.io.checks import DataWarning as DataWarning
@@ -37,6 +43,12 @@ _HOMES = {
     "save": "estimators.persistence",
     "load": "estimators.persistence",
     "export": "estimators.persistence",
+    "NuSVC": "estimators.svm",
+    "NuSVR": "estimators.svm",
+    "OneClassSVM": "estimators.svm",
+    "TunedOneClassSVM": "estimators.tuned",
+    "nested_score": "estimators.significance",
+    "permutation_test": "estimators.significance",
     "DataWarning": "io.checks",
     "Grid": "search.grid",
     "NestedSwarm": "search.nested_swarm",

@@ -3,13 +3,27 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from svmtune import SVC, SVR, KernelSearchSVC, KernelSearchSVR, NestedSwarm, TunedSVC, TunedSVR
+from svmtune import (
+    SVC,
+    SVR,
+    KernelSearchSVC,
+    KernelSearchSVR,
+    NestedSwarm,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    TunedSVC,
+    TunedSVR,
+)
 
 SEARCH = {"cv": 2, "random_state": 0, "n_jobs": 1}
 ESTIMATORS = [
     SVC(),
     SVC(kernel="precomputed"),
     SVR(),
+    NuSVC(nu=0.2),
+    NuSVR(),
+    OneClassSVM(),
     TunedSVC(**SEARCH),
     TunedSVC(calibration="sigmoid", search="grid", space={"C": [1, 10], "gamma": 0.3}, **SEARCH),
     TunedSVR(search=NestedSwarm(outer_generations=1, inner_generations=1), **SEARCH),

@@ -27,7 +27,9 @@ def no_polishing(monkeypatch):
 
 def words(n_rows, n_classes=2):
     X = sparse.random(n_rows, 3000, 0.01, "csr", random_state=0)
-    return X, np.argsort(np.argsort(X @ np.random.default_rng(0).normal(size=3000))) * n_classes // n_rows
+    return X, np.argsort(
+        np.argsort(X @ np.random.default_rng(0).normal(size=3000))
+    ) * n_classes // n_rows
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -97,7 +99,9 @@ def test_polishing_mends_a_poor_factor(monkeypatch):
 
 def test_the_default_search_goes_low_rank_on_large_data_and_resumes(tmp_path, monkeypatch):
     X, y = blobs(2000, 3)
-    search = TunedSVC(random_state=0, checkpoint=tmp_path, n_jobs=1).fit(X, y, 1 + np.arange(2000) % 2)
+    search = TunedSVC(random_state=0, checkpoint=tmp_path, n_jobs=1).fit(
+        X, y, 1 + np.arange(2000) % 2
+    )
     assert (search.solver_, search.rank_) == ("low-rank", 256)
     exact = clone(search.best_estimator_).set_params(svm__solver="exact", svm__rank=None)
     assert search.best_score_ == pytest.approx(cross_val_score(exact, X, y).mean(), abs=0.01)

@@ -12,6 +12,9 @@ C : float, default=1.0
     The cost of margin violations. A larger C regularises less.
 epsilon : float, default=0.1
     Errors up to this size, in the target's units, cost nothing.
+nu : float, default=0.5
+    From 0 to 1: at most this share of the rows violates a margin, and at least this share are
+    support vectors.
 kernel : str or callable, default="rbf"
     "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed", a formula such as
     "exp(-gamma*norm1(x-y))", or a function of two matrices of rows, which several threads may call.
@@ -37,6 +40,8 @@ solver : {"auto", "exact", "low-rank"}
     default search do so above 10,000 rows. The default of a single fit is "exact".
 rank : int, optional
     Of that factor. By default a search doubles it up to 1,024 while the score rises.
+max_support_vectors : int, optional
+    A larger model is cut down to this many vectors, and `best_score_` is that of such models.
 grammar : {"extended", "paper"}, default="extended"
     "extended" returns a tuned classic kernel unless a formula clearly beats it. "paper" is the
     published grammar and training, and returns its best formula whatever that scores.
@@ -49,7 +54,8 @@ search_rows : int, default=1500
     is fitted on all.
 space : dict or list of dict, optional
     For each parameter a `Range`, a SciPy distribution, a list of values or one value. The names are
-    "C", "epsilon", the kernel's parameters, "kernel", "scale", "feature_weights", "class_weight"
+    "C", "epsilon", "nu" in place of either,
+    the kernel's parameters, "kernel", "scale", "feature_weights", "class_weight"
     and "preprocessor__name"; a formula search takes only the first two. A number that is left out
     gets a range derived from the data.
 cv : int, splitter or iterable of splits, default=5
@@ -102,7 +108,8 @@ verbose : int, default=0
 X : array, sparse matrix or data frame
     The rows. With a precomputed kernel, its values between them and the training rows.
 y : array of shape (n_rows,)
-    Labels of any type that sorts, or numbers for regression.
+    Labels of any type that sorts, or numbers for regression. Several columns are several targets,
+    which for a classifier hold 0 or 1.
 sample_weight : array of shape (n_rows,), optional
     It multiplies a row's C and its part in a score. A weight of zero leaves the row out.
 groups : array of shape (n_rows,), optional

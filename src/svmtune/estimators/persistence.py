@@ -15,8 +15,23 @@ from sklearn.utils.validation import check_is_fitted
 from svmtune.estimators.encoders import ImageEncoder, Projector, TableEncoder, projection_of
 from svmtune.estimators.pipeline import adopt_model, pipeline_of, scaling_of
 from svmtune.estimators.search import Search
-from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
-from svmtune.estimators.tuned import KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR
+from svmtune.estimators.svm import (
+    SVC,
+    SVM,
+    SVR,
+    CalibratedSVC,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    ThresholdSVC,
+)
+from svmtune.estimators.tuned import (
+    KernelSearchSVC,
+    KernelSearchSVR,
+    TunedOneClassSVM,
+    TunedSVC,
+    TunedSVR,
+)
 from svmtune.features.projection import Projection
 from svmtune.images.gabor_features import GaborFeatures
 from svmtune.io.image_encoding import ImageEncoding
@@ -25,10 +40,11 @@ from svmtune.io.models.export import export_record
 from svmtune.io.models.model_file import Record, read_record, write_record
 from svmtune.io.schema import Schema
 from svmtune.io.writing import PathLike
+from svmtune.svm.variants import variant_of
 from svmtune.tuning.model import Model
 
-_SEARCHES = (TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
-_KINDS = (SVC, SVR, CalibratedSVC, ThresholdSVC, *_SEARCHES)
+_SEARCHES = (TunedOneClassSVM, TunedSVC, TunedSVR, KernelSearchSVC, KernelSearchSVR)
+_KINDS = (SVC, SVR, NuSVC, NuSVR, OneClassSVM, CalibratedSVC, ThresholdSVC, *_SEARCHES)
 _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 
@@ -162,8 +178,12 @@ def _estimator(record: Record) -> Any:
             estimator.preprocessor = clone(preprocessor)
         names = schema.names if preprocessor == "passthrough" else None
         params = settings.from_json(record.svm)
+        kind = variant_of(estimator._formulation, has_nu=record.result.has_nu)
         estimator._adopt_model(
-            model, pipeline_of(model, preprocessor, record.result, params, names, record.svm_width)
+            model,
+            pipeline_of(
+                model, preprocessor, record.result, kind.estimator, params, names, record.svm_width
+            ),
         )
     estimator._schema, estimator.n_features_in_ = schema, schema.n_features
     if schema.names:

@@ -10,7 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import validate_data
 
-from svmtune.estimators.svm import SVC, SVM, SVR, CalibratedSVC, ThresholdSVC
+from svmtune.estimators import svm as estimators
+from svmtune.estimators.svm import SVM, CalibratedSVC, ThresholdSVC
 from svmtune.features.scaling import NUMERIC, Scaling, indicators
 from svmtune.kernels.points import FeaturePoints
 from svmtune.tuning.model import Model
@@ -66,11 +67,12 @@ def pipeline_of(
     model: Model,
     preprocessor: Any,
     result: SearchResult,
+    name: str,
     svm_params: dict[str, Any],
     names: Sequence[str] | None,
     width: int,
 ) -> Pipeline:
-    """`names` and `width` are those of the preprocessor's output."""
+    """`name` is the SVM's class. `names` and `width` are those of the preprocessor's output."""
     if model.threshold:
         svm_params = svm_params | {"threshold": tuple(model.threshold)}
     if model.sigmoids is not None:
@@ -78,7 +80,7 @@ def pipeline_of(
     elif model.threshold:
         svm = ThresholdSVC(**svm_params)
     else:
-        svm = SVR(**svm_params) if model.svm.labels is None else SVC(**svm_params)
+        svm = getattr(estimators, name)(**svm_params)
     adopt_model(svm, model)
     svm.n_features_in_, svm._is_step = width, True
     scaler = _scaler(result, model) if model.scaling else "passthrough"

@@ -42,11 +42,12 @@ from svmtune.io.encoding import TableEncoding, for_search
 from svmtune.io.frames import code_table, is_raw_frame
 from svmtune.io.schema import Schema
 from svmtune.kernels.catalogue import family
-from svmtune.kernels.points import Matrix
+from svmtune.kernels.points import Matrix, dense
 from svmtune.search.space import Params
 from svmtune.svm.factors import solver_name
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.svm.formulation import Formulation
+from svmtune.svm.variants import OneClass, variant_of
 from svmtune.tuning.auto import AUTO
 from svmtune.tuning.config import (
     Preprocessor,
@@ -74,7 +75,7 @@ def _is_refitted(search: "Search") -> bool:
 
 
 def _has_margins(search: "Search") -> bool:
-    return is_classifier(search) and _is_refitted(search)
+    return (is_classifier(search) or search._formulation is OneClass) and _is_refitted(search)
 
 
 def _has_probabilities(search: "Search") -> bool:
@@ -181,12 +182,13 @@ class Search(BaseEstimator):
         -------
         float
         """
-        values, y = self.predict(X), np.ravel(y)
+        values = self.predict(X)
+        y = np.ravel(y) if values.ndim == 1 else np.asarray(dense(y), values.dtype)
         if len(y) != len(values):
             raise ValueError(f"X has {len(values)} rows, but y has {len(y)}.")
         if values.dtype.kind == "U" and y.dtype.kind in "biu":
             y = y.astype(str)  # The command keeps truth values and huge numbers as text.
-        metrics = metrics_for(self.scoring, False, self._formulation)
+        metrics = metrics_for(self.scoring, False, variant_of(self._formulation, values))
         _check_metadata(metrics, sample_weight, params)
         metric = metrics.get(str(self.refit)) or next(iter(metrics.values()))
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
@@ -194,7 +196,7 @@ class Search(BaseEstimator):
             *(
                 Samples(X, y, weights, metadata=params),
                 slice(None),
-                getattr(self, "classes_", None),
+                self._model.svm.labels,
             ),
             *(lambda: values, lambda: self.decision_function(X)),
         )
@@ -297,7 +299,7 @@ class Search(BaseEstimator):
             preprocessor = _Transformer(self.preprocessor, get_config())
             if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf":
                 table = X.astype(float, copy=False)
-        config = SearchConfig.of(self._formulation, params, preprocessor)
+        config = SearchConfig.of(variant_of(self._formulation, samples.y), params, preprocessor)
         _check_metadata(config.metrics, sample_weight, metadata)
         groups = None if groups is None else checked_groups(groups, samples.y)
         samples = replace(samples, groups=groups, metadata=metadata)
@@ -352,13 +354,18 @@ class Search(BaseEstimator):
             step = TableEncoder.fitted(self._schema, encoding)
             names, width = None, step.encoding_.n_features_out
         params = result.svm_params(config) | {name: getattr(self, name) for name in _LOCAL}
-        self._adopt_model(model, pipeline_of(model, step, result, params, names, width))
+        self._adopt_model(
+            model,
+            pipeline_of(model, step, result, config.formulation.estimator, params, names, width),
+        )
         if not model.svm.converged:
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 
     def _adopt_model(self, model: Model, pipeline: Pipeline) -> None:
         self.best_estimator_, self._model = pipeline, model
         self.solver_ = solver_name(model.svm.rank)
+        if model.svm.is_multilabel:
+            self.classes_ = pipeline["svm"].classes_
         if model.svm.labels is not None:
             self.classes_ = model.svm.labels
             self.threshold_ = model.threshold.value if model.threshold else None
@@ -382,6 +389,8 @@ class Search(BaseEstimator):
             elif names is None:
                 X = rows
         output = getattr(pipeline, method)(X)
+        if self._formulation is OneClass:  # Far rows are what it looks for.
+            return output
         if (
             first == "passthrough"
             or isinstance(first, TableEncoder | Projector)

@@ -1,4 +1,4 @@
-"""One fit, with scikit-learn's names: `SVC` and `SVR`."""
+"""One fit, with scikit-learn's names: `SVC`, `SVR`, `NuSVC`, `NuSVR` and `OneClassSVM`."""
 
 import warnings
 from collections.abc import Mapping
@@ -7,15 +7,15 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from svmtune.backends import open_engine
 from svmtune.estimators.docstrings import documented
 from svmtune.estimators.validation import new_data, svm_samples, warn_if_far, with_input_tags
-from svmtune.kernels.builtin import checked_parameter, checked_tol
+from svmtune.kernels.builtin import checked_nu, checked_parameter, checked_tol
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.runtime.resources import Resources
@@ -31,9 +31,9 @@ from svmtune.svm.formulation import (
     weights_of_classes,
 )
 from svmtune.svm.model import SVMModel, pair_sums
-from svmtune.svm.ovo import Setting
+from svmtune.svm.variants import NuClassification, NuRegression, OneClass, variant_of
 from svmtune.tuning.folds import Samples
-from svmtune.tuning.model import Model, named_gamma
+from svmtune.tuning.model import Model, named_gamma, setting_of
 from svmtune.tuning.threshold import Threshold
 
 DEFAULTS: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
@@ -56,9 +56,8 @@ def resolve_kernel(text: KernelSpec, named: Mapping[str, Any], extra: Any, X: Ma
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVM(BaseEstimator):
-    """What `SVC` and `SVR` share."""
+    """What the estimators of one fit share."""
 
-    C: float = 1.0
     kernel: KernelSpec = "rbf"
     degree: int = 3
     gamma: float | str = "scale"
@@ -108,26 +107,31 @@ class SVM(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags(super().__sklearn_tags__(), self.kernel)
 
-    def _fit(self, samples: Samples, weights: np.ndarray, epsilon: Any = 0.0) -> None:
-        limit, X = self.max_iter, samples.X
+    def _fit(self, samples: Samples, weights: np.ndarray) -> None:
+        limit, X, formulation = self.max_iter, samples.X, variant_of(self._formulation, samples.y)
         if not isinstance(limit, Integral) or not (int(limit) == -1 or int(limit) > 0):
             raise ValueError(f"max_iter must be -1 or a whole number above 0; got {limit!r}.")
-        setting = Setting(checked_parameter("C", self.C), checked_parameter("epsilon", epsilon))
+        own = {
+            name: checked_parameter(name, getattr(self, name)) for name in formulation.parameters
+        }
+        setting = setting_of(own | ({"nu": checked_nu(own["nu"])} if "nu" in own else {}))
         named = {name: getattr(self, name) for name in DEFAULTS}
         kept = X if weights.all() else X[np.flatnonzero(weights)]
         kernel, tol = (
             resolve_kernel(self.kernel, named, self.kernel_params, kept),
             checked_tol(self.tol),
         )
-        rank = checked_rank(self.solver, self.rank, self.kernel, self.device)
+        rank = checked_rank(self.solver, self.rank, self.kernel, self.device, formulation)
         with open_engine(Resources(self.n_jobs, self.memory_limit, self.device)) as engine:
-            if may_approximate(self.solver, self.kernel, len(weights), self.device):
+            if formulation.is_plain and may_approximate(
+                self.solver, self.kernel, len(weights), self.device
+            ):
                 rank = rank or highest_rank(len(weights), engine.memory)
             else:
                 rank = None
             svm = fit_svm(
                 *(X, samples.y, weights, kernel, setting),
-                formulation=self._formulation,
+                formulation=formulation,
                 tol=tol,
                 engine=engine,
                 max_steps=None if limit == -1 else int(limit),
@@ -146,6 +150,8 @@ class SVM(BaseEstimator):
             self.intercept_ -= self.coef_ @ origin
         self.solver_, self.rank_ = solver_name(svm.rank), svm.rank or None
         self.fit_status_ = int(not svm.converged)
+        if svm.is_multilabel:
+            self.classes_ = np.arange(svm.n_targets)
         if svm.labels is None:
             self.n_support_, self.n_iter_ = np.diff(svm.starts)[:1], int(svm.steps[0])
         else:
@@ -159,31 +165,10 @@ class SVM(BaseEstimator):
         return -1 if labels is not None and len(labels) == 2 else 1
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
-class SVC(ClassifierMixin, SVM):
-    """A support vector classifier with scikit-learn's names, on svmtune's solver.
-
-    Many classes are handled one against one, and tied votes go by margin.
-
-    {parameters}
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    class_weight_ : ndarray of shape (n_classes,)
-        What C was multiplied by for each class.
-    {svm_attributes}
-
-    Examples
-    --------
-    >>> SVC(kernel="linear").fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[3]])
-    array(['yes'], dtype='<U3')
-    """
-
+class _Classifier(ClassifierMixin, SVM):
     class_weight: ClassWeight = None
     decision_function_shape: str = "ovr"
-    _formulation = Classification
 
     @property
     def class_weight_(self) -> np.ndarray:
@@ -206,6 +191,8 @@ class SVC(ClassifierMixin, SVM):
         if (shape := self.decision_function_shape) not in ("ovr", "ovo"):
             raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo'; got {shape!r}.")
         samples = svm_samples(self, X, y, sample_weight)
+        if samples.y.ndim > 1 and self.class_weight is not None:
+            raise ValueError("Several targets take no class_weight.")
         check_class_weight(self.class_weight, np.unique(samples.y))
         weights = row_weights(samples.y, samples.weights, self.class_weight)
         self._fit(samples, weights)
@@ -229,9 +216,54 @@ class SVC(ClassifierMixin, SVM):
         return self._svm_model.decisions(X, self.n_jobs)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Regressor(RegressorMixin, SVM):
+    C: float = 1.0
+
+    @documented
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the regressor.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+        """
+        samples = svm_samples(self, X, y, sample_weight)
+        self._fit(samples, row_weights(samples.y, samples.weights, None))
+        return self
+
+
 @documented
 @dataclass(kw_only=True, repr=False, eq=False)
-class SVR(RegressorMixin, SVM):
+class SVC(_Classifier):
+    """A support vector classifier with scikit-learn's names, on svmtune's solver.
+
+    Many classes are handled one against one, and tied votes go by margin.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+        What C was multiplied by for each class.
+    {svm_attributes}
+
+    Examples
+    --------
+    >>> SVC(kernel="linear").fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[3]])
+    array(['yes'], dtype='<U3')
+    """
+
+    C: float = 1.0
+    _formulation = Classification
+
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class SVR(_Regressor):
     """A support vector regressor with scikit-learn's names, on svmtune's solver.
 
     {parameters}
@@ -250,9 +282,65 @@ class SVR(RegressorMixin, SVM):
     epsilon: float = 0.1
     _formulation = Regression
 
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class NuSVC(_Classifier):
+    """A support vector classifier with `nu` in place of C, and scikit-learn's names.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    {svm_attributes}
+    """
+
+    nu: float = 0.5
+    _formulation = NuClassification
+
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class NuSVR(_Regressor):
+    """A support vector regressor with `nu` in place of epsilon, and scikit-learn's names.
+
+    {parameters}
+
+    Attributes
+    ----------
+    {svm_attributes}
+    """
+
+    nu: float = 0.5
+    _formulation = NuRegression
+
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class OneClassSVM(OutlierMixin, SVM):
+    """An outlier detector with scikit-learn's names. It predicts 1 for inliers and -1 for outliers.
+
+    {parameters}
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        What `decision_function` takes off `score_samples`.
+    {svm_attributes}
+
+    Examples
+    --------
+    >>> OneClassSVM(nu=0.3, gamma=0.1).fit([[0], [1], [2], [3], [4]]).predict([[2], [9]])
+    array([ 1, -1])
+    """
+
+    nu: float = 0.5
+    _formulation = OneClass
+
     @documented
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the regressor.
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn where the rows lie. Any y is ignored.
 
         {parameters}
 
@@ -260,9 +348,43 @@ class SVR(RegressorMixin, SVM):
         -------
         self
         """
-        samples = svm_samples(self, X, y, sample_weight)
-        self._fit(samples, row_weights(samples.y, samples.weights, None), self.epsilon)
+        samples = svm_samples(self, X, np.ones(_num_samples(X), int), sample_weight)
+        self._fit(samples, row_weights(samples.y, samples.weights, None))
         return self
+
+    @documented
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The margins of some rows, which are negative for outliers.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        X = new_data(self, X)
+        return self._svm_model.decisions(X, self.n_jobs)
+
+    @documented
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The margins without the intercept. Lower is more unusual.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self.decision_function(X) + self.offset_
+
+    def _adopt(self, svm: SVMModel, support_vectors: Matrix) -> None:
+        super()._adopt(svm, support_vectors)
+        self.offset_, self.n_support_ = -self.intercept_, self.n_support_[1:]
+        self.n_iter_ = int(svm.steps[0])
+        del self.classes_
+
+    def _checked(self, X: Any) -> Matrix:
+        return new_data(self, X)  # Far rows are what it looks for.
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -273,6 +395,11 @@ class ThresholdSVC(SVC):
     """
 
     threshold: Any = None
+    nu: float | None = None  # In place of C, after a search over it.
+
+    @property
+    def _formulation(self) -> Any:  # type: ignore[override]
+        return variant_of(Classification, has_nu=self.nu is not None)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row."""

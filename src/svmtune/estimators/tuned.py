@@ -1,9 +1,11 @@
-"""The four searching estimators: tuning or formula search, for classes or for regression."""
+"""The searching estimators: tuning or formula search, for classes, regression or outliers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import ClassifierMixin, RegressorMixin
+import numpy as np
+from sklearn.base import ClassifierMixin, OutlierMixin, RegressorMixin
+from sklearn.utils.validation import _num_samples
 
 from svmtune.discovery.discoverer import discover
 from svmtune.discovery.methods import Settings
@@ -12,6 +14,7 @@ from svmtune.estimators.search import Search
 from svmtune.kernels.catalogue import KernelSpec
 from svmtune.search.strategy import Strategy
 from svmtune.svm.formulation import Classification, ClassWeight, Regression
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.result import SearchResult
@@ -24,6 +27,7 @@ class _Tuned(Search):
     search: str | Strategy = "npso"
     solver: str = "auto"
     rank: int | None = None
+    max_support_vectors: int | None = None
 
     def _search(self, config: SearchConfig, data: CVData) -> SearchResult:
         return tune(config, data, self._report)
@@ -100,6 +104,60 @@ class TunedSVR(RegressorMixin, _Tuned):
 
     _formulation = Regression
     score = Search.score
+
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class TunedOneClassSVM(OutlierMixin, _Tuned):
+    """An outlier detector that finds its nu and kernel parameters by cross-validation.
+
+    It trains on the inliers alone, and by default follows the balanced accuracy. If no outlier is
+    labelled, it makes some up, uniformly in a ball around the data (Tax and Duin, 2001).
+
+    {parameters}
+
+    Attributes
+    ----------
+    {search_attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, _ = make_moons(200, noise=0.05, random_state=0)
+    >>> TunedOneClassSVM(random_state=0).fit(X).predict([[0, 1], [3, 3]])
+    array([ 1, -1])
+    """
+
+    _formulation = OneClass
+
+    @documented
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
+        """Search, and refit the winner. Any y is 1 for an inlier and -1 for an outlier.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+        """
+        y = np.ones(_num_samples(X), int) if y is None else np.ravel(y)
+        if not np.isin(y, (-1, 1)).all():
+            raise ValueError("y must be 1 for an inlier and -1 for an outlier, or None.")
+        return super().fit(X, y.astype(int), sample_weight, groups=groups, **params)
+
+    @documented
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The margins without the intercept. Lower is more unusual.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._ask("score_samples", X)
 
 
 @documented

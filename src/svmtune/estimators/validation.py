@@ -15,7 +15,8 @@ from svmtune.io.checks import DataWarning, far_rows_message
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.frames import code_table, is_raw_frame, read_frame
 from svmtune.kernels.catalogue import KernelSpec, family
-from svmtune.kernels.points import Matrix
+from svmtune.kernels.points import Matrix, dense
+from svmtune.svm.variants import Multilabel, variant_of
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.model import Model
 
@@ -35,11 +36,14 @@ def training_samples(
     _forget_fit(estimator)
     family(kernel)
     frame = X if hasattr(X, "iloc") else None
-    X, y = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64)
+    y = dense(y)
+    X, y = validate_data(
+        estimator, X, y, accept_sparse="csr", dtype=np.float64, multi_output=_is_many(y)
+    )
     y, weights = _targets(estimator, y), _weights(sample_weight, len(y))
     if kernel == "precomputed":
         # A fault in the target is the plainer one, so it is reported first.
-        estimator._formulation.of(y if weights is None else y[weights > 0])
+        variant_of(estimator._formulation, y).of(y if weights is None else y[weights > 0])
         _check_kernel_matrix(X)
     return Samples(_canonical(X), y, weights, frame)
 
@@ -48,7 +52,8 @@ def raw_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
     """Samples with X as it is, for a preprocessor that may take text, categories or gaps."""
     _forget_fit(estimator)
     validate_data(estimator, X, y, skip_check_array=True)
-    y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+    y = check_array(dense(y), ensure_2d=False, dtype=None, input_name="y")
+    y = y if _is_many(y) else column_or_1d(y, warn=True)
     check_consistent_length(X, y)
     return Samples(X, _targets(estimator, y), _weights(sample_weight, len(y)))
 
@@ -116,10 +121,17 @@ def with_input_tags(tags: Tags, kernel: Any) -> Tags:
     return tags
 
 
+def _is_many(y: Any) -> bool:
+    shape = np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
 def _targets(estimator: BaseEstimator, y: np.ndarray) -> np.ndarray:
     """Labels may be of any type that sorts, but fractions are taken for a regression target."""
     if is_regressor(estimator):
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    if y.ndim == 2:
+        return (Multilabel.of(y).targets.T > 0).astype(int)
     if y.dtype.kind == "f":
         check_classification_targets(y)
     return _sortable(y, "labels")

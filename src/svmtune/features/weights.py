@@ -22,8 +22,9 @@ def learn_weights(X: Matrix, y: np.ndarray, has_classes: bool, shares: np.ndarra
     random = np.random.default_rng(0)
     rows = _drawn(random, shares, _MOST_ROWS)
     X, y, shares = X[rows], y[rows], shares[rows]
-    Y = np.asarray(y[:, None] == np.unique(y) if has_classes else y[:, None], float)
-    Y = Y[:, :1] if Y.shape[1] == 2 else Y
+    Y = np.asarray(y[:, None] == np.unique(y) if has_classes else y.reshape(len(y), -1), float)
+    Y = Y[:, :1] if has_classes and Y.shape[1] == 2 else Y
+    Y = Y if has_classes else Y / Y.std(axis=0).clip(1e-300)
     Y, spreads = (Y - Y.mean(axis=0)) / (Y.std() or 1), spreads_of(X)
     with ONE_BLAS_THREAD:
         strengths = np.linalg.norm(X.T @ Y, axis=1) / np.where(spreads > 0, spreads, np.inf)

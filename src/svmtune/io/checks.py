@@ -65,7 +65,7 @@ def check_data(
     `X` has all the user's rows, unscaled, with text as codes and gaps as NaN. If it is None, as it
     must be for a precomputed kernel, only the target is checked.
     """
-    if len(data) < _LEAST_ROWS:
+    if len(data) < _LEAST_ROWS or data.formulation.task == "one-class" or data.samples.y.ndim > 1:
         return []
     X = np.empty((len(data), 0)) if X is None else X if X.shape[0] == len(data) else X[data.rows]
     with np.errstate(all="ignore"):

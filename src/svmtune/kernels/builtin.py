@@ -54,6 +54,12 @@ def checked_parameter(name: str, value: Any) -> float:
     return number
 
 
+def checked_nu(value: Any) -> float:
+    if not 0 < (nu := checked_parameter("nu", value)) <= 1:
+        raise ValueError(f"nu must be above 0 and at most 1; got {value!r}.")
+    return nu
+
+
 def checked_tol(value: Any) -> float:
     if not 1e-12 <= (tol := checked_parameter("tol", value)) <= 1:
         raise ValueError(f"tol must be from 1e-12 to 1; got {value!r}.")

@@ -31,7 +31,7 @@ class Needs(NamedTuple):
     @property
     def model_bytes(self) -> int:
         """The alphas and residuals of one setting, for the folds of one view."""
-        return 16 * self.n_folds * (self.formulation.n_classes - 1) * len(self.formulation.order)
+        return 16 * self.n_folds * self.formulation.n_lines * len(self.formulation.order)
 
 
 class MemoryPlan(NamedTuple):

@@ -8,6 +8,7 @@ from svmtune.runtime.threads import Threads
 from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import OvoSolver
+from svmtune.svm.variants import solver_for
 from svmtune.svm.working_sets import WorkingSetSolver
 
 
@@ -45,4 +46,4 @@ class Engine:
 
     def solver(self, formulation: Formulation, tol: float, max_steps: int | None) -> OvoSolver:
         """A solver for the operators of this engine's sources."""
-        return WorkingSetSolver(formulation, tol, self.threads, max_steps)
+        return solver_for(WorkingSetSolver(formulation, tol, self.threads, max_steps))

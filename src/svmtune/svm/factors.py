@@ -36,7 +36,9 @@ _MOST_RANK = 1024
 _BYTES_A_ROW = 100  # Of one thread's arrays, and of each fold's when working sets finish a solve.
 
 
-def checked_rank(solver: Any, rank: Any, kernel: Any, device: str) -> int | None:
+def checked_rank(
+    solver: Any, rank: Any, kernel: Any, device: str, formulation: type[Formulation]
+) -> int | None:
     """The rank that a user fixed, once it and the solver have been checked."""
     if not isinstance(solver, str) or solver not in SOLVERS:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}; got {solver!r}.")
@@ -44,6 +46,8 @@ def checked_rank(solver: Any, rank: Any, kernel: Any, device: str) -> int | None
         raise ValueError(f"rank is a whole number above 0, for the low-rank solver; got {rank!r}.")
     if solver == "low-rank" and (kernel == "precomputed" or device != "cpu"):
         raise ValueError("The low-rank solver needs features, and runs on the CPU alone.")
+    if not formulation.is_plain and (solver == "low-rank" or device != "cpu"):
+        raise ValueError("nu, one class and several targets need the exact solver, on the CPU.")
     return None if rank is None else int(rank)
 
 
@@ -62,8 +66,12 @@ def highest_rank(n_rows: int, memory: int) -> int:
     return 1 << int(np.log2(np.clip(fitting, 32, _MOST_RANK)))
 
 
-def engine_for(engine: Engine, kernel: Any, rank: int | None, X: Matrix) -> Engine:
+def engine_for(
+    engine: Engine, formulation: type[Formulation], kernel: Any, rank: int | None, X: Matrix
+) -> Engine:
     """The engine for a kernel at a rank, or at None exactly. A linear one goes the cheaper way."""
+    if not formulation.is_plain:
+        return engine
     if kernel == "linear" and type(engine) is Engine:
         is_wide = is_worth_sparsity(X) and X.shape[1] > _WIDE
         is_cheaper = X.shape[0] > (_WIDE_LINEAR_ROWS if is_wide else max(_LINEAR_ROWS, X.shape[1]))

@@ -16,6 +16,7 @@ from svmtune.svm.formulation import Formulation
 from svmtune.svm.model import SVMModel, by_pair, most_rows
 from svmtune.svm.ovo import Setting, Start
 from svmtune.svm.polishing import on_landmarks, polished
+from svmtune.svm.variants import Multilabel, OneClass, measure_for
 
 NOT_CONVERGED = (
     "The solver stopped before it met its tolerance, so the model may be inaccurate. Scaling the "
@@ -52,17 +53,19 @@ def fit_svm(
     kept = np.flatnonzero(weights)
     problem = formulation.of(y[kept])
     order = kept[problem.order]
-    own = engine_for(engine, kernel.name if isinstance(kernel, Kernel) else None, rank, X)
-    points = own.points(measure_of(kernel), X, order)
+    own = engine_for(
+        engine, formulation, kernel.name if isinstance(kernel, Kernel) else None, rank, X
+    )
+    points = own.points(measure_for(formulation, measure_of(kernel)), X, order)
     fit = _Fit(own, points, problem, weights[order], kernel, setting, tol, max_steps)
     converged, solution = fit.run(), fit.solution
     dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
     labels, support = problem.labels, order[dual.support]
-    counts = None if labels is None else np.unique(y[kept], return_counts=True)[1]
+    counts = None if labels is None else np.diff(problem.starts)[problem.numbers]  # type: ignore[union-attr]
     vectors, rank = points.subset(dual.support), getattr(own, "rank", None)
     svm = SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts, rank)
     if not rank:
-        return svm
+        return replace(svm, is_multilabel=formulation is Multilabel)
     assert isinstance(fit.gram, FactorOperator)
     svm, near = on_landmarks(svm, fit.gram, points, problem, dual, order), order[fit.by_slack()]
     del fit, points, solution  # An exact fit needs their memory.
@@ -109,15 +112,26 @@ class _Fit:
         cold, warm, solution = Start(), Start(0, self._setting.C), self.solution
         allowed_noise = _ROUNDING_SHARE * self._tol / _NOISE_SAFETY
         converged = self._solve(cold)
+        is_refinable = converged and self._formulation.is_plain
         if self._solver.needs_float64(self.gram, solution):
             self.steps[:] = 0
             converged = self._solve_in_float64(cold)
-        elif converged and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
+        elif is_refinable and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
             if self._tighten(warm) or self._refine(warm, allowed_noise):
                 return True
             self._recompute_residual(np.arange(len(self._weights)))
             converged = self._solve_in_float64(warm)
+        elif converged and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
+            converged = self._solve_in_float64(cold)
+        if isinstance(self._formulation, OneClass):
+            self._restore_offset()
         return converged and bool(solution.noise.max() <= self._tol)
+
+    def _restore_offset(self) -> None:
+        """A stored matrix may lack a constant, which shows where alpha does not sum to zero."""
+        stored = self.solution.residual[0, 0, 0, 0]
+        self._recompute_residual(np.array([0]))
+        self.solution.intercept[:] += self.solution.residual[0, 0, 0, 0] - stored
 
     def _tighten(self, start: Start) -> bool:
         """Solve on until the violation and the noise together meet `tol`, and say if they do.

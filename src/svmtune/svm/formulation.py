@@ -11,6 +11,7 @@ import numpy as np
 
 MAX_CLASSES = 1000
 _MAX_TARGET = 1e150  # Its square must fit in a float64.
+BY_SIGN = 1.0  # As a `lower_bound`: each alpha has the sign of its row's target.
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -38,6 +39,17 @@ class _ClassPairs:
     targets: np.ndarray
     unit: float  # Of the solver's targets, in the user's.
     lower_bound: ClassVar[float]
+    is_plain: ClassVar[bool] = True  # Whether every solver takes it, on the GPU and on factors too.
+
+    @staticmethod
+    def trained(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Those of some training rows that a model learns from."""
+        return rows
+
+    @property
+    def n_lines(self) -> int:
+        """How many alphas a row has."""
+        return self.n_classes - 1
 
     @property
     def n_classes(self) -> int:
@@ -61,6 +73,8 @@ class _ClassPairs:
     def unit_box(self) -> tuple[np.ndarray, np.ndarray]:
         """(classes - 1, rows): the least and the greatest alpha, where C and the weight are 1."""
         is_first, lower = self._is_first(), self.lower_bound
+        if lower == BY_SIGN:
+            is_first, lower = self.targets[None] > 0, 0.0
         return np.where(is_first, lower, -1.0), np.where(is_first, 1.0, 0.0 - lower)
 
     def in_engine_units(self, value: float) -> float:

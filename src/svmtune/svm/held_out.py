@@ -14,6 +14,7 @@ from svmtune.runtime.simd import SIMD_WIDTH, iota, like, load, select, total
 from svmtune.svm.formulation import Formulation, opponents
 from svmtune.svm.model import TIE, by_pair, class_scores, strips
 from svmtune.svm.ovo import Solutions, against
+from svmtune.svm.variants import ManyTargets, Multilabel
 
 
 class HeldOut:
@@ -45,6 +46,8 @@ class HeldOut:
     def decisions(self, slot: int) -> np.ndarray:
         """What `SVMModel.decisions` would give."""
         formulation = self._formulation
+        if isinstance(formulation, ManyTargets):
+            return self._of_targets()[slot]
         assert formulation.labels is not None
         if formulation.n_classes == 2:
             return np.where(self._own == formulation.numbers[1], 1, -1) * self.leads(slot)
@@ -68,6 +71,9 @@ class HeldOut:
     def _predict_all(self) -> np.ndarray:
         """(settings, rows). A single class pair needs no kernel values."""
         formulation, solutions, fold = self._formulation, self._solutions, self._fold
+        if isinstance(formulation, ManyTargets):
+            values = formulation.in_own_units(self._of_targets())
+            return (values > 0).astype(int) if isinstance(formulation, Multilabel) else values
         if formulation.labels is not None and formulation.n_classes > 2:
             return formulation.labels_of(_winners(self._gram, self))
         targets = formulation.targets[self._rows] * self._is_trained_on * (1 - 2 * self._own)
@@ -76,6 +82,13 @@ class HeldOut:
         if formulation.labels is None:
             return formulation.in_own_units(margins)
         return formulation.labels_of((margins < -TIE).astype(np.intp))
+
+    def _of_targets(self) -> np.ndarray:
+        """(settings, rows, targets) of decision values."""
+        solutions, fold = self._solutions, self._fold
+        values = self._formulation.targets[:, self._rows] * self._is_trained_on
+        values = values - solutions.residual[:, fold][..., self._rows]
+        return values.swapaxes(1, 2) + solutions.intercept[:, fold, None]
 
     def _scores(self, slot: int, rows: np.ndarray) -> np.ndarray:
         """(rows, classes) of `class_scores`, by the engine's numbers."""

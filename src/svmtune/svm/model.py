@@ -42,6 +42,8 @@ def pair_sums(kernel_rows: np.ndarray, starts: np.ndarray, dual_coef: np.ndarray
 
 def by_pair(products: np.ndarray) -> np.ndarray:
     """(rows, pairs): the sum of both classes' terms, from the `block_products` of the classes."""
+    if len(products) == 2:  # One pair, or a line for each of several targets.
+        return (products[0] + products[1]).T
     first, second = _places_of_terms(len(products))
     terms = products.reshape(2 * len(first), -1)
     return (terms.take(first, axis=0) + terms.take(second, axis=0)).T
@@ -95,6 +97,11 @@ class SVMModel:
     converged: bool
     class_counts: np.ndarray | None = None  # Of the training rows. Older model files lack them.
     rank: int | None = None  # Of the factor that it was fitted on, or LINEAR; None for a matrix.
+    is_multilabel: bool = False
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.intercept) if self.labels is None else 1
 
     @cached_property
     def compact(self) -> "SVMModel":
@@ -118,11 +125,16 @@ class SVMModel:
 
     def decisions(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """scikit-learn's `decision_function`: the second class's margin, or a score a class."""
+        if self.n_targets > 1:
+            return self.margins(X, n_jobs)
         if (n_classes := len(self.starts) - 1) == 2:
             return -self.margins(X, n_jobs)[:, 0]
         return self.read(X, n_jobs, lambda margins: class_scores(margins, n_classes))
 
     def predict(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        if self.n_targets > 1:
+            margins = self.margins(X, n_jobs)
+            return (margins > 0).astype(int) if self.is_multilabel else margins
         if (labels := self.labels) is None:
             return self.margins(X, n_jobs)[:, 0]
         return labels[self.read(X, n_jobs, lambda m: class_scores(m, len(labels)).argmax(axis=1))]

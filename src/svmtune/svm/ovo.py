@@ -14,7 +14,7 @@ from svmtune.runtime.threads import Threads
 from svmtune.solver.path import PathSettings, solve_at
 from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace, workspace_bytes
 from svmtune.solver.smo import Limits
-from svmtune.svm.formulation import Formulation, class_pairs
+from svmtune.svm.formulation import BY_SIGN, Formulation, class_pairs
 
 COLD = -1
 
@@ -28,6 +28,7 @@ class Setting(NamedTuple):
 
     C: float
     epsilon: float = 0.0
+    nu: float = 0.0
 
 
 class Start(NamedTuple):
@@ -87,8 +88,8 @@ class OvoSolver(ABC):
 
     def blank(self, n_settings: int, n_folds: int) -> Solutions:
         """Solutions yet to be filled in."""
-        per_row = (n_settings, n_folds, self.formulation.n_classes - 1, len(self.formulation.order))
-        per_pair = (n_settings, n_folds, len(self._pairs))
+        per_row = (n_settings, n_folds, self.formulation.n_lines, len(self.formulation.order))
+        per_pair = (n_settings, n_folds, max(len(self._pairs), self.formulation.n_lines))
         return Solutions(*np.empty((2, *per_row)), *np.empty((4, *per_pair)))
 
     def needs_float64(self, gram: KernelOperator, solutions: Solutions) -> bool:
@@ -240,7 +241,9 @@ def _set_fold(batch: Batch, fold: int, first: Side, second: Side, problem: Probl
     weights = offset(batch.weights, fold * batch.n_rows)
     for k in range(first.size):
         weight, target = weights[first.start + k], batch.targets[first.start + k]
-        problem.unit_lo[k], problem.unit_hi[k] = batch.lower_bound * weight, weight
+        lower = batch.lower_bound if batch.lower_bound != BY_SIGN else min(target, 0.0)
+        upper = 1.0 if batch.lower_bound != BY_SIGN else max(target, 0.0)
+        problem.unit_lo[k], problem.unit_hi[k] = lower * weight, upper * weight
         problem.target[k] = target if weight > 0 else 0.0
     for k in range(second.at, second.at + second.size):
         row = second.start + k - second.at

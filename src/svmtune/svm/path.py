@@ -22,7 +22,7 @@ _EPSILON_COST = 2.0
 
 def warm_start_capacity(formulation: Formulation, n_folds: int) -> int:
     """How many settings a path solves in one call, and how many it keeps to start from."""
-    bytes_each = 16 * n_folds * (formulation.n_classes - 1) * len(formulation.order)
+    bytes_each = 16 * n_folds * formulation.n_lines * len(formulation.order)
     return min(max(_WARM_START_BYTES // bytes_each, 1), _MAX_WARM_STARTS)
 
 

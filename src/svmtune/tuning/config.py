@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from svmtune.features.scaling import Scaling
 from svmtune.kernels.builtin import checked_tol
-from svmtune.kernels.catalogue import KernelSpec
+from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.kernels.points import Matrix
 from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
@@ -22,6 +22,7 @@ from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
 from svmtune.svm.factors import checked_rank
 from svmtune.svm.formulation import ClassWeight, Formulation
+from svmtune.svm.variants import ManyTargets, OneClass, variant_of
 from svmtune.tuning.auto import AUTO, auto_space
 from svmtune.tuning.checkpoint import CheckpointFolder
 from svmtune.tuning.folds import Samples
@@ -76,6 +77,7 @@ class SearchConfig:
     checkpoint: CheckpointFolder | None
     resources: Resources
     solver: str = "exact"
+    max_support_vectors: int | None = None
     fixed_rank: int | None = None
     rank: int | None = None  # Of the factor that stands in for the kernel matrix in this step.
     resumes_version_1: bool = False  # Whether to search as the release of such checkpoints did.
@@ -105,13 +107,38 @@ class SearchConfig:
         space, kernel = params["space"], params.get("kernel")
         if is_auto := kernel == AUTO:
             space, kernel = auto_space(space), "rbf"
+        grids = space if isinstance(space, list | tuple) else [space]
+        if kernel and "nu" not in family(kernel).parameters:
+            formulation = variant_of(
+                formulation, has_nu=any(isinstance(g, Mapping) and "nu" in g for g in grids)
+            )
+        if formulation is OneClass and is_auto:
+            raise ValueError("kernel='auto' learns from a target. List the kernels in space.")
+        limit = params.get("max_support_vectors")
+        if limit is not None and not (isinstance(limit, Integral) and int(limit) > 0):
+            raise ValueError(f"max_support_vectors must be a whole number above 0; got {limit!r}.")
+        if limit and (kernel == "precomputed" or needs_probabilities(params["scoring"])):
+            raise ValueError(
+                "max_support_vectors needs features, and a metric of no probabilities."
+            )
+        if issubclass(formulation, ManyTargets):
+            given = (params.get(n) is not None for n in ("class_weight", "threshold"))
+            if not kernel or calibration or limit or any(given):
+                raise ValueError(
+                    "Several targets take no formula search, class_weight, calibration, threshold "
+                    "or max_support_vectors."
+                )
         subspaces, choices = checked_space(space, kernel, formulation, names)
+        solver = params.get("solver", "exact")
         return cls(
             formulation=formulation,
             kernel=kernel or "rbf",
             is_auto=is_auto,
-            solver=(solver := params.get("solver", "exact")),
-            fixed_rank=checked_rank(solver, params.get("rank"), kernel, params["device"]),
+            max_support_vectors=None if limit is None else int(limit),
+            solver=solver if formulation.is_plain else "exact",
+            fixed_rank=checked_rank(
+                solver, params.get("rank"), kernel, params["device"], formulation
+            ),
             strategy=_strategy(params.get("search", "npso")),
             subspaces=subspaces,
             choices=choices,
@@ -219,7 +246,11 @@ def metrics_for(scoring: Any, refit: Any, formulation: type[Formulation]) -> Met
     for name, scorer in scorers_by_name(scoring, formulation).items():
         if isinstance(scorer, PositiveScorer):
             metrics[name] = scorer.metric
-        elif isinstance(scorer, str) and scorer in OWN_METRICS:
+        elif (
+            isinstance(scorer, str)
+            and scorer in OWN_METRICS
+            and not issubclass(formulation, ManyTargets)
+        ):
             metrics[name] = OWN_METRICS[scorer]
         else:
             from svmtune.tuning.sklearn_scorers import as_metric  # Slow to import.

@@ -11,6 +11,7 @@ from scipy import sparse
 from svmtune.features.scaling import Scaling, resolve_scale
 from svmtune.kernels.points import Matrix, dense
 from svmtune.svm.formulation import ClassWeight, Formulation, check_class_weight, row_weights
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.folds import Samples, Split, Splitter, check_splits, take_rows
 from svmtune.tuning.metrics import rehearse
@@ -18,7 +19,7 @@ from svmtune.tuning.metrics import rehearse
 # On few rows, a scaling that has seen the held-out ones can inflate the score a lot.
 PER_FOLD_SCALING_ROWS = 2000
 _KEPT_FEATURE_BYTES = 128 << 20
-_ROWS_OF_EVERY_CLASS = 5
+_ROWS_OF_EVERY_CLASS, _FEW_TARGETS = 5, 4
 
 
 class CVData:
@@ -45,7 +46,39 @@ class CVData:
         """The samples that count: a weight of zero leaves one out."""
         rows, is_precomputed = np.arange(len(samples)), config.kernel == "precomputed"
         data = cls(samples, splitter, config.formulation, rows, is_precomputed)
-        return data if samples.weights is None else data.subset(rows[samples.weights > 0])
+        data = data if samples.weights is None else data.subset(rows[samples.weights > 0])
+        lacks_outliers = config.formulation is OneClass and (data.samples.y > 0).all()
+        return data._with_made_up_outliers(config) if lacks_outliers else data
+
+    def _with_made_up_outliers(self, config: SearchConfig) -> Self:
+        """As many again, uniform in a ball around the standardised rows, for folds to hold out."""
+        samples, count = self.samples, len(self)
+        if config.preprocessor or self._is_precomputed or sparse.issparse(samples.X):
+            raise ValueError(
+                "Outliers can be made up only among dense rows of numbers, with no preprocessor. "
+                "Label some with -1."
+            )
+        random, centre, spread = (
+            np.random.default_rng(config.seed),
+            samples.X.mean(0),
+            samples.X.std(0),
+        )
+        radius = np.linalg.norm(
+            (samples.X - centre) / np.where(spread > 0, spread, 1), axis=1
+        ).max()
+        points = random.normal(size=samples.X.shape)
+        points *= (
+            radius
+            * random.random((count, 1)) ** (1 / points.shape[1])
+            / np.linalg.norm(points, axis=1)[:, None]
+        )
+        weights = None if samples.weights is None else np.tile(samples.weights, 2)
+        both = Samples(
+            np.vstack([samples.X, centre + spread * points]), np.repeat([1, -1], count), weights
+        )
+        data = type(self)(both, self.splitter, self._kind, np.tile(self.rows, 2), False)
+        data.splits = [(train, np.r_[test, test + count]) for train, test in self.splits]
+        return data
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -56,7 +89,8 @@ class CVData:
 
     @cached_property
     def splits(self) -> list[Split]:
-        check_splits(splits := self.splitter.splits(self.rows))
+        drawn, y = self.splitter.splits(self.rows), self.samples.y
+        check_splits(splits := [(self._kind.trained(y, train), test) for train, test in drawn])
         return splits
 
     @cached_property
@@ -88,6 +122,8 @@ class CVData:
         cut = {fold: sides for fold, sides in cut.items() if all(map(len, sides))}
         check_splits([*cut.values()])
         subset = self.subset(positions, [*cut.values()])
+        if (y := subset.samples.y).ndim == 2:  # A few targets are enough to steer by.
+            subset.samples = replace(subset.samples, y=y[:, :: -(-y.shape[1] // _FEW_TARGETS)])
         subset._origin = self, positions, [*cut]
         return subset
 
@@ -154,6 +190,7 @@ class CVData:
 
     def scales_per_fold(self, config: SearchConfig) -> bool:
         is_small = len(self) <= PER_FOLD_SCALING_ROWS and not config.is_rough
+        is_small |= self._kind is OneClass  # Outliers must not set the scale.
         return bool(config.feature_weights or (config.scale and (is_small or config.preprocessor)))
 
     def views(self, config: SearchConfig) -> list[slice]:
@@ -183,7 +220,8 @@ class CVData:
             return self.features(config, slice(0, 1))
         if key != (wanted := config.features_key):
             X = self.preprocessed(config, 0)
-            X = Scaling.fit(config.scale, X)(X) if config.scale else X
+            trained = X[self.samples.y > 0] if self._kind is OneClass else X
+            X = Scaling.fit(config.scale, trained)(X) if config.scale else X
             self._typical = wanted, X
         return X
 

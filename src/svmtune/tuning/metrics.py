@@ -260,7 +260,7 @@ def rehearse(
 
     There are probabilities if there is a function to call whenever a metric asks for them.
     """
-    scores, random, ordered = [], np.random.RandomState(0), np.sort(samples.y)
+    scores, random, ordered = [], np.random.RandomState(0), np.sort(samples.y, axis=0)
     for fold, (_, rows) in enumerate(splits):
         predicted = _made_up(samples, rows, classes, ordered, random, on_probabilities)
         for name, metric in metrics.items():
@@ -297,7 +297,7 @@ def _made_up(
     values = samples.y[rows]
     guesses = np.prod(random.random_sample((2, len(values[::2]))), axis=0)
     values[::2] = ordered[(guesses * len(ordered)).astype(int)]
-    width = 1 if classes is None or len(classes) == 2 else len(classes)
+    width = values[0].size if classes is None else 1 if len(classes) == 2 else len(classes)
     noise = 8 * np.prod(random.random_sample((2, len(rows), width)) * 2 - 1, axis=0)
 
     def probabilities() -> np.ndarray:

@@ -12,20 +12,25 @@ from svmtune.backends import open_engine
 from svmtune.features.scaling import Scaling
 from svmtune.features.weights import spreads_of
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
+from svmtune.kernels.operators import UnusableKernelError
 from svmtune.kernels.points import GivenPoints, Matrix
 from svmtune.runtime.threads import Deadline
+from svmtune.search.job import Trial
 from svmtune.search.space import Params
 from svmtune.svm.calibration import fit_sigmoids, probabilities
 from svmtune.svm.fitting import fit_svm
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.model import SVMModel, class_scores, leads_of
 from svmtune.svm.ovo import Setting
+from svmtune.svm.reduced_set import reduced
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.auto import LEARNED
 from svmtune.tuning.config import SearchConfig, Transform
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import Samples, Split, take_rows
 from svmtune.tuning.metrics import Predictions
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.scoring import FoldScore, score_fold_of, trial_of
 from svmtune.tuning.threshold import Threshold, for_class
 
 
@@ -79,7 +84,7 @@ class Model:
 
 
 def setting_of(params: Params) -> Setting:
-    return Setting(params["C"], params.get("epsilon", 0.0))
+    return Setting(params.get("C", 1.0), params.get("epsilon", 0.0), params.get("nu", 0.0))
 
 
 def kernel_at(kernel: KernelSpec, params: Params, features: Callable[[], Matrix]) -> AnyKernel:
@@ -105,8 +110,10 @@ def named_gamma(name: str, X: Matrix) -> float:
 def refit(config: SearchConfig, data: CVData, result: SearchResult) -> Model:
     """The search's winner, fitted to all the rows, with any calibration and threshold."""
     config, params = result.config_of_best(config), result.best.params
-    model = fit_candidate(config, data, np.arange(len(data)), params)
-    support = data.rows[model.svm.support]  # Counting the rows of weight zero too.
+    trained = config.formulation.trained(data.samples.y, np.arange(len(data)))
+    model = fit_candidate(config, data, trained, params)
+    own = slice(None) if config.kernel == "precomputed" else trained
+    support = data.rows[own][model.svm.support]  # Counting the rows of weight zero too.
     svm = replace(model.svm, support=support)
     if isinstance(svm.points, GivenPoints):
         svm = replace(svm, points=replace(svm.points, index=support))
@@ -169,6 +176,8 @@ def fit_candidate(
             rank=config.rank,
             may_polish=not (config.deadline and config.deadline.share_used >= 1),
         )
+        if len(svm.compact.support) > (config.max_support_vectors or np.inf):
+            svm = reduced(svm, X, y, weights, config.max_support_vectors or 0)
     return Model(transform, scaling, svm, None, config.resources.n_jobs, sparse.issparse(X))
 
 
@@ -183,8 +192,31 @@ def fold_models(
     for train, _ in splits:
         strata = config.formulation.strata(data.samples.y[train])
         kept = data.row_weights(config.class_weight, train) > 0
-        can_fit = strata is None or len(np.unique(strata[kept])) > 1
+        can_fit = (
+            strata is None or config.formulation is OneClass or len(np.unique(strata[kept])) > 1
+        )
         yield fit_candidate(config, data, train, params, deadline) if can_fit else None
+
+
+def by_fresh_fits(config: SearchConfig, data: CVData, trial: Trial) -> Trial:
+    """The trial scored again, by fits that are made as the final one is."""
+    config, folds = config.at(trial.params), []
+    models = fold_models(config, data, data.splits, trial.params, config.deadline)
+    try:
+        for fold, (model, (train, test)) in enumerate(zip(models, data.splits, strict=True)):
+            if model is None:  # The one class wins, wherever a solver starts.
+                known = trial.train_scores[:, fold].tolist() if config.return_train_score else []
+                folds.append(FoldScore(trial.scores[:, fold].tolist(), train_scores=known))
+                continue
+            sides = (test, train) if config.return_train_score else (test,)
+            held_out, *trained = (model.predictions(data.samples, rows) for rows in sides)
+            score = score_fold_of(config.metrics, held_out, trained)
+            folds.append(
+                score._replace(converged=model.svm.converged, n_support=len(model.svm.support))
+            )
+    except UnusableKernelError as error:
+        return Trial(trial.params, failure=str(error))
+    return replace(trial_of(trial.params, folds, trial.seconds), elapsed=trial.elapsed)
 
 
 def held_out_predictions(
@@ -222,7 +254,9 @@ def _predictions_from(
 ) -> Predictions:
     """What a model makes of margins that other fits gave."""
     if (labels := model.svm.labels) is None:
-        return Predictions(samples, rows, None, margins[:, 0].copy, margins[:, 0].copy)
+        margins = margins if model.svm.n_targets > 1 else margins[:, 0]
+        values = (margins > 0).astype(int) if model.svm.is_multilabel else margins
+        return Predictions(samples, rows, None, values.copy, margins.copy)
     widest = np.abs(margins).max(where=np.isfinite(margins), initial=1)
     margins = margins.clip(-widest, widest)
     scores = class_scores(margins, len(labels))

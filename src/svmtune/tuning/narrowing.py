@@ -105,7 +105,8 @@ def _saw_too_little(config: SearchConfig, scored: Scored) -> bool:
 def _subsamples(config: SearchConfig, data: CVData) -> list[CVData]:
     """Those that the search goes through before all the rows, the smallest first."""
     swarm = config.strategy
-    if not isinstance(swarm, NestedSwarm) or swarm.narrow_above is None:
+    is_nu = "nu" in config.formulation.parameters  # A climb could take nu past 1.
+    if not isinstance(swarm, NestedSwarm) or swarm.narrow_above is None or is_nu:
         return []
     is_eager = swarm.narrow_above == "auto" and swarm.thrifty and _suits_few_rows(config)
     most = _LARGE if isinstance(swarm.narrow_above, str) else swarm.narrow_above
@@ -198,7 +199,11 @@ def _narrow(
         return own, False
 
     rank, began = _FIRST_RANK, time.monotonic()
-    is_linear = not is_old and all(config.at(t.params).kernel == "linear" for t in leaders.values())
+    is_linear = (
+        not is_old
+        and config.formulation.is_plain
+        and all(config.at(t.params).kernel == "linear" for t in leaders.values())
+    )
     for data in larger:
         if is_cut_short(reason) or not leaders:
             break
@@ -252,7 +257,7 @@ def _leaders(found: dict[int, list[Trial]], tie: float) -> dict[int, Trial]:
     return {
         number: min(
             (t for t in [best, *found[number]] if t.score >= best.score - tie * best.error),
-            key=lambda trial: trial.params["C"],
+            key=lambda trial: trial.params.get("C", 0),
         )
         for number, best in bests.items()
         if best.score >= top.score - _CLOSE * top.error

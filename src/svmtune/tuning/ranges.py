@@ -28,6 +28,7 @@ from svmtune.tuning.spaces import corners
 
 _SAMPLE_ROWS = 400
 _EPSILONS = Range(2.0**-6, 1.0)  # In standard deviations of the target.
+_NUS = Range(0.01, 0.9)
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
 # The lead, in standard errors of its score, that a winner there needs over all the rest.
@@ -49,6 +50,9 @@ def whole_space(config: SearchConfig, data: CVData, given: Space) -> Space:
         if isinstance(axis, Range) and len(spaces) > 1:
             ranges: Any = [space[name] for space in spaces]
             derived[name] = Range(min(r.low for r in ranges), max(r.high for r in ranges), axis.log)
+    derived = {n: a for n, a in derived.items() if n in needed} | dict.fromkeys(
+        needed - derived.keys(), _NUS
+    )
     others = {name: axis for name, axis in given.items() if stage_of(name, axis) != Stage.KERNEL}
     return {name: given.get(name, axis) for name, axis in derived.items()} | others
 
@@ -89,7 +93,7 @@ def derived_space(kernel: KernelSpec, X: Matrix, formulation: Formulation) -> Sp
 
 def in_target_units(space: Space, formulation: Formulation) -> Space:
     """The space with a range for epsilon and C in the target's units, if it is regression."""
-    if "epsilon" not in formulation.parameters:
+    if formulation.task != "regression":
         return space
     span = space["C"]
     assert isinstance(span, Range)
@@ -151,7 +155,7 @@ def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Spa
     contenders = [trial for trial in trials if trial.score >= best.score - noise]
     for name in names:
         axis = space[name]
-        if not (isinstance(axis, Range) and axis.log):
+        if axis is _NUS or not (isinstance(axis, Range) and axis.log):
             continue
         outward = 1 if position_of(axis, best.params[name]) > 0.5 else -1
         innermost = min(outward * position_of(axis, t.params[name]) for t in contenders)

@@ -62,6 +62,10 @@ class SearchResult:
     # The swarms' on the first subsample. Their scores are rough, and in units of their own.
     first_trials: list[Trial] = field(default_factory=list)
     rank: int | None = None  # Of the factor that the scores come from, if they are approximate.
+    sizes: list[list[float]] = field(
+        default_factory=list
+    )  # Support vectors, and the score with them.
+    has_nu: bool = False  # As the formulation's parameter, and not as a formula's constant.
     choices: Choices = field(default_factory=dict)
     n_combinations: int | None = None  # In the space, if it is all lists.
     baseline_scores: list[float] = field(default_factory=list)  # For each fold.
@@ -98,7 +102,10 @@ class SearchResult:
         count = len(self.trials)
         given = self.trials[index].params if index < count else self.dropped[index - count]
         for name, value in sorted(given.items()):
-            if stage_of(name, value) == Stage.KERNEL and name not in _OWN_NAMES:
+            if stage_of(name, value) == Stage.KERNEL and name not in (
+                *_OWN_NAMES,
+                *["nu"] * self.has_nu,
+            ):
                 params.setdefault("kernel_params", {})[name] = value
             else:
                 labels = {} if name == "scale" else self.choices.get(name, {})

@@ -17,6 +17,7 @@ from svmtune.svm.calibration import fit_sigmoids, probabilities
 from svmtune.svm.formulation import Classification, ClassWeight
 from svmtune.svm.held_out import HeldOut
 from svmtune.svm.ovo import Solutions
+from svmtune.svm.variants import ManyTargets
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import KFolds, Split
@@ -123,15 +124,20 @@ class FoldScorer:
         values = solutions.intercept.T[formulation.row_pairs[:, at].T, folds[:, None]]
         values -= solutions.residual.T[at, :, folds]
         weights = data.row_weights(
-            "balanced" if self._loss in ("balanced", "ranking") else None, rows
+            "balanced"
+            if self._loss in ("balanced", "ranking") and formulation.labels is not None
+            else None,
+            rows,
         )
-        if formulation.labels is None:
-            losses = np.abs(values[:, 0].T - formulation.targets[at])
-            losses **= 2 if self._loss == "squared" else 1
+        targets = formulation.row_targets()[:, at].T[..., None]
+        if formulation.task == "regression":
+            losses = (np.abs(values - targets) ** (2 if self._loss == "squared" else 1)).mean(1).T
+        elif formulation.labels is None:
+            losses = ((1 - np.tanh(values * targets)) ** 2).mean(axis=1).T
         else:
             if self._loss == "ranking" and formulation.n_classes == 2:  # It ignores the intercept.
                 values -= np.average(values, 0, weights)
-            leads = (values * formulation.row_targets()[:, at].T[..., None]).min(axis=1).T
+            leads = (values * targets).min(axis=1).T
             leads /= np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300
             tried = (1 - np.tanh(_SLOPES / 2 * leads.astype(np.float32))) ** 2 / 4
             losses = tried[(tried @ weights).argmin(axis=0), range(len(leads))]
@@ -182,7 +188,10 @@ def smooth_loss_of(config: SearchConfig) -> str | None:
     """The loss that stands in for the search's metric on few rows, if there is one."""
     name, metric = next(iter(config.metrics.items()))
     is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
-    return _SMOOTH_LOSSES.get(name) if is_own else None
+    is_own |= issubclass(config.formulation, ManyTargets)
+    return (
+        _SMOOTH_LOSSES.get(name) if is_own and "nu" not in config.formulation.parameters else None
+    )
 
 
 def _asks_for_probabilities(config: SearchConfig, data: CVData) -> bool:
@@ -250,13 +259,14 @@ def baseline_scores(config: SearchConfig, data: CVData) -> list[float]:
         weights, count = data.row_weights(None, train), len(test)
         shares: np.ndarray
         if labels is None:
-            guess, shares = np.average(y[train], weights=weights), np.ones(1)
+            guess, shares = np.average(y[train], 0, weights)[None], np.ones(1)
+            guess = guess.round().astype(int) if data.formulation.task == "multilabel" else guess
         else:
             shares = np.bincount(np.searchsorted(labels, y[train]), weights, len(labels))
             guess = labels[shares.argmax() :][:1]
         outputs = (
-            np.repeat(guess, count),
-            np.zeros((count, len(shares)) if len(shares) > 2 else count),
+            np.repeat(guess, count, axis=0),
+            np.zeros((count, len(shares)) if len(shares) > 2 else (count, *y.shape[1:])),
             np.tile(shares / shares.sum(), (count, 1)),
         )
         predicted = Predictions(data.samples, test, labels, *(each.copy for each in outputs))

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from svmtune.kernels.catalogue import AnyKernel, family, measure_of
-from svmtune.kernels.operators import UnusableKernelError
 from svmtune.kernels.points import prepare_points
 from svmtune.kernels.sources import looks_convex
 from svmtune.search.grid import Grid
@@ -18,7 +17,7 @@ from svmtune.tuning.auto import auto_winner
 from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.model import fold_models, kernel_at
+from svmtune.tuning.model import by_fresh_fits, kernel_at
 from svmtune.tuning.narrowing import search_narrowing
 from svmtune.tuning.ranges import usable_config
 from svmtune.tuning.result import SearchResult
@@ -32,10 +31,11 @@ from svmtune.tuning.running import (
     raise_if_aborted,
     reason_for,
 )
-from svmtune.tuning.scoring import FoldScore, baseline_scores, score_fold_of, trial_of
+from svmtune.tuning.scoring import baseline_scores
+from svmtune.tuning.size_limit import within_budget
 from svmtune.tuning.spaces import in_grid_order
 
-_INSPECTED_ROWS = 200
+_INSPECTED_ROWS, _SAFE_SHARE = 200, 0.75
 
 
 def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult:
@@ -57,7 +57,15 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
             _rescore_leaders(config, scored, trials)
         except STOPS as stop:
             reason = reason_for(stop)
-    best = require_winner(trials, reason, config)
+    best, sizes = require_winner(trials, reason, config), list[list[float]]()
+    dropped = [trial.params for trial in last.dropped]
+    # The refit has more rows than a fold, and so more support vectors.
+    if best.n_support > _SAFE_SHARE * (config.max_support_vectors or math.inf) and not is_aborted(
+        reason
+    ):
+        dropped += [trial.params for trial in trials if trial is not best]
+        trials, sizes = within_budget(replace(config, rank=last.rank), scored, best, progress)
+        best = require_winner(trials, reason, replace(config, is_auto=False))
     _warn(config, scored, trials, None if is_aborted(reason) else best, progress)
     data.forget_features()
     return replace(
@@ -65,7 +73,9 @@ def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult
         narrowed_on=[*last.narrowed_on],
         first_trials=[*last.first_trials],
         rank=last.rank if config.at(best.params).kernel != "linear" else None,
-        dropped=[trial.params for trial in last.dropped],
+        dropped=dropped,
+        sizes=sizes,
+        has_nu="nu" in config.formulation.parameters,
         n_combinations=_count_combinations(config),
     )
 
@@ -98,27 +108,6 @@ def require_winner(trials: list[Trial], stop_reason: str, config: SearchConfig) 
             "Allow more time, or use fewer rows or folds."
         )
     raise ValueError(f"No candidate could be scored. {best.failure}")
-
-
-def by_fresh_fits(config: SearchConfig, data: CVData, trial: Trial) -> Trial:
-    """The trial scored again, by fits that are made as the final one is."""
-    config, folds = config.at(trial.params), []
-    models = fold_models(config, data, data.splits, trial.params, config.deadline)
-    try:
-        for fold, (model, (train, test)) in enumerate(zip(models, data.splits, strict=True)):
-            if model is None:  # The one class wins, wherever a solver starts.
-                known = trial.train_scores[:, fold].tolist() if config.return_train_score else []
-                folds.append(FoldScore(trial.scores[:, fold].tolist(), train_scores=known))
-                continue
-            sides = (test, train) if config.return_train_score else (test,)
-            held_out, *trained = (model.predictions(data.samples, rows) for rows in sides)
-            score = score_fold_of(config.metrics, held_out, trained)
-            folds.append(
-                score._replace(converged=model.svm.converged, n_support=len(model.svm.support))
-            )
-    except UnusableKernelError as error:
-        return Trial(trial.params, failure=str(error))
-    return replace(trial_of(trial.params, folds, trial.seconds), elapsed=trial.elapsed)
 
 
 def _rescore_leaders(config: SearchConfig, data: CVData, trials: list[Trial]) -> None:

@@ -65,9 +65,12 @@ class ScorerMetric:
 
     def __call__(self, predicted: Predictions) -> float:
         X, truth, classes = predicted.X, predicted.truth, predicted.classes
+        is_multilabel = truth.ndim == 2 and truth.dtype.kind in "biu"
         given = predicted.samples.metadata_of(predicted.rows) | {WEIGHTS: predicted.weights}
         extra = {n: given[key] for n, key in self.routes.items() if given.get(key) is not None}
-        stand_in = (_Regressor if classes is None else _Classifier)(predicted, X)
+        stand_in = (_Regressor if classes is None and not is_multilabel else _Classifier)(
+            predicted, X
+        )
         try:
             with config_context(
                 skip_parameter_validation=True, enable_metadata_routing=self.is_routing
@@ -110,7 +113,9 @@ class _Regressor(RegressorMixin, _StandIn):
 
 class _Classifier(ClassifierMixin, _StandIn):
     @property
-    def classes_(self) -> np.ndarray:
+    def classes_(self) -> Any:
+        if self.predicted.classes is None:
+            return [np.array([0, 1])] * self.predicted.truth.shape[1]
         return self.spelled(self.predicted.classes)
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtune.features.scaling import check_scale
-from svmtune.kernels.builtin import checked_parameter
+from svmtune.kernels.builtin import checked_nu, checked_parameter
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.search.job import Trial
 from svmtune.search.space import (
@@ -68,7 +68,11 @@ def checked_space(
         grid: Space = {}
         for name, values in given.items():
             if name in names:
-                grid[name] = _numbers(name, values)
+                grid[name] = axis = _numbers(name, values)
+                if name == "nu" and name in formulation.parameters:
+                    list(
+                        map(checked_nu, (axis.low, axis.high) if isinstance(axis, Range) else axis)
+                    )
             elif kernel and name in others:
                 grid[name] = _choices(name, values, choices)
             else:
@@ -104,7 +108,8 @@ def _subspaces(
         axes = {
             name: (fixed[name],) if name in fixed else axis
             for name, axis in grid.items()
-            if stage_of(name, axis) != Stage.KERNEL or name in own.parameters
+            if stage_of(name, axis) != Stage.KERNEL
+            or name in (*own.parameters, *formulation.parameters)
         }
         yield Subspace(axes, grid)
 

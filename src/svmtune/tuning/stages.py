@@ -19,6 +19,7 @@ from svmtune.svm.engine import Engine
 from svmtune.svm.factors import engine_for
 from svmtune.svm.ovo import OvoSolver
 from svmtune.svm.path import RegularizationPath, warm_start_capacity
+from svmtune.svm.variants import measure_for
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.model import kernel_at, setting_of
@@ -160,14 +161,20 @@ class StagedEvaluator:
         if config.resumes_version_1 or not (config.rank or config.kernel == "linear"):
             return self._engine
         return engine_for(
-            self._engine, config.kernel, config.rank, self._data.typical_features(config)
+            self._engine,
+            config.formulation,
+            config.kernel,
+            config.rank,
+            self._data.typical_features(config),
         )
 
     def _source(self, config: SearchConfig, view: slice, plan: MemoryPlan) -> Source:
         X, order = self._data.features(config, view), self._data.formulation.order
         engine = self._engine_for(config)
         return engine.source(
-            engine.points(family(config.kernel).measure, X, order), plan, is_rough=True
+            engine.points(measure_for(config.formulation, family(config.kernel).measure), X, order),
+            plan,
+            is_rough=True,
         )
 
     def _plan(self, config: SearchConfig) -> MemoryPlan:

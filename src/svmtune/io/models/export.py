@@ -17,6 +17,8 @@ def export_record(record: Record, path: PathLike, to: str) -> list[Path]:
     record = replace(record, model=replace(record.model, svm=record.model.svm.compact))
     if to not in ("libsvm", "onnx", "c"):
         raise ValueError(f"to must be 'libsvm', 'onnx' or 'c'; got {to!r}.")
+    if record.model.svm.n_targets > 1:
+        raise ValueError("An export holds one target. Train a model for each.")
     if record.schema.images:
         _check_images(record.schema.images)
     if to == "libsvm":

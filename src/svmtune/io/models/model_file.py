@@ -89,6 +89,8 @@ def write_record(record: Record, path: PathLike) -> None:
         "kernel_values": values_of(svm.kernel),
         "converged": svm.converged,
         "rank": svm.rank,
+        "n_targets": svm.n_targets,
+        "is_multilabel": svm.is_multilabel,
         "threshold": model.threshold and [*model.threshold],
         "object_labels": object_labels,
         "schema": record.schema.to_json(),
@@ -182,7 +184,9 @@ def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel
         labels is None or (labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES), _WHAT, "labels"
     )
     n_classes, count = 2 if labels is None else len(labels), len(arrays["support"])
-    n_pairs = n_classes * (n_classes - 1) // 2
+    n_targets = int(document.get("n_targets", 1))
+    require(n_targets == 1 or (n_targets > 1 and labels is None), _WHAT, "n_targets")
+    n_pairs = n_targets * n_classes * (n_classes - 1) // 2
     support, starts = (
         _checked(arrays, "support", "i", count),
         _checked(arrays, "starts", "i", n_classes + 1),
@@ -200,12 +204,13 @@ def _svm_model(document: dict[str, Any], arrays: Arrays, width: int) -> SVMModel
         _points(family(text).measure, arrays, support, width),
         support,
         starts,
-        _checked(arrays, "b", "f", n_classes - 1, count),
+        _checked(arrays, "b", "f", n_targets * (n_classes - 1), count),
         _checked(arrays, "intercept", "f", n_pairs),
         _checked(arrays, "steps", "i", n_pairs),
         bool(document["converged"]),
         _checked(arrays, "class_counts", "i", n_classes) if "class_counts" in arrays else None,
         None if document.get("rank") is None else int(document["rank"]),
+        bool(document.get("is_multilabel")),
     )
 
 

@@ -1,0 +1,112 @@
+"""A model within a budget of support vectors, by forward selection (orthogonal least squares).
+
+Each step takes the row that best helps to reproduce the full model's margins on the training rows.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svmtune.kernels.catalogue import measure_of
+from svmtune.kernels.points import Matrix, prepare_points
+from svmtune.svm.formulation import class_pairs
+from svmtune.svm.model import SVMModel
+
+_MOST_ROWS, _LEAST_CANDIDATES = 6000, 1000
+_RIDGE = 1e-3  # On the model's norm, for a kernel of unit size.
+_FAR, _ROUNDS = 0.05, 4  # The weight of a row that both models put beyond the margin.
+
+
+def reduced(svm: SVMModel, X: Matrix, y: np.ndarray, weights: np.ndarray, budget: int) -> SVMModel:
+    """The model with at most so many of the training rows as its vectors."""
+    random, n_classes = np.random.default_rng(0), len(svm.starts) - 1
+    rows = random.permutation(np.flatnonzero(weights))[: max(_MOST_ROWS, 4 * budget)]
+    pool = np.r_[random.permutation(svm.support), rows]
+    pool = pool[np.sort(np.unique(pool, return_index=True)[1])][
+        : max(_LEAST_CANDIDATES, 2 * budget)
+    ]
+    codes = np.zeros(len(y), int) if svm.labels is None else np.searchsorted(svm.labels, y)
+    pool = pool[np.argsort(codes[pool], kind="stable")]
+    points = prepare_points(measure_of(svm.kernel), X, pool)
+    values, margins = svm.kernel.against(points, X[rows]), svm.margins(X[rows], 1)
+    among = svm.kernel.block(points, slice(None), slice(None))
+    pairs = []
+    for (a, c), target in zip(class_pairs(n_classes), margins.T, strict=True):
+        own, columns = (np.flatnonzero(np.isin(codes[each], (a, c))) for each in (rows, pool))
+        has_margin = svm.labels is not None and len(np.unique(codes[rows[own]])) == 2
+        parts = values[np.ix_(own, columns)], among[np.ix_(columns, columns)]
+        pairs.append(_Pair(columns, *parts, target[own], weights[rows[own]], has_margin, budget))
+    chosen: list[int] = []
+    for _ in range(min(budget, len(pool))):
+        gains = sum(np.bincount(pair.columns, pair.gains(), len(pool)) for pair in pairs)
+        if not np.max(gains) > 0:
+            break
+        chosen.append(int(np.argmax(gains)))
+        for pair in pairs:
+            pair.take(chosen[-1])
+    kept = np.sort(chosen).astype(int)
+    classes, dual_coef, intercept = codes[pool[kept]], np.zeros((n_classes - 1, len(kept))), []
+    for (a, c), pair in zip(class_pairs(n_classes), pairs, strict=True):
+        own = np.flatnonzero(np.isin(classes, (a, c)))
+        coefs, offset = pair.fitted(kept[own])
+        dual_coef[np.where(classes[own] == a, c - 1, a), own] = coefs
+        intercept.append(offset)
+    starts = np.searchsorted(classes, np.arange(n_classes + 1))
+    svm = replace(svm, points=points.subset(kept), support=pool[kept], starts=starts)
+    return replace(svm, dual_coef=dual_coef, intercept=np.array(intercept), rank=svm.rank or None)
+
+
+class _Pair:
+    """One class pair's least squares, with a pivoted Cholesky factor of the columns taken."""
+
+    def __init__(
+        self,
+        columns: np.ndarray,
+        values: np.ndarray,
+        among: np.ndarray,
+        target: np.ndarray,
+        weights: np.ndarray,
+        has_margin: bool,
+        budget: int,
+    ) -> None:
+        self.columns, self._values, self._target = columns, values, target
+        self._weights, self._has_margin = weights / weights.mean(), has_margin
+        self._penalty = _RIDGE * among * np.abs(among).max(initial=0)
+        # Rows near the boundary decide the classes, so they count most.
+        near = np.exp(-np.abs(target).clip(1, 4) + 1) if has_margin else 1
+        self._normal, self._slope, _ = self._system(slice(None), self._weights * near, target)
+        self._left = self._normal.diagonal().copy()
+        self._least = 1e-9 * self._left.max(initial=0)
+        self._factor, self._count = np.empty((min(budget, len(columns)), len(columns))), 0
+
+    def gains(self) -> np.ndarray:
+        return self._slope**2 / np.where(self._left > self._least, self._left, np.inf)
+
+    def take(self, candidate: int) -> None:
+        for column in np.flatnonzero((self.columns == candidate) & (self._left > self._least)):
+            earlier, size = self._factor[: self._count], np.sqrt(self._left[column])
+            line = (self._normal[column] - earlier[:, column] @ earlier) / size
+            self._slope -= line * (self._slope[column] / size)
+            self._left -= line**2
+            self._factor[self._count], self._count = line, self._count + 1
+
+    def fitted(self, candidates: np.ndarray) -> tuple[np.ndarray, float]:
+        """The coefficients and the intercept. Beyond the margin, a row need only stay there."""
+        own, weights = np.searchsorted(self.columns, candidates), self._weights
+        target = self._target.clip(-1, 1) if self._has_margin else self._target
+        for _ in range(_ROUNDS if self._has_margin else 1):
+            normal, slope, means = self._system(own, weights, target)
+            coefs = np.linalg.lstsq(normal, slope, rcond=1e-12)[0]
+            offset = float(np.average(target, weights=weights) - means @ coefs)
+            margins = self._values[:, own] @ coefs + offset
+            is_far = (np.abs(self._target) >= 1) & (margins * np.sign(self._target) > 1)
+            weights = self._weights * np.where(is_far, _FAR, 1)
+            target = np.where(is_far, margins, self._target.clip(-1, 1))
+        return coefs, offset
+
+    def _system(self, own: Any, weights: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, ...]:
+        means = weights @ self._values[:, own] / weights.sum()
+        centred = (self._values[:, own] - means) * np.sqrt(weights)[:, None]
+        normal = centred.T @ centred + self._penalty[own][:, own]
+        return normal, centred.T @ (np.sqrt(weights) * target), means
