@@ -173,7 +173,10 @@ def test_what_several_targets_cannot_do_is_refused(params):
 @pytest.mark.filterwarnings("ignore:The least populated")
 def test_a_budget_of_support_vectors_beats_as_many_random_rows(tuned, data, budget, tmp_path):
     X, y = (part[np.random.default_rng(0).permutation(len(part))] for part in data)
-    fit = lambda n, **more: tuned(cv=2, random_state=0, **more).fit(X[:n], y[:n])
+
+    def fit(n, **more):
+        return tuned(cv=2, random_state=0, **more).fit(X[:n], y[:n])
+
     small = fit(500, max_support_vectors=budget)
     full, few, cut = (
         m.score(X[500:], y[500:]) for m in (fit(500), fit(budget), reloaded(small, tmp_path))
