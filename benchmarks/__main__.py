@@ -9,23 +9,33 @@ from benchmarks.isolation import in_own_process
 from benchmarks.race import CONTESTANTS, is_installed, run_race
 
 OWN_RACES = {
-    "random": ("The default search against as many random candidates", races.random_race),
+    "own-grid": ("The default search against svmtune's own grid", races.grid_race),
+    "random": ("Random search, for as long as it takes to match the default", races.random_race),
     "threads": ("Two threads against one", races.threads_race),
 }
+_QUICK_SETS, _QUICK_ROWS = ["splice", "a1a", "letter", "abalone"], 1000
+_QUICK_CONTESTANTS = ("default", "grid", "GridSearchCV")
 FLAGS = {
     "--contestants": {"nargs": "*", "choices": [*CONTESTANTS], "default": [*CONTESTANTS]},
     "--patience": {"type": float, "metavar": "SECONDS", "help": "end a peer that takes longer"},
     "--record": {"type": Path, "metavar": "FILE", "help": "gather several runs' results in JSON"},
+    "--quick": {"action": "store_true", "help": "a few small sets and peers, in under 3 minutes"},
     "--rows": {"type": int, "default": suite.ROWS, "help": "the most training rows of a set"},
 }
 
 
 def main() -> None:
-    set_names = (*suite.CLASSIFICATION, suite.FACES, *suite.REGRESSION)
+    set_names = (*suite.CLASSIFICATION, suite.FACES, *suite.REGRESSION, suite.TABLES)
     race_names = ["peers", "fit", "anatomy", "start-up", *OWN_RACES]
     options = parse_options(__doc__, race_names, set_names, FLAGS)
     keep_to_cores()
-    sets = {name: suite.load(name, options.data, options.rows) for name in options.sets}
+    if options.quick:
+        options.sets, options.rows, options.races = _QUICK_SETS, _QUICK_ROWS, ["peers"]
+        options.contestants = [name for name in options.contestants if name in _QUICK_CONTESTANTS]
+    names = [name for name in options.sets if name != suite.TABLES]
+    sets = {name: suite.load(name, options.data, options.rows) for name in names}
+    if suite.TABLES in options.sets:
+        sets |= {name: suite.standardised(t) for name, t in suite.tables(options.data).items()}
     contestants.warm_up()
     if "peers" in options.races:
         run_race(sets, options.contestants, options.patience, options.record)
@@ -37,10 +47,9 @@ def main() -> None:
         print_table("One thread reading an array", anatomy.bandwidth())
     if "start-up" in options.races:
         print_table("Start-up", races.start_up(suite.locate(options.data, "heart_scale")))
-    chosen = {name: data for name, data in sets.items() if name in suite.CLASSIFICATION}
     for race, (title, measure) in OWN_RACES.items():
-        if race in options.races and chosen:
-            print_table(title, with_mean(each_row(measure, chosen)))
+        if race in options.races:
+            print_table(title, with_mean(each_row(measure, sets)))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,6 @@ from benchmarks.isolation import Stopwatch, forget_peak, peak_bytes
 from benchmarks.rules import grid_for, measure
 from benchmarks.suite import Data
 from svmtune import RandomSearch, TunedSVC, TunedSVR
-from svmtune.svm.formulation import Classification
-from svmtune.tuning.ranges import derived_space
 
 SEEDS = range(5)
 
@@ -25,25 +23,18 @@ def warm_up() -> None:
             tuner(scale=None, random_state=0).fit(X, y).predict(X)
 
 
-def our_grid(data: Data, n_jobs: int = THREADS) -> np.ndarray:
-    search = _grid_tuner(data).set_params(n_jobs=n_jobs, refit=False)
-    return search.fit(data.X, data.y).cv_results_["mean_test_score"]
-
-
 def our_default(data: Data, seed: int, n_jobs: int = THREADS) -> Any:
     return _tuner(data, random_state=seed, n_jobs=n_jobs).fit(data.X, data.y)
 
 
 def our_random(data: Data, seed: int, n_candidates: int) -> Any:
-    """Random draws from the swarm's own ranges, at exactly the budget given."""
-    space = derived_space("rbf", data.X, Classification.of(data.y))
-    search = _tuner(data, search=RandomSearch(n_candidates=n_candidates), space=space)
+    search = _tuner(data, search=RandomSearch(n_candidates=n_candidates))
     return search.set_params(random_state=seed, n_jobs=THREADS).fit(data.X, data.y)
 
 
 def measure_grid(stopwatch: Stopwatch, data: Data) -> Row:
     warm_up()
-    row, search = measure(stopwatch, data, lambda: _grid_tuner(data).fit(data.X, data.y))
+    row, search = measure(stopwatch, data, lambda: grid_tuner(data).fit(data.X, data.y))
     return row | {"cv_scores": search.cv_results_["mean_test_score"].tolist()}
 
 
@@ -58,7 +49,7 @@ def measure_default(stopwatch: Stopwatch, data: Data) -> Row:
     return {"seconds": median(times), "peak": max(peaks), "test": mean(tests), "worst": min(tests)}
 
 
-def _grid_tuner(data: Data) -> Any:
+def grid_tuner(data: Data) -> Any:
     return _tuner(data, search="grid", space=grid_for(data), scale=None, n_jobs=THREADS)
 
 

@@ -17,8 +17,8 @@ from benchmarks.harness import THREADS, Row, each_row, parse_options, print_tabl
 from benchmarks.suite import Data
 from svmtune import SVC, Grid, NestedSwarm, Swarm, TunedSVC
 from svmtune.images import augment
-from svmtune.search.job import Job, Params, Trial, best_trial
-from svmtune.search.space import Space, value_at
+from svmtune.search.job import Job, Trial, best_trial
+from svmtune.search.space import Params, Space, value_at
 from svmtune.search.strategy import Strategy
 
 _PAPER_RANGES = NestedSwarm.paper()._own_ranges()
@@ -66,7 +66,7 @@ def without_reuse(problem: Problem) -> list[Trial]:
     backend = Afresh(problem)
     with suppress(TimeoutError):
         # A tuner seeds its first pass like this, so the candidates are the nested swarm's.
-        NestedSwarm.paper()._search(_PAPER_RANGES, backend, (_SEED, 0))
+        NestedSwarm.paper().search(_PAPER_RANGES, backend, (_SEED, 0))
     return backend.trials
 
 
@@ -90,7 +90,7 @@ class Afresh:
         while settings := job.inner.ask():
             trials = []
             for setting in settings:
-                trials.append(self._score(setting | job.kernel_params))
+                trials.append(self._score(setting | job.params))
                 yield trials[-1]
             job.inner.tell(trials)
 

@@ -10,10 +10,9 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.harness import THREADS, Row, repeated, timed
 from benchmarks.isolation import Stopwatch
-from benchmarks.rules import CACHE_MB, grid_for, measure, toy_like
+from benchmarks.rules import CACHE_MB, OPTUNA_TRIALS, grid_for, measure, toy_like
 from benchmarks.suite import Data
 
-_TRIALS = 50
 _PILOT_SECONDS = 1
 
 
@@ -56,7 +55,7 @@ def measure_optuna(stopwatch: Stopwatch, data: Data) -> Row:
         sampler = optuna.samplers.TPESampler(seed=0)
         study, folds = optuna.create_study(direction="maximize", sampler=sampler), data.folds
         with Parallel(n_workers) as workers:
-            for _ in range(_TRIALS // n_workers):
+            for _ in range(OPTUNA_TRIALS // n_workers):
                 trials = [study.ask(ranges) for _ in range(n_workers)]
                 scores = _cv_scores(workers, data, folds, [trial.params for trial in trials])
                 for trial, score in zip(trials, scores, strict=True):

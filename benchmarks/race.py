@@ -19,10 +19,16 @@ CONTESTANTS: dict[str, Callable[[Stopwatch, Data], Row]] = {
     "GridSearchCV": scikit.measure_grid,
     "halving": scikit.measure_halving,
     "intelex": intelex.measure_grid,
-    "Optuna": intelex.measure_optuna,
+    "Optuna": scikit.measure_optuna,
+    "Optuna-intelex": intelex.measure_optuna,
     "liquidSVM": liquid.measure_default,
 }
-_MODULES = {"intelex": ["sklearnex"], "Optuna": ["sklearnex", "optuna"], "liquidSVM": ["liquidSVM"]}
+_MODULES = {
+    "intelex": ["sklearnex"],
+    "Optuna": ["optuna"],
+    "Optuna-intelex": ["sklearnex", "optuna"],
+    "liquidSVM": ["liquidSVM"],
+}
 
 
 def is_installed(contestant: str) -> bool:
@@ -44,7 +50,7 @@ def run_race(
             # A ratio needs svmtune's whole time.
             limit = None if name in (OUR_DEFAULT, OUR_GRID) else patience
             row = in_own_process(CONTESTANTS[name], data, patience=limit)
-            results.setdefault(set_name, {})[name] = row
+            results.setdefault(set_name, {})[name] = row | {"is_regression": data.is_regression}
             brief = {key: value for key, value in row.items() if key != "cv_scores"}
             print(f"{set_name}, {name}: {brief}", file=sys.stderr, flush=True)
             if record:

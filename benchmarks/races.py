@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
@@ -20,35 +21,40 @@ from benchmarks.isolation import Stopwatch
 from benchmarks.suite import Data
 
 _COLD_RUNS, _TURNS = 3, 7
+_RANDOM_SEEDS, _RANDOM_COUNTS = 2, (4, 8, 16, 32, 64)
 _REST = 0.05  # Seconds in which the last library's idle threads stop spinning.
 
 
+def grid_race(data: Data) -> Row:
+    """The default's time is the median of its seeds, and its score their mean."""
+    runs = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
+    seconds, grid = timed(partial(contestants.grid_tuner(data).fit, data.X, data.y))
+    ours, test = median(each for each, _ in runs), mean(_test_percent(s, data) for _, s in runs)
+    row = {"default s": ours, "grid s": seconds, "speed-up x": seconds / ours}
+    return row | {"test %": test, "over the grid's": test - _test_percent(grid, data)}
+
+
 def random_race(data: Data) -> Row:
-    swarms = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
-    budgets = [len(search.cv_results_["params"]) for _, search in swarms]
-    draws = [
-        timed(partial(contestants.our_random, data, seed, budget))
-        for seed, budget in zip(SEEDS, budgets, strict=True)
-    ]
-    row = {"candidates": mean(budgets)}
-    for name, runs in (("swarm", swarms), ("random", draws)):
-        row[f"{name} s"] = median(seconds for seconds, _ in runs)
-        row[f"{name} CV %"] = mean(100 * search.best_score_ for _, search in runs)
-        row[f"{name} test %"] = mean(_test_percent(search, data) for _, search in runs)
-    return row
+    """Its candidates double until its cross-validated score is the default's, as means of seeds."""
+
+    def mean_run(search: Callable[[int], Any]) -> list[float]:
+        runs = [timed(partial(search, seed)) for seed in range(_RANDOM_SEEDS)]
+        return np.mean([(t, s.best_score_, _test_percent(s, data)) for t, s in runs], 0).tolist()
+
+    seconds, score, test = mean_run(partial(contestants.our_default, data))
+    for count in _RANDOM_COUNTS:
+        theirs = mean_run(partial(contestants.our_random, data, n_candidates=count))
+        if theirs[1] >= score:
+            break
+    row = {"default s": seconds, "random s": theirs[0], "time x": theirs[0] / seconds}
+    return row | {"candidates": count, "random's test, over the default's": theirs[2] - test}
 
 
 def threads_race(data: Data) -> Row:
     """One thread against two, run in turns so that a drifting machine affects both alike."""
-    row = {}
-    for name, search in (
-        ("grid", partial(contestants.our_grid, data)),
-        ("default", partial(contestants.our_default, data, 0)),
-    ):
-        turns = [[timed(partial(search, n_jobs=n))[0] for n in (1, 2)] for _ in range(_TURNS)]
-        one, two = np.median(turns, axis=0)
-        row |= {f"{name}, 1 thread s": one, f"{name}, 2 threads s": two, f"{name} x": one / two}
-    return row
+    search = partial(contestants.our_default, data, 0)
+    one, two = np.median([[timed(partial(search, n))[0] for n in (1, 2)] for _ in range(3)], axis=0)
+    return {"1 thread s": one, "2 threads s": two, "speed-up x": one / two}
 
 
 def fit_race(stopwatch: Stopwatch, data: Data) -> Row:

@@ -12,6 +12,7 @@ from benchmarks.isolation import Stopwatch, forget_peak, peak_bytes
 from benchmarks.suite import Data
 
 CACHE_MB = 1000  # Several times the suite's largest kernel matrix.
+OPTUNA_TRIALS = 50
 _LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 _REGRESSION_GRID = {
     "C": 2.0 ** np.arange(-3, 8, 2),

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
-from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, ParameterGrid
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    ParameterGrid,
+    cross_val_score,
+)
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import THREADS, Row
 from benchmarks.isolation import Stopwatch
-from benchmarks.rules import CACHE_MB, grid_for, measure, toy_like
+from benchmarks.rules import CACHE_MB, OPTUNA_TRIALS, grid_for, measure, toy_like
 from benchmarks.suite import Data
 
 
@@ -30,6 +35,26 @@ def measure_halving(stopwatch: Stopwatch, data: Data) -> Row:
     _search(GridSearchCV, _svm(data), toy_like(data))
     halving = partial(HalvingGridSearchCV, random_state=0)
     return measure(stopwatch, data, partial(_search, halving, _svm(data), data))[0]
+
+
+def measure_optuna(stopwatch: Stopwatch, data: Data) -> Row:
+    """TPE in the grid's ranges. Each core runs trials of its own."""
+    import optuna
+
+    def search(data: Data) -> Any:
+        def score(trial: Any) -> float:
+            ranges = grid_for(data).items()
+            params = {n: trial.suggest_float(n, v.min(), v.max(), log=True) for n, v in ranges}
+            return cross_val_score(_svm(data, **params), data.X, data.y, cv=folds).mean()
+
+        sampler, folds = optuna.samplers.TPESampler(seed=0), data.folds
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.optimize(score, OPTUNA_TRIALS, n_jobs=THREADS)
+        return _svm(data, **study.best_params).fit(data.X, data.y)
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    search(toy_like(data))
+    return measure(stopwatch, data, partial(search, data))[0]
 
 
 def measure_loop(stopwatch: Stopwatch, data: Data) -> Row:

@@ -6,7 +6,6 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.harness import Row, print_table
-from benchmarks.suite import REGRESSION
 
 Results = dict[str, dict[str, Row]]  # By set, then by contestant.
 OUR_DEFAULT, OUR_GRID = "default", "grid"
@@ -46,7 +45,11 @@ def _cells(
 def _speed_ups(results: Results, ours: str, peers: list[str]) -> dict[str, Row]:
     table = {}
     for task in ("classification", "regression"):
-        sets = {n: r for n, r in results.items() if (n in REGRESSION) == (task == "regression")}
+        sets = {
+            n: r
+            for n, r in results.items()
+            if any(row["is_regression"] for row in r.values()) == (task == "regression")
+        }
         table |= {
             name: {peer: _mean_ratio([rows], ours, peer) for peer in peers}
             for name, rows in sets.items()

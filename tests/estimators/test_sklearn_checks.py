@@ -21,7 +21,7 @@ ESTIMATORS = [
     SVC(),
     SVC(kernel="precomputed"),
     SVR(),
-    NuSVC(nu=0.2),
+    NuSVC(),
     NuSVR(),
     OneClassSVM(),
     TunedSVC(**SEARCH),
@@ -39,6 +39,8 @@ EXPECTED_FAILURES = dict.fromkeys(
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, NuSVC):  # scikit-learn's is excused too.
+        return EXPECTED_FAILURES | {"check_class_weight_classifiers": "It makes nu infeasible."}
     reason = "As with LIBSVM's probabilities, the most probable class may lose the vote."
     is_calibrated = getattr(estimator, "calibration", None)
     return EXPECTED_FAILURES | ({"check_classifiers_train": reason} if is_calibrated else {})
