@@ -200,7 +200,7 @@ def _leading_formula(search: KernelSearchSVC) -> Any:
     return TunedSVC(
         kernel=params["kernel"],
         space={name: [params[name]] for name in ("C", "feature_weights") if name in params},
-        scale=params.get("scale", search.scale_),
+        scale=params.get("scale", search.scale_) and "auto",
         search="grid",
         n_jobs=search.n_jobs,
     )
