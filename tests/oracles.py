@@ -6,6 +6,9 @@ import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from svmtune.runtime.threads import StoppedError
+from svmtune.tuning.stages import StagedEvaluator
+
 
 def blobs(n_rows=200, n_classes=2, n_features=6, seed=0):
     return make_classification(
@@ -71,3 +74,15 @@ def regression_gap(model, X, y):
     rising = (residual - np.where(b < 0, -model.epsilon, model.epsilon))[b < bound]
     falling = (residual - np.where(b > 0, model.epsilon, -model.epsilon))[b > -bound]
     return rising.max(initial=0) - falling.min(initial=0)
+
+
+def stop_on_all_rows(monkeypatch, n_rows):
+    """Have a search's time run out as soon as it has left its subsamples."""
+    run_job = StagedEvaluator.run
+
+    def run(evaluator, *work):
+        if len(evaluator._data) == n_rows:
+            raise StoppedError
+        run_job(evaluator, *work)
+
+    monkeypatch.setattr(StagedEvaluator, "run", run)

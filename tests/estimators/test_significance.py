@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 from sklearn import svm
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 
-from svmtune import TunedSVC, nested_score, permutation_test
+from svmtune import TunedOneClassSVM, TunedSVC, nested_score, permutation_test
 from svmtune.estimators.significance import _shuffled
 
 RANDOM = np.random.default_rng(0)
@@ -50,3 +50,11 @@ def test_groups_that_give_the_target_away_do_not_count():
     rows = RANDOM.normal(size=(12, 100))[groups] + 0.01 * X[:, 300:]
     assert nested_score(search(), rows, Y, cv=3).mean() > 0.95
     assert permutation_test(search(), rows, Y, groups=groups, n_permutations=9, cv=3).pvalue > 0.1
+
+
+def test_a_one_class_search_has_stratified_folds_and_its_own_origin():
+    one = TunedOneClassSVM(kernel="linear", space={"nu": 0.2}, cv=2, scale=None)
+    order = np.argsort(Y)
+    rows, labels = X[order] + 1, 2 * Y[order] - 1
+    expected = cross_val_score(one, rows, labels, cv=StratifiedKFold(3))
+    assert nested_score(one, rows, labels, cv=3) == pytest.approx(expected)

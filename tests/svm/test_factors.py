@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from commands import result_of
-from oracles import blobs, curve, optimality_gap
+from oracles import blobs, curve, optimality_gap, stop_on_all_rows
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
@@ -140,3 +140,8 @@ def test_the_command_says_that_a_result_is_approximate():
     result = result_of("tune", "sample:breast-cancer", "--solver", "low-rank", "--rank", "32")
     assert (result["solver"], result["rank"]) == ("low-rank", 32)
     assert result["cv_score"] > 0.95
+
+
+def test_a_time_limit_does_not_make_the_refit_exact(monkeypatch):
+    stop_on_all_rows(monkeypatch, 2000)
+    assert TunedSVC(time_limit=1000, random_state=0).fit(*blobs(2000)).solver_ == "low-rank"

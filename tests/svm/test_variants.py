@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import blobs, curve
+from oracles import blobs, curve, stop_on_all_rows
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_moons, make_multilabel_classification
@@ -190,3 +190,12 @@ def test_a_budget_that_is_not_reached_changes_nothing():
     X, y = blobs(200)
     free, roomy = (TunedSVC(random_state=0, max_support_vectors=n).fit(X, y) for n in (None, 500))
     assert (free.decision_function(X) == roomy.decision_function(X)).all()
+
+
+def test_a_few_targets_steer_in_the_units_of_all_and_every_target_is_scored(monkeypatch):
+    X, Y = CURVES[0], np.tile(Y_CURVE[:, None], 5)
+    even, mixed = (TunedSVR(random_state=0).fit(X, Y * s) for s in (1, [1, 1e3, 1, 1e3, 1e3]))
+    assert mixed.best_score_ == pytest.approx(even.best_score_, abs=1e-3)
+    stop_on_all_rows(monkeypatch, len(X))
+    Y[:, 1::2] = np.random.default_rng(0).normal(size=(300, 2))
+    assert TunedSVR(time_limit=1000, random_state=0).fit(X, Y).best_score_ < 0.65

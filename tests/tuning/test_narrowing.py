@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from commands import result_of, svmtune
-from oracles import blobs, curve
+from oracles import blobs, curve, stop_on_all_rows
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 from svmtune import NestedSwarm, Range, TunedSVC, TunedSVR, load, save
-from svmtune.runtime.threads import StoppedError
 from svmtune.tuning import config
 from svmtune.tuning.stages import StagedEvaluator
 
@@ -66,14 +65,7 @@ def test_a_candidate_is_scored_exactly_or_says_that_it_was_dropped(scoring):
 
 
 def test_a_search_that_is_cut_short_reports_no_rough_score(monkeypatch):
-    run_job = StagedEvaluator.run
-
-    def out_of_time_after_the_swarms(evaluator, *work):
-        if len(evaluator._data) == len(Y):
-            raise StoppedError
-        run_job(evaluator, *work)
-
-    monkeypatch.setattr(StagedEvaluator, "run", out_of_time_after_the_swarms)
+    stop_on_all_rows(monkeypatch, len(Y))
     search = TunedSVC(time_limit=1000, random_state=0).fit(X, Y)
     assert search.stop_reason_ == "time_limit"
     assert search.best_score_ == pytest.approx(search.score(X, Y), abs=0.05)
@@ -85,14 +77,7 @@ def test_a_function_for_refit_gets_every_score():
 
 
 def test_a_stop_keeps_the_last_stage_with_a_result(monkeypatch):
-    run_job = StagedEvaluator.run
-
-    def out_of_time_on_all_rows(evaluator, *work):
-        if len(evaluator._data) == len(Y):
-            raise StoppedError
-        run_job(evaluator, *work)
-
-    monkeypatch.setattr(StagedEvaluator, "run", out_of_time_on_all_rows)
+    stop_on_all_rows(monkeypatch, len(Y))
     search = narrowing(time_limit=1000).fit(X, Y)
     assert (search.stop_reason_, search.narrowed_on_) == ("time_limit", [106])
     assert search.best_estimator_["svm"].support_.max() > 1600

@@ -50,7 +50,7 @@ class WeightedScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.method, self.has_classes = method, has_classes
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, multi_output=True)
         return self.adopt(
             Scaling.fit_weighted(self.method, X, y, self.has_classes, np.ones(len(y)))
         )

@@ -7,7 +7,7 @@ from warnings import catch_warnings
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array, check_consistent_length
 
@@ -122,6 +122,8 @@ def _checked(estimator: Any, X: Any, y: Any, groups: Any) -> tuple[np.ndarray, n
         raise ValueError("estimator must be one of svmtune's searches, and must refit.")
     if not isinstance(estimator.cv, Integral) and not hasattr(estimator.cv, "split"):
         raise ValueError("The search's cv must be a number or a splitter, to split any rows.")
+    if (y := dense(y)) is None:
+        raise ValueError("A score needs targets, and y is None.")
     check_consistent_length(X, y)
     return np.asarray(y), None if groups is None else checked_groups(groups, np.asarray(y))
 
@@ -140,6 +142,8 @@ def _compressed(estimator: Any, X: Any, train: np.ndarray) -> tuple[Any, Any]:
     if not (is_plain and getattr(estimator, "kernel", None) in ("rbf", "linear")) or _has_words(
         space
     ):
+        return search, X
+    if estimator._formulation.task == "one-class":  # Its origin and its scaling are its own.
         return search, X
     X = check_array(X, accept_sparse="csr", dtype=float)
     if X.shape[1] <= X.shape[0]:
@@ -160,7 +164,7 @@ def _has_words(space: Any) -> bool:
 def _splits(estimator: Any, X: Any, y: np.ndarray, groups: Any, cv: Any) -> list[Split]:
     if not isinstance(cv, Integral):
         return [*check_cv(cv).split(X, y, groups)]
-    classes = y if is_classifier(estimator) and y.ndim == 1 else None
+    classes = estimator._formulation.strata(y) if y.ndim == 1 else None
     return KFolds(check_cv(cv).get_n_splits(), classes, groups, 0, False).splits(np.arange(len(y)))
 
 

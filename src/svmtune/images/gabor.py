@@ -21,7 +21,7 @@ USUAL_SIDE = 64  # Larger images get longer waves, as if they had been shrunk to
 _TOP_FREQUENCY = 0.35  # In cycles a pixel.
 _CELLS = 11  # Along the side of a square image.
 _SMALLEST_CELL = 2
-_BATCH_PIXELS = 2**15  # A batch's spectra then stay in the processor's cache.
+_BATCH_PIXELS = 2**15  # A batch's spectra then stay in the CPU's cache.
 _FAINTEST = 1e-4  # Of an image's contrast. Weaker responses are rounding, and are not amplified.
 
 

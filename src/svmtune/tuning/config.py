@@ -121,6 +121,8 @@ class SearchConfig:
             raise ValueError(
                 "max_support_vectors needs features, and a metric of no probabilities."
             )
+        if limit and callable(params["refit"]):
+            raise ValueError("max_support_vectors picks the winner, so refit cannot be a function.")
         if issubclass(formulation, ManyTargets):
             given = (params.get(n) is not None for n in ("class_weight", "threshold"))
             if not kernel or calibration or limit or any(given):

@@ -11,7 +11,7 @@ from scipy import sparse
 from svmtune.features.scaling import Scaling, resolve_scale
 from svmtune.kernels.points import Matrix, dense
 from svmtune.svm.formulation import ClassWeight, Formulation, check_class_weight, row_weights
-from svmtune.svm.variants import OneClass
+from svmtune.svm.variants import ManyTargets, OneClass
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.folds import Samples, Split, Splitter, check_splits, take_rows
 from svmtune.tuning.metrics import rehearse
@@ -122,10 +122,18 @@ class CVData:
         cut = {fold: sides for fold, sides in cut.items() if all(map(len, sides))}
         check_splits([*cut.values()])
         subset = self.subset(positions, [*cut.values()])
-        if (y := subset.samples.y).ndim == 2:  # A few targets are enough to steer by.
-            subset.samples = replace(subset.samples, y=y[:, :: -(-y.shape[1] // _FEW_TARGETS)])
         subset._origin = self, positions, [*cut]
         return subset
+
+    def with_few_targets(self) -> Self:
+        """The same with a few of many targets, which are enough to steer a search."""
+        if not isinstance(whole := self.formulation, ManyTargets):
+            return self
+        some, data = slice(None, None, -(-whole.n_lines // _FEW_TARGETS)), self.cut_down(self.rows)
+        data.samples = replace(data.samples, y=data.samples.y[:, some])
+        parts = {name: getattr(whole, name)[some] for name in ("targets", "centre", "units")}
+        data.formulation = replace(whole, **parts)
+        return data
 
     def subsample(self, count: int, seed: int) -> Self:
         """A stratified random subset. A larger count gives the same samples and more."""

@@ -176,7 +176,8 @@ def fit_candidate(
             rank=config.rank,
             may_polish=not (config.deadline and config.deadline.share_used >= 1),
         )
-        if len(svm.compact.support) > (config.max_support_vectors or np.inf):
+        svm = svm.compact if config.max_support_vectors else svm
+        if len(svm.support) > (config.max_support_vectors or np.inf):
             svm = reduced(svm, X, y, weights, config.max_support_vectors or 0)
     return Model(transform, scaling, svm, None, config.resources.n_jobs, sparse.issparse(X))
 

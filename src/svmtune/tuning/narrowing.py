@@ -241,6 +241,8 @@ def _narrow(
         leader, unhurried = best_trial([*leaders.values()]), replace(config, deadline=None)
         search = Grid(), fixed_at(leader.params)
         scored = first._replace(trials=run_strategies(unhurried, first.data, [search], progress)[0])
+    if scored.data is not larger[-1]:  # The refit has all the rows, however few were scored.
+        scored = scored._replace(rank=_at_rank(config, larger[-1], larger[-1], rank).rank)
     exact = [trial.params for trials in scored.trials for trial in trials]
     dropped = {repr(sorted(t.params.items())): t for t in tried if t.params not in exact}
     if not is_old:

@@ -142,6 +142,7 @@ def run_strategies(
     time_share: float = 1.0,
 ) -> tuple[list[list[Trial]], str]:
     """Each strategy's trials in its space, and why they ended. A stop keeps the finished ones."""
+    data = data.with_few_targets() if config.is_rough else data
     purpose = [part for search in searches for part in _described(*search)]
     starts, reasons = [], []
     progress.best, progress.is_exact = None, not config.is_rough

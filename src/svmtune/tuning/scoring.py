@@ -188,7 +188,7 @@ def smooth_loss_of(config: SearchConfig) -> str | None:
     """The loss that stands in for the search's metric on few rows, if there is one."""
     name, metric = next(iter(config.metrics.items()))
     is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
-    is_own |= issubclass(config.formulation, ManyTargets)
+    is_own |= issubclass(config.formulation, ManyTargets) and getattr(metric, "name", 0) == name
     return (
         _SMOOTH_LOSSES.get(name) if is_own and "nu" not in config.formulation.parameters else None
     )

@@ -19,6 +19,7 @@ WEIGHTS = "sample_weight"
 
 def as_metric(scorer: Any) -> "ScorerMetric":
     """The metric of a scorer's name, or of a function (estimator, X, y)."""
+    name = scorer if isinstance(scorer, str) else None
     if isinstance(scorer, str):
         if scorer not in (known := get_scorer_names()):
             near = get_close_matches(scorer, known, 1)
@@ -36,7 +37,7 @@ def as_metric(scorer: Any) -> "ScorerMetric":
     takes_weights = WEIGHTS in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
     requests = (dict.fromkeys([WEIGHTS], True) if takes_weights else {}) | requests_of(scorer)
     routes = {name: name if key is True else key for name, key in requests.items()}
-    return ScorerMetric(scorer, routes, get_config()["enable_metadata_routing"])
+    return ScorerMetric(scorer, routes, get_config()["enable_metadata_routing"], name)
 
 
 def requests_of(scorer: Any) -> dict[str, Any]:
@@ -62,6 +63,7 @@ class ScorerMetric:
     scorer: Callable[..., Any]
     routes: dict[str, Any]  # For each of its arguments, the metadata that it gets, or False.
     is_routing: bool
+    name: str | None  # If it was given by one.
 
     def __call__(self, predicted: Predictions) -> float:
         X, truth, classes = predicted.X, predicted.truth, predicted.classes

@@ -84,6 +84,8 @@ def checked_space(
             raise ValueError("A precomputed kernel cannot be one choice among other kernels.")
         if kernel == "precomputed" and any(grid.get("feature_weights") or ()):  # type: ignore[arg-type]
             raise ValueError("A precomputed kernel has no features to weight.")
+        if formulation.task == "one-class" and "feature_weights" in grid:
+            raise ValueError("feature_weights are learned from a target, which one class lacks.")
         subspaces += _subspaces(grid, kernel or "linear", formulation, choices)
     return subspaces, choices
 
