@@ -91,7 +91,7 @@ def test_ctrl_c_keeps_the_finished_candidates(name, press_ctrl_c, monkeypatch):
 
     def counted(*job):
         jobs.append(run_job(*job))
-        if len(jobs) >= 50:
+        if len(jobs) >= 120:
             press_ctrl_c()
 
     monkeypatch.setattr(StagedEvaluator, "run", counted)

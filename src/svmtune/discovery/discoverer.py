@@ -100,6 +100,7 @@ class _Discoverer:
         finalists: list[Finalist] = []
         try:
             baseline = self._baseline({})
+            raise_if_aborted(finals.stop_reason)
             holder = self._title_holder() if self._has_verdict else []
             self._choose_features(holder, baseline)
             noise = sum(each.rewards.std() for each in baseline) / np.sqrt(
@@ -120,9 +121,7 @@ class _Discoverer:
     def _baseline(self, features: Params) -> list[Finalist]:
         """The first classic kernel, if there is one, tuned on the exploration's rows."""
         entries = [(name, self._given | fixed_at(features)) for name in self._method.classics[:1]]
-        tuned = self._finals.tuned(entries, self._explored, 1)
-        raise_if_aborted(self._finals.stop_reason)
-        return tuned
+        return self._finals.tuned(entries, self._explored, 1)
 
     def _title_holder(self) -> list[Finalist]:
         """What `kernel="auto"` returns, unless it finds nothing in its share of the time."""
@@ -147,6 +146,7 @@ class _Discoverer:
         may_choose = self._has_verdict and self._as_given.scale == "auto" and self._first_steps
         if may_choose and features != (plain := self._scaled(None)):
             scaled, unscaled = (self._baseline(f) if f else baseline for f in (features, plain))
+            raise_if_aborted(self._finals.stop_reason)
             leads = Comparison(self._explored).leads
             if scaled and unscaled and not leads(scaled[0].rewards, unscaled[0].rewards, 3):
                 features = plain

@@ -48,10 +48,13 @@ grammar : {"extended", "paper"}, default="extended"
 controller : {"rnn", "random"}, default="rnn"
     What proposes the formulas: a recurrent network that learns, or uniform draws.
 n_candidates : int, default=1200
-    How many formulas the controller proposes. One that it repeats is scored once.
+    The most formulas that the controller proposes. One that it repeats is scored once.
 search_rows : int, default=1500
     The most rows that formulas are explored on. The finals use up to twice as many, and the winner
     is fitted on all.
+image_shape : (int, int), optional
+    The height and width of grey images that are stored row by row, so that formulas may pool
+    neighbouring pixels.
 space : dict or list of dict, optional
     For each parameter a `Range`, a SciPy distribution, a list of values or one value. The names are
     "C", "epsilon", "nu" in place of either,
@@ -173,6 +176,8 @@ stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}
     "{formula_attributes}": """\
 best_kernel_ : str
     The winner's formula with its constants written in, valid as `kernel=` on scaled features.
+verdict_ : str
+    A sentence on what won, by how much, and whether that is beyond noise.
 is_classic_ : bool
     Whether no formula beat the classic kernels, so that the winner is one of those.
 leaderboard_ : list of dict

@@ -39,6 +39,7 @@ class _KernelSearch(Search):
     controller: str = Settings.controller
     n_candidates: int = Settings.n_candidates
     search_rows: int = Settings.search_rows
+    image_shape: tuple[int, int] | None = None
 
     def _search(self, config: SearchConfig, data: CVData) -> SearchResult:
         return discover(config, data, self._report, Settings.of(vars(self)))
@@ -48,6 +49,7 @@ class _KernelSearch(Search):
         self.leaderboard_, self.history_ = result.leaderboard, result.proposals
         best = result.leaderboard[result.best_index]
         self.best_kernel_, self.is_classic_ = best["formula"], best["classic"] is not None
+        self.verdict_ = result.leaderboard[0].get("verdict", "")
         self.n_search_rows_, self.n_finals_rows_ = result.n_search_rows, result.n_rows
 
 

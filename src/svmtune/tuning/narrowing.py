@@ -64,7 +64,7 @@ def search_narrowing(config: SearchConfig, data: CVData, progress: Progress) -> 
                 StagedEvaluator(_at_rank(config, data, data, _FIRST_RANK), data, engine)
         progress.begin_on(len(smallest))
         first = Scored(smallest, *run_strategies(rough(config), smallest, searches, progress))
-        scored = _narrow(config, first, larger, progress)
+        scored = _Climbs(config, first, larger[-1], progress).through(larger)
         if not _saw_too_little(config, scored):
             return scored
         progress.begin_on(len(data))
@@ -150,105 +150,107 @@ def rough(config: SearchConfig) -> SearchConfig:
     return replace(config, is_rough=True, tol=tol, metrics=first, return_train_score=False)
 
 
-def _narrow(
-    config: SearchConfig, first: Scored, larger: list[CVData], progress: Progress
-) -> Scored:
-    """Climb from the swarms' winners on ever more rows. Gives the last rows that have a result."""
-    is_old, scored, reason = config.resumes_version_1, first, first.stop_reason
-    settled = [config.strategy._own_ranges() | each.axes for each in config.subspaces]
-    leaders = _leaders(dict(enumerate(first.trials)), 0 if is_old else _TIE)
-    tried = [trial for trials in first.trials for trial in trials]
+class _Climbs:
+    """Climbs from each space's leader, on ever more rows, for as long as it may yet win."""
 
-    def climb(own: SearchConfig, data: CVData, moving: list[str] | None) -> dict[int, list]:
-        """A climb from each leader, in these parameters or in all."""
-        nonlocal reason
-        searches = []
-        for number, leader in leaders.items():
-            space = whole_space(own if is_old else rough(config), first.data, settled[number])
-            steps = steps_around(leader.params, space, settled[number])
-            steps |= fixed_at(
-                {
-                    name: v
-                    for name, v in leader.params.items()
-                    if moving is not None and name not in moving
-                }
-            )
-            gain = _LEAST_GAIN_OF_VERSION_1 * leader.error if is_old else None
-            searches.append((Climb(start=leader.params, least_gain=gain), steps))
-        found, reason = run_strategies(own, data, searches, progress)
-        tried.extend(trial for trials in found for trial in trials)
-        return dict(zip(leaders, found, strict=True))
+    def __init__(self, config: SearchConfig, first: Scored, whole: CVData, progress: Progress):
+        self._config, self._first, self._whole, self._progress = config, first, whole, progress
+        self._is_old, self._reason, self._rank = (
+            config.resumes_version_1,
+            first.stop_reason,
+            _FIRST_RANK,
+        )
+        self._leaders = _leaders(dict(enumerate(first.trials)), 0 if self._is_old else _TIE)
+        self._tried = [trial for trials in first.trials for trial in trials]
+        kernels = {config.at(each.params).kernel == "linear" for each in self._leaders.values()}
+        self._is_linear = kernels == {True} and config.formulation.is_plain and not self._is_old
 
-    def raise_rank(own: SearchConfig, some: CVData, data: CVData) -> tuple[SearchConfig, bool]:
-        """Double the rank while the score rises. Says too whether it has stopped rising."""
-        nonlocal leaders
-        if (
-            config.fixed_rank
-            or _at_rank(config, data, larger[-1], 2 * (own.rank or 0)).rank == own.rank
-        ):
-            return own, bool(config.fixed_rank)
-        leaders = _leaders(climb(rough(own), some, []), 0)
-        while (higher := _at_rank(config, data, larger[-1], 2 * (own.rank or 0))).rank != own.rank:
-            better = _leaders(climb(rough(higher), some, []), 0)
-            if is_cut_short(reason) or not (leaders and better):
+    def through(self, larger: list[CVData]) -> Scored:
+        """The trials on the last rows that have a result."""
+        scored, earliest = self._first, (*self._tried,)
+        for data in larger:
+            if is_cut_short(self._reason) or not self._leaders:
                 break
-            old, new = (best_trial([*each.values()]) for each in (leaders, better))
-            if new.score - old.score <= _RANK_GAIN * abs(old.score):
-                return own, True
-            own, leaders = higher, better
-        return own, False
+            self._progress.begin_on(len(data))
+            began, (own, moving) = time.monotonic(), self._steer(data)
+            found = self._climb(own, data, moving)
+            if any(t.params == self._leaders[k].params for k in found for t in found[k]):
+                trials = [found.get(number, []) for number in range(len(scored.trials))]
+                earlier = (*scored.narrowed_on, len(scored.data))
+                scored = Scored(data, trials, self._reason, earlier, rank=own.rank)
+                self._leaders = _leaders(found, 0)
+            if (seconds := time.monotonic() - began) > _TELLING_SECONDS and data is not self._whole:
+                power = 1 if self._is_linear or self._at_rank(self._whole, self._rank).rank else 2
+                self._progress.expect(seconds * (len(self._whole) / len(data)) ** power)
+        if self._is_old:
+            return scored._replace(stop_reason=self._reason)
+        if scored is self._first and self._leaders:  # It was cut short, and has only rough scores.
+            search = Grid(), fixed_at(best_trial([*self._leaders.values()]).params)
+            unhurried = replace(self._config, deadline=None)
+            trials, _ = run_strategies(unhurried, scored.data, [search], self._progress)
+            scored = scored._replace(trials=trials)
+        exact = [trial.params for trials in scored.trials for trial in trials]
+        dropped = {repr(sorted(t.params.items())): t for t in self._tried if t.params not in exact}
+        rank = self._at_rank(self._whole, self._rank).rank  # The refit has all the rows.
+        return Scored(
+            *scored[:2], self._reason, scored.narrowed_on, (*dropped.values(),), earliest, rank
+        )
 
-    rank, began = _FIRST_RANK, time.monotonic()
-    is_linear = (
-        not is_old
-        and config.formulation.is_plain
-        and all(config.at(t.params).kernel == "linear" for t in leaders.values())
-    )
-    for data in larger:
-        if is_cut_short(reason) or not leaders:
-            break
-        if scored is not first and (seconds := time.monotonic() - began) > _TELLING_SECONDS:
-            is_flat = is_linear or _at_rank(config, larger[-1], larger[-1], rank).rank
-            progress.expect(seconds * (len(larger[-1]) / len(scored.data)) ** (1 if is_flat else 2))
-        progress.begin_on(len(data))
-        own, began, moving = _at_rank(config, data, larger[-1], rank), time.monotonic(), None
-        if is_linear and len(data) > _EXACT_CLIMB_ROWS:
-            own = replace(own, tol=max(own.tol, config.formulation.loose_tol))
+    def _steer(self, data: CVData) -> tuple[SearchConfig, list[str] | None]:
+        """Move the leaders on a few folds. Gives how to score them on all, and what moves then."""
+        own, is_large = self._at_rank(data, self._rank), len(data) > _EXACT_CLIMB_ROWS
+        if self._is_linear and is_large:
+            own = replace(own, tol=max(own.tol, own.formulation.loose_tol))
         held_out = np.cumsum([len(test) for _, test in data.splits])
         n_folds = max(int(np.searchsorted(held_out, _CLIMB_ROWS)) + 1, 2)
-        if not is_old and (n_folds < len(data.splits) or own.rank):
-            some, may_climb = data.cut_down(data.rows, n_folds), len(data) <= _MOST_CLIMB_ROWS
-            if own.rank:
-                own, is_faithful = raise_rank(own, some, data)
-                # Too low a rank would pull gamma away from what suits the exact kernel.
-                rank, may_climb = (
-                    own.rank or rank,
-                    may_climb and (is_faithful or len(larger[-1]) > _MOST_CLIMB_ROWS),
-                )
-            if may_climb and not is_cut_short(reason):
-                leaders = _leaders(climb(rough(own), some, None), 0) or leaders
-            if is_cut_short(reason):
-                break
-            moving = ["C"] if len(data) <= _EXACT_CLIMB_ROWS else []
-        found = climb(own, data, moving)
-        if any(t.params == leaders[number].params for number in found for t in found[number]):
-            trials = [found.get(number, []) for number in range(len(settled))]
-            scored = Scored(
-                data, trials, reason, (*scored.narrowed_on, len(scored.data)), rank=own.rank
-            )
-            leaders = _leaders(found, 0)
-    if scored is first and leaders and not is_old:  # It was cut short, and has only rough scores.
-        leader, unhurried = best_trial([*leaders.values()]), replace(config, deadline=None)
-        search = Grid(), fixed_at(leader.params)
-        scored = first._replace(trials=run_strategies(unhurried, first.data, [search], progress)[0])
-    if scored.data is not larger[-1]:  # The refit has all the rows, however few were scored.
-        scored = scored._replace(rank=_at_rank(config, larger[-1], larger[-1], rank).rank)
-    exact = [trial.params for trials in scored.trials for trial in trials]
-    dropped = {repr(sorted(t.params.items())): t for t in tried if t.params not in exact}
-    if not is_old:
-        earliest = tuple(trial for trials in first.trials for trial in trials)
-        scored = scored._replace(dropped=(*dropped.values(),), first_trials=earliest)
-    return scored._replace(stop_reason=reason)
+        if self._is_old or (n_folds >= len(data.splits) and not own.rank):
+            return own, None
+        some, may_climb = data.cut_down(data.rows, n_folds), len(data) <= _MOST_CLIMB_ROWS
+        if own.rank:
+            # Too low a rank would pull gamma away from what suits a model that is to be polished.
+            may_climb &= self._raise_rank(some, data) or len(self._whole) > _MOST_CLIMB_ROWS
+            own = self._at_rank(data, self._rank)
+        if may_climb:
+            self._leaders = _leaders(self._climb(rough(own), some, None), 0) or self._leaders
+        return own, [] if is_large else ["C"]
+
+    def _raise_rank(self, some: CVData, data: CVData) -> bool:
+        """Double the rank while the score rises, and say whether it has stopped rising."""
+
+        def score_at(rank: int) -> float:
+            found = self._climb(rough(self._at_rank(data, rank)), some, [])
+            return max((t.score for trials in found.values() for t in trials), default=-np.inf)
+
+        score = None
+        while self._at_rank(data, 2 * self._rank).rank != self._at_rank(data, self._rank).rank:
+            lower, score = score or score_at(self._rank), score_at(2 * self._rank)
+            if not score - lower > _RANK_GAIN * abs(lower):
+                return True
+            self._rank *= 2
+        return bool(self._config.fixed_rank)
+
+    def _at_rank(self, data: CVData, rank: int) -> SearchConfig:
+        return _at_rank(self._config, data, self._whole, rank)
+
+    def _climb(
+        self, config: SearchConfig, data: CVData, moving: list[str] | None
+    ) -> dict[int, list[Trial]]:
+        """A climb from each leader, in these parameters or in all."""
+        if is_cut_short(self._reason):
+            return {}
+        searches = []
+        for number, leader in self._leaders.items():
+            settled = config.strategy._own_ranges() | config.subspaces[number].axes
+            space = whole_space(rough(self._config), self._first.data, settled)
+            kept = {
+                n: v for n, v in leader.params.items() if moving is not None and n not in moving
+            }
+            gain = _LEAST_GAIN_OF_VERSION_1 * leader.error if self._is_old else None
+            steps = steps_around(leader.params, space, settled) | fixed_at(kept)
+            searches.append((Climb(start=leader.params, least_gain=gain), steps))
+        found, self._reason = run_strategies(config, data, searches, self._progress)
+        self._tried += [trial for trials in found for trial in trials]
+        return dict(zip(self._leaders, found, strict=True))
 
 
 def _leaders(found: dict[int, list[Trial]], tie: float) -> dict[int, Trial]:

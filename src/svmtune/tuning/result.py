@@ -1,7 +1,7 @@
 """What a search tried and found, as plain data: for result attributes, files and reports."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Standing(TypedDict):
     spread: float
     cost: float
     semidefinite: bool
+    verdict: NotRequired[str]  # The winner's.
 
 
 class Proposed(TypedDict):
