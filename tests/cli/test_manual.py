@@ -17,16 +17,18 @@ def blocks(page):
     return re.findall(r"^```(sh|console|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "command.md", "report.md", "switching.md"])
+@pytest.mark.parametrize(
+    "page", ["tutorial.md", "command.md", "report.md", "switching.md", "more-svms.md"]
+)
 def test_every_example_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = load_iris(return_X_y=True)
     for start, name in enumerate(["train.libsvm", "test.libsvm"]):
         dump_svmlight_file(X[start::2], y[start::2], name, zero_based=False)
-    tables, n_run = blocks("tutorial.md")[0], 0
+    tables, n_run, names = blocks("tutorial.md")[0], 0, {}
     for kind, text in [tables, *blocks(page)]:
         if kind == "python":
-            exec(text, {})
+            exec(text, names)
             continue
         for example in text.split("$ ")[1:] if kind == "console" else text.splitlines():
             line, _, shown = example.partition("\n")

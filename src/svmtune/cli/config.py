@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,16 @@ from svmtune.cli.options import Discover, ScaleName, Searching, TaskName, Tune
 from svmtune.cli.pooling import OF_ROWS, OneOut, k_folds, to_pool
 from svmtune.cli.space import Grid, grids_of, powers_of_two, reduction_sizes, split_list
 from svmtune.features.scaling import resolve_scale
-from svmtune.io.encoding import for_search
+from svmtune.io.encoding import for_search, needs_encoding
 from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
+from svmtune.io.targets import as_one_class
 from svmtune.io.values import as_number, errors_naming, listed, meaning, quoted
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Measure
 from svmtune.search.space import PREPROCESSOR, Range
 from svmtune.svm.formulation import Classification, ClassWeight, Formulation, Regression
+from svmtune.svm.variants import ManyTargets, Multilabel, OneClass
 from svmtune.tuning.auto import AUTO
 from svmtune.tuning.config import (
     Preprocessor,
@@ -34,10 +36,73 @@ from svmtune.tuning.result import SearchResult
 from svmtune.tuning.running import Listener
 from svmtune.tuning.search import tune
 
+MADE_UP = "made-up outliers (--outlier names real ones)"
 _MOST_PLAIN_CLASSES = 20
 _FEWEST_ROWS_OF_A_CLASS = 5
 _AS_THEY_ARE = ["tol", "return_train_score", "time_limit", "checkpoint"]
 _AS_THEY_ARE += ["n_jobs", "memory_limit", "cluster"]
+
+
+def posed(data: Dataset, options: Searching, where: str) -> tuple[Dataset, type[Formulation]]:
+    """The kind of SVM that the options and the target ask for, and the data with its y."""
+    n_folds, y = 2 if options.leave_one_out else options.cv, data.y
+    if options.task is TaskName.one_class:
+        with errors_naming(where):
+            if y.ndim > 1:
+                raise ValueError("--task one-class takes one --target, or none.")
+            data = as_one_class(data, options.outlier or ())
+            if (n_inliers := (data.y > 0).sum()) < 2 * n_folds:
+                raise ValueError(f"there are only {n_inliers} inliers, too few for --cv {n_folds}.")
+            if 0 < (n_outliers := (data.y < 0).sum()) < n_folds:
+                raise ValueError(
+                    f"there are only {n_outliers} outliers, too few for --cv {n_folds}."
+                )
+        return data, OneClass
+    if y.ndim == 1:
+        return data, pick_formulation(y, options.task, n_folds, where)
+    is_multilabel = bool(data.schema.label_pairs) and options.task is not TaskName.regression
+    if options.task is TaskName.classification and not is_multilabel:
+        raise ValueError(f"{where}: as classes, several targets must each hold two values.")
+    columns = data.schema.target_columns(y)
+    for (name, values), codes in zip(columns, y.T, strict=True):
+        column = codes if is_multilabel else np.array(values)
+        pick_formulation(column, TaskName.regression, n_folds, f"{where}, target {quoted(name)}")
+    if is_multilabel:
+        return data, Multilabel
+    y = np.column_stack([values for _, values in columns]).astype(float)
+    return replace(data, y=y, schema=replace(data.schema, label_pairs=())), ManyTargets
+
+
+def check_combination(
+    data: Dataset, formulation: type[Formulation], method: "Method", options: Searching
+) -> None:
+    """Refuse the options that this kind of SVM has no use for."""
+    given = {f"--{n.replace('_', '-')}": v for n, v in (vars(options) | method.params).items()}
+    given |= {"--select": "k" in method.sizes, "--pca": "n_components" in method.sizes}
+    given |= {"discover": "--kernel" not in given, "--kernel auto": given.get("--kernel") == AUTO}
+
+    def refuse(what: str, *flags: str) -> None:
+        if found := [flag for flag in flags if given.get(flag)]:
+            raise ValueError(f"{' and '.join(found)} cannot be used with {what}.")
+
+    plain = "discover", "--select", "--class-weight", "--calibration", "--threshold", "--positive"
+    if issubclass(formulation, ManyTargets):
+        refuse("several targets", *plain, "--max-support-vectors")
+    if formulation is OneClass:
+        refuse("--task one-class", *plain, "--kernel auto")
+    if makes_up_outliers(formulation, data.y):
+        refuse(MADE_UP, "--outer-cv", "--permutations", "--leave-one-out", "--pca")
+        if data.schema.sparse or needs_encoding(data.schema, data.X):
+            raise ValueError(
+                "Outliers can be made up only among dense rows of numbers, with no text and no "
+                "gaps. Leave such columns out with --ignore, or name known outliers with --outlier."
+            )
+    if options.permutations:
+        refuse("--permutations", "--leave-one-out")
+
+
+def makes_up_outliers(formulation: type[Formulation], y: np.ndarray) -> bool:
+    return formulation is OneClass and bool((y > 0).all())
 
 
 def pick_formulation(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[Formulation]:
@@ -125,12 +190,14 @@ def _try_metric(name: str, metric: Metric, truth: np.ndarray, classes: np.ndarra
     def decisions() -> np.ndarray:
         if len(unseen):
             raise ValueError(f"the model has no margin for the class {listed(unseen)}.")
+        if truth.ndim > 1:
+            return truth.astype(float)
         is_own = (truth[:, None] == classes).astype(float)
         return is_own[:, 1] if is_own.shape[1] == 2 else is_own
 
     if name in ABOUT_ONE_CLASS and len(unseen):
         raise ValueError(f"it is for two classes, and they also have {listed(unseen)}.")
-    mixed = np.roll(truth, 1)  # Some metrics are undefined where nothing is wrong.
+    mixed = np.roll(truth, 1, axis=0)  # Some metrics are undefined where nothing is wrong.
 
     def probabilities() -> np.ndarray:
         decisions()
@@ -185,6 +252,7 @@ class Method:
                 "search": search,
                 "solver": own.solver.value,
                 "rank": own.rank,
+                "max_support_vectors": own.max_support_vectors,
             }
             return cls(search, "Tuned", params, grids, sizes)
         from svmtune.discovery.methods import Settings
@@ -222,6 +290,9 @@ def estimator_params(
             "regression."
         )
     positive = positive_class(options.positive, classes)
+    if formulation is OneClass:
+        classes, positive = np.array([-1, 1]), -1
+        strata = None if makes_up_outliers(formulation, dataset.y) else strata
     folds = (
         OneOut.of(len(dataset.y), groups, options.seed)
         if options.leave_one_out
@@ -252,7 +323,7 @@ def estimator_params(
     }
     for name in _AS_THEY_ARE:
         params[name] = getattr(options, name)
-    if classes is not None:
+    if formulation is Classification:
         is_calibrated = options.calibration or needs_probabilities(asked)
         params["class_weight"] = _class_weight(options.class_weight, dataset.y)
         params["calibration"] = "sigmoid" if is_calibrated else None
@@ -262,11 +333,14 @@ def estimator_params(
 
 def configure(
     dataset: Dataset, formulation: type[Formulation], params: dict[str, Any], sizes: dict[str, str]
-) -> tuple[SearchConfig, CVData]:
-    """What the estimator with these parameters would search, and on what."""
+) -> tuple[SearchConfig, CVData, dict[str, Any]]:
+    """What the estimator with these parameters would search, and on what; and the parameters with
+    the sizes in their space."""
     (X, encoder), y = for_search(dataset.schema, dataset.X), dataset.y
     has_classes = formulation.strata(y) is not None
-    samples = Samples(X, y if has_classes else y.astype(float), groups=dataset.groups)
+    samples = Samples(
+        X, y.astype(float) if formulation.task == "regression" else y, groups=dataset.groups
+    )
     preprocessor: Preprocessor | None = encoder
     if sizes:
         features = encoder.fit(samples, {})[0] if encoder else X
@@ -282,7 +356,7 @@ def configure(
         # Scaled again, the faintest components would count as much as the first.
         params = params | {"space": [grid | own for grid in grids], "scale": None}
     config = SearchConfig.of(formulation, params, preprocessor)
-    return config, CVData.of(config, samples, params["cv"])
+    return config, CVData.of(config, samples, params["cv"]), params
 
 
 def _class_weight(given: Any, y: np.ndarray) -> ClassWeight:

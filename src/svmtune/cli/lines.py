@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from svmtune.cli.terminal import printable
+from svmtune.io.schema import Schema
 from svmtune.io.values import counted, joined, quoted
-from svmtune.report.error_plots import per_class
+from svmtune.report.error_plots import per_class, per_target
 from svmtune.report.scores import RowScore, Score
 from svmtune.search.space import PREPROCESSOR
+from svmtune.svm.formulation import Formulation
 from svmtune.tuning.metrics import Predictions, shown
 from svmtune.tuning.model import Model
 from svmtune.tuning.result import SearchResult
@@ -21,6 +23,7 @@ Lines = list[tuple[str, str]]
 Counts = Mapping[Any, int]  # Each class's rows.
 
 _LOPSIDED = 3  # The largest class over the smallest.
+_GUESSES = {"regression": "the mean", "multilabel": "each label's commoner value"}
 _ENDINGS = {
     "stalled": "finished once the score had levelled off",
     "time_limit": "stopped at the time limit",
@@ -132,8 +135,8 @@ def score_lines(scores: Sequence[Score], read_as: str | None = None) -> Lines:
     return lines
 
 
-def baseline_lines(metric: str, score: float, has_classes: bool) -> Lines:
-    guess = "the commonest class" if has_classes else "the mean"
+def baseline_lines(metric: str, score: float, formulation: type[Formulation]) -> Lines:
+    guess = _GUESSES.get(formulation.task, "the commonest class")
     words = f"{shown(metric, score)} {metric}, by always answering {guess}"
     return [("Baseline", words)] if math.isfinite(score) else []
 
@@ -142,6 +145,44 @@ def class_figures(predicted: Predictions | None) -> list[dict[str, Any]] | None:
     if predicted is None or predicted.classes is None:
         return None
     return per_class(predicted.truth, predicted.values())
+
+
+def target_figures(predicted: Predictions | None, schema: Schema) -> list[dict[str, Any]] | None:
+    if predicted is None or (truth := predicted.truth).ndim == 1:
+        return None
+    return per_target(truth, predicted.values(), schema.target_names(truth.shape[1]))
+
+
+def target_lines(figures: list[dict[str, Any]] | None, rows_are: str) -> Lines:
+    if not figures:
+        return []
+    metric = "r2" if "r2" in figures[0] else "f1"
+    scores = joined(f"{quoted(each['target'])} {each[metric]:.3f}" for each in figures)
+    return [("Each target", f"{metric} on the {rows_are}: {scores}")]
+
+
+def label_lines(schema: Schema) -> Lines:
+    """What the model's 1 and -1, or 1 and 0, stand for."""
+    if schema.outliers:
+        return [("Outliers", f"the rows labelled {joined(map(quoted, schema.outliers))}")]
+    named = zip(schema.target_names(0), schema.label_pairs, strict=False)
+    labels = joined(f"{quoted(name)} is {quoted(str(pair[1]))}" for name, pair in named)
+    return [("Labels", labels)] if labels else []
+
+
+def outlier_lines(predicted: Predictions | None, rows_are: str) -> Lines:
+    """How a one-class model fares on each side."""
+    names = {1: ("Inliers kept", "inliers"), -1: ("Outliers found", "outliers")}
+    return [
+        (
+            name,
+            f"{own['recall']:.1%}: {own['n_found']:,} of the {own['n_rows']:,} {rows} "
+            f"in the {rows_are}",
+        )
+        for label, (name, rows) in names.items()
+        for own in class_figures(predicted) or ()
+        if own["label"] == label
+    ]
 
 
 def recall_lines(predicted: Predictions | None, label: Any, rows_are: str) -> Lines:

@@ -13,7 +13,15 @@ import typer
 SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random"])
 SolverName = StrEnum("SolverName", {"auto": "auto", "exact": "exact", "low_rank": "low-rank"})
 ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
-TaskName = StrEnum("TaskName", ["auto", "classification", "regression"])
+TaskName = StrEnum(
+    "TaskName",
+    {
+        "auto": "auto",
+        "classification": "classification",
+        "regression": "regression",
+        "one_class": "one-class",
+    },
+)
 GrammarName = StrEnum("GrammarName", ["extended", "paper"])
 ControllerName = StrEnum("ControllerName", ["rnn", "random"])
 CalibrationName = StrEnum("CalibrationName", ["sigmoid"])
@@ -22,6 +30,7 @@ FeatureName = StrEnum("FeatureName", ["pixels", "gabor"])
 ExportFormat = StrEnum("ExportFormat", ["libsvm", "onnx", "c"])
 # These name places on this machine, which a model or a page that is passed on should not show.
 _LOCAL = ("labels", "test_labels", "checkpoint", "n_jobs", "memory_limit", "device", "cluster")
+_IMPLIED = ("no_target",)
 
 
 def option(metavar: str | None, words: str, *names: str, **limits: Any) -> Any:
@@ -33,8 +42,10 @@ class Notation:
     """How a file is written. The fields here and in `Columns` are those of `ReadOptions`."""
 
     target: Annotated[
-        str | None,
-        option("COLUMN", "The column to predict, by name or position; by default the last."),
+        list[str] | None,
+        option(
+            "COLUMN", "The column to predict, by name or position; by default the last. Repeatable."
+        ),
     ] = None
     missing: Annotated[
         list[str] | None, option("WORD", "A further spelling of a gap, such as -999. Repeatable.")
@@ -102,6 +113,10 @@ class Evaluating:
     scoring: Annotated[
         str | None, option("NAMES", "scikit-learn scorers; by default those of the search.")
     ] = None
+    outlier: Annotated[
+        list[str] | None,
+        option("LABEL", "A label of outliers; by default the model's. Repeatable."),
+    ] = None
     labels: Annotated[str | None, option("FILE", "The targets for an npy, npz or IDX file.")] = None
     report: Annotated[str | None, option("PAGE", "Write an HTML page that explains it.")] = None
     json: Annotated[bool, option(None, "Print the result as JSON.", "--json")] = False
@@ -110,6 +125,13 @@ class Evaluating:
 @dataclass(frozen=True)
 class Searching:
     task: Annotated[TaskName, option(None, "auto picks one from the target.")] = TaskName.auto
+    outlier: Annotated[
+        list[str] | None,
+        option(
+            "LABEL",
+            "For one-class: a label of outliers. With none, no target is read. Repeatable.",
+        ),
+    ] = None
     scoring: Annotated[
         str | None,
         option(
@@ -145,6 +167,10 @@ class Searching:
     ] = False
     outer_cv: Annotated[
         int | None, option("K", "Also report nested cross-validation, from K more searches.", min=2)
+    ] = None
+    permutations: Annotated[
+        int | None,
+        option("N", "Give the nested score a p-value, from N shuffles of the target.", min=1),
     ] = None
     space: Annotated[
         list[str] | None,
@@ -194,6 +220,9 @@ class Tune:
         SolverName, option(None, "auto approximates the kernel matrix above 10,000 rows.")
     ] = SolverName.auto
     rank: Annotated[int | None, option("N", "Of that approximation; by default as needed.")] = None
+    max_support_vectors: Annotated[
+        int | None, option("N", "Find the best model with at most so many.", min=1)
+    ] = None
     log2g: Annotated[
         str | None, option("BEGIN,END,STEP", "Powers of 2 for gamma, as in grid.py.")
     ] = None
@@ -223,7 +252,7 @@ def as_flags(*groups: Any) -> str:
     for group in groups:
         for each in fields(group):
             value, flag = getattr(group, each.name), "--" + each.name.replace("_", "-")
-            if value != each.default and each.name not in _LOCAL:
+            if value != each.default and each.name not in _LOCAL + _IMPLIED:
                 for one in value if isinstance(value, list | tuple) else [value]:
                     words += [flag] if one is True else [flag, str(one)]
     return shlex.join(words)

@@ -27,6 +27,8 @@ from svmtune.io.schema import Schema
 from svmtune.io.table import ReadOptions
 from svmtune.io.writing import atomic_write
 from svmtune.kernels.points import Matrix, dense
+from svmtune.svm.formulation import Classification, Formulation, Regression
+from svmtune.svm.variants import ManyTargets, Multilabel, OneClass
 from svmtune.tuning.model import Model
 from svmtune.tuning.threshold import Threshold, ThresholdRule
 
@@ -57,11 +59,11 @@ def run_predict(
         raise ValueError("--positive needs --threshold.")
     model = with_cutoff(record.model, cutoff)
     blocks = (
-        side_by_side(kept.items(), _outputs(model, X, probabilities))
+        side_by_side(kept.items(), _outputs(model, record.schema, X, probabilities))
         for source in sources
         for kept, X in _inputs(record, source, reading, paths)
     )
-    has_header = probabilities or bool(reading.keep)
+    has_header = probabilities or bool(reading.keep) or model.svm.n_targets > 1
     if output is not None and (has_header or paths or names_a_table(output)):
         write_table(output, blocks, has_header)
         return
@@ -77,6 +79,8 @@ def with_cutoff(model: Model, cutoff: Cutoff) -> Model:
     """The model with the threshold that the options give, in place of its own."""
     if cutoff.threshold is None:
         return model
+    if model.svm.n_targets > 1:
+        raise ValueError("--threshold cannot be used with several targets.")
     if (labels := model.svm.labels) is None:
         raise ValueError("--threshold is for classification, and this is regression.")
     positive = positive_class(cutoff.positive, labels)
@@ -90,6 +94,14 @@ def with_cutoff(model: Model, cutoff: Cutoff) -> Model:
             "one on the training data."
         )
     return replace(model, threshold=Threshold(float(rule.level or 0), rule.positive(labels)))
+
+
+def formulation_of(record: Record) -> type[Formulation]:
+    if (svm := record.model.svm).n_targets > 1:
+        return Multilabel if svm.is_multilabel else ManyTargets
+    if record.estimator.endswith(OneClass.estimator):
+        return OneClass
+    return Regression if svm.labels is None else Classification
 
 
 def check_gaps(record: Record, X: Matrix, source: str) -> None:
@@ -118,7 +130,7 @@ def _inputs(
             yield {"path": names} if paths else {}, X
         return
     kept: dict[str, list] = {}
-    start, has_warned = 0, False
+    start, has_warned = 0, formulation_of(record) is OneClass  # Far rows are what it looks for.
     for X in read_rows(source, record.schema, reading, kept.update):
         check_gaps(record, X, source)
         where = f"{source}, data rows {start + 1:,} to {(start := start + X.shape[0]):,}"
@@ -126,7 +138,11 @@ def _inputs(
         yield kept, X
 
 
-def _outputs(model: Model, X: Matrix, probabilities: bool) -> list[tuple[object, list]]:
+def _outputs(
+    model: Model, schema: Schema, X: Matrix, probabilities: bool
+) -> Sequence[tuple[object, list]]:
+    if model.svm.n_targets > 1:
+        return schema.target_columns(model.predict(X))
     if not probabilities:
         return [("prediction", model.predict(X).tolist())]
     labels, chances = np.asarray(model.svm.labels), model.probabilities(X)

@@ -12,8 +12,9 @@ from svmtune.cli.config import check_rows, positive_class, scorers_of
 from svmtune.cli.files import check_outputs
 from svmtune.cli.lines import Lines
 from svmtune.cli.options import Cutoff, Evaluating, as_flags
-from svmtune.cli.predict import check_gaps, warns_of_far_rows, with_cutoff
+from svmtune.cli.predict import check_gaps, formulation_of, warns_of_far_rows, with_cutoff
 from svmtune.features.scaling import public_name
+from svmtune.io.columns import ints_if_whole
 from svmtune.io.models import settings
 from svmtune.io.models.model_file import Record, read_record
 from svmtune.io.reading import read_test
@@ -22,7 +23,7 @@ from svmtune.io.values import counted, joined, quoted
 from svmtune.kernels.catalogue import values_of
 from svmtune.report import page
 from svmtune.report.scores import RowScore
-from svmtune.svm.formulation import Classification, Regression
+from svmtune.svm.variants import Multilabel, OneClass
 from svmtune.tuning.config import metrics_for, needs_probabilities, scorers_by_name
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.metrics import Metrics
@@ -36,6 +37,11 @@ def run_evaluate(
     if options.report:
         page.check_available()
     record = read_record(model_file)
+    formulation = formulation_of(record)
+    if options.outlier and formulation is not OneClass:
+        raise ValueError("--outlier is for a one-class model.")
+    if options.outlier:
+        record = replace(record, schema=replace(record.schema, outliers=tuple(options.outlier)))
     model, classes = with_cutoff(record.model, cutoff), record.model.svm.labels
     metrics, positive = _metrics(replace(record, model=model), options.scoring, cutoff.positive)
     try:
@@ -45,7 +51,12 @@ def run_evaluate(
     except ValueError as error:
         raise ValueError(str(error).replace("--test-labels", "--labels")) from None
     check_gaps(record, data.X, source)
-    warns_of_far_rows(model, record.schema, data.X, source)
+    if (count := model.svm.n_targets) != data.y[0].size:
+        raise ValueError(f"The model has {counted(count, 'target')}. Give --target once for each.")
+    if formulation is Multilabel:
+        data = replace(data, y=ints_if_whole(data.y))
+    if formulation is not OneClass:
+        warns_of_far_rows(model, record.schema, data.X, source)
     check_rows(metrics, data.y, classes, "test")
     predicted = model.predictions(Samples(data.X, data.y), np.arange(len(data.y)))
     scores = [RowScore.of("Test", name, metric, predicted) for name, metric in metrics.items()]
@@ -57,14 +68,20 @@ def run_evaluate(
         watched = shared.rarest(
             {label: counts.get(label, len(data.y)) for label in classes.tolist()}
         )
+    per_target = shared.target_figures(predicted, record.schema)
     lines = [
         ("Model", _model_text(record)),
+        *shared.label_lines(record.schema),
         *shared.threshold_lines(model),
         *shared.class_lines(counts),
         *shared.score_lines(scores, data.description),
-        *shared.baseline_lines(scores[0].metric, baseline, bool(counts)),
-        *shared.recall_lines(predicted, watched, "test rows"),
+        *shared.baseline_lines(scores[0].metric, baseline, formulation),
+        *shared.target_lines(per_target, "test rows"),
     ]
+    if formulation is OneClass:
+        lines += shared.outlier_lines(predicted, "test rows")
+    else:
+        lines += shared.recall_lines(predicted, watched, "test rows")
     facts = {
         "metric": scores[0].metric,
         "test_score": scores[0].value,
@@ -74,6 +91,7 @@ def run_evaluate(
         "positive": positive,
         "threshold": shared.threshold_facts(model),
         "per_class": shared.class_figures(predicted),
+        "per_target": per_target,
         "findings": findings,
         "n_test_rows": len(data.y),
         "test_read_as": data.description,
@@ -86,18 +104,19 @@ def run_evaluate(
         made |= {"test_data": Path(source).name, "test_options": as_flags(cutoff, reading)}
         made["evaluated_by"] = f"svmtune {__version__}"
         content = page.Page(scores[0], lines, made, messages, predicted=predicted, positive=watched)
-        page.write_page(options.report, content)
+        page.write_page(options.report, replace(content, targets=record.schema.target_names(count)))
 
 
 def _metrics(record: Record, text: str | None, named: str | None) -> tuple[Metrics, Any]:
     """The metrics that --scoring lists, or else the search's; and the class that they are about."""
     model, classes = record.model, record.model.svm.labels
-    formulation = Regression if classes is None else Classification
+    formulation = formulation_of(record)
     own = settings.from_json({n: record.settings.get(n) for n in ("scoring", "refit", "pos_label")})
     scorers = scorers_by_name(own["scoring"], formulation)
     cut = shared.threshold_facts(model) or {}
     known = [positive_class(named, classes), cut.get("positive"), own["pos_label"]]
     known += [getattr(scorer, "pos_label", None) for scorer in scorers.values()]
+    known += [-1] * (formulation is OneClass)
     positive = next((label for label in known if label is not None), None)
     if text is None and named is not None:
         text = ",".join(scorers)
@@ -127,11 +146,15 @@ def run_info(model_file: str, wants_json: bool) -> None:
     counts = _class_counts(record)
     cv = shared.fold_scores(result) if result else {}
     first = next(iter(cv.values()), None)
+    targets = [each.name or each.position + 1 for each in schema.targets]
     facts = {
         "estimator": record.estimator,
-        "task": (Classification if counts else Regression).task,
+        "task": formulation_of(record).task,
         "provenance": schema.provenance or None,
-        "target": schema.target and (schema.target.name or schema.target.position + 1),
+        "target": next(iter(targets), None),
+        "targets": targets,
+        "n_targets": model.svm.n_targets,
+        "outliers": schema.outliers,
         "n_features": schema.n_features,
         "features": schema.names,
         "classes": shared.class_facts(counts),
@@ -161,7 +184,9 @@ def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
     reduced = f"; {record.svm_width:,} reach the SVM" * bool(record.projection)
     lines = [("Model", _model_text(record)), ("Task", f"{facts['task']} ({record.estimator})")]
     lines += [(n.capitalize().replace("_", " "), v or "none") for n, v in schema.provenance.items()]
-    lines += [("Target", shown_column(facts["target"]))] if facts["target"] else []
+    if targets := facts["targets"]:
+        lines.append(("Target" + "s" * (len(targets) > 1), joined(map(shown_column, targets))))
+    lines += shared.label_lines(schema)
     lines.append(("Features", features + reduced))
     if None in counts.values():
         lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
@@ -174,14 +199,16 @@ def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
         name = search["class"] if isinstance(search, dict) else search
         lines.append(shared.search_line(f"{name} on {result.n_rows:,} rows", result))
         lines += shared.score_lines([*shared.fold_scores(result).values()])
-        lines += shared.baseline_lines(facts["metric"], result.baseline_score, bool(counts))
+        lines += shared.baseline_lines(
+            facts["metric"], result.baseline_score, formulation_of(record)
+        )
     return lines + [("Finding", each["message"]) for each in facts["findings"]]
 
 
 def _class_counts(record: Record) -> dict[Any, Any]:
-    """Older files lack the counts, so each is None."""
+    """Older files lack the counts, and a one-class model saw no outlier, so each is None."""
     labels, counts = record.model.svm.labels, record.model.svm.class_counts
-    if labels is None or counts is None:
+    if labels is None or counts is None or formulation_of(record) is OneClass:
         return dict.fromkeys([] if labels is None else labels.tolist())
     return dict(zip(labels.tolist(), counts.tolist(), strict=True))
 
@@ -189,7 +216,7 @@ def _class_counts(record: Record) -> dict[Any, Any]:
 def _params(record: Record) -> dict[str, Any]:
     if record.result:
         return shared.best_params(record.result)
-    own = {name: record.svm[name] for name in ("C", "epsilon") if name in record.svm}
+    own = {name: record.svm[name] for name in ("C", "epsilon", "nu") if name in record.svm}
     return own | values_of(record.model.svm.kernel)
 
 

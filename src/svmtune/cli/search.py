@@ -12,11 +12,14 @@ import numpy as np
 
 from svmtune import __version__
 from svmtune.cli.config import (
+    MADE_UP,
     Method,
+    check_combination,
     check_rows,
     configure,
     estimator_params,
-    pick_formulation,
+    makes_up_outliers,
+    posed,
 )
 from svmtune.cli.files import check_outputs, read_data, with_features
 from svmtune.cli.lines import as_json, counts_of, is_lopsided
@@ -37,12 +40,15 @@ from svmtune.report import page
 from svmtune.report.scores import RowScore, Score
 from svmtune.runtime.threads import Deadline
 from svmtune.svm.fitting import NOT_CONVERGED
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
-from svmtune.tuning.folds import Samples, Split
+from svmtune.tuning.folds import KFolds, Samples, Split
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.model import Model, held_out_predictions, refit
 from svmtune.tuning.running import TIME_LIMIT, Listener, raise_if_aborted
+
+_OUTER_FOLDS = 5  # For --permutations, without --outer-cv.
 
 
 def run_search(
@@ -56,6 +62,10 @@ def run_search(
     """Whatever goes wrong after the search, all that can be is still written and printed."""
     method = Method.of(own, options)
     _check_paths(source, reading, outputs)
+    if options.task is TaskName.one_class:
+        reading = replace(reading, no_target=not options.outlier)
+    elif options.outlier:
+        raise ValueError("--outlier needs --task one-class.")
     provenance = {"data": _name(source)} | (
         {"test_data": _name(outputs.test)} if outputs.test else {}
     )
@@ -63,11 +73,12 @@ def run_search(
     provenance["version"] = f"svmtune {__version__}"
     ids = (*reading.ignore, *filter(None, [reading.groups])) if outputs.out_of_fold else ()
     data = read_data(source, replace(reading, keep=ids), imaging)
-    where = f"{source} ({data.description})"
-    formulation = pick_formulation(
-        data.y, options.task, 2 if options.leave_one_out else options.cv, where
-    )
+    data, formulation = posed(data, options, f"{source} ({data.description})")
+    check_combination(data, formulation, method, options)
     classes = None if formulation.strata(data.y) is None else np.unique(data.y)
+    if makes_up_outliers(formulation, data.y):
+        _check_unlabelled(data, outputs)
+        classes, provenance["scored_against"] = np.array([-1, 1]), "made-up outliers"
     test = None if outputs.test is None else read_test(outputs.test, data.schema, classes, reading)
     if data.schema.images:
         # A bad option should not wait for the features.
@@ -77,8 +88,11 @@ def run_search(
 
     began = time.perf_counter()
     params, metrics, pooled = estimator_params(data, formulation, method, options)
-    config, folds = configure(data, formulation, params, method.sizes)
-    outer = _outer_splits(config, folds, options.outer_cv)
+    if pooled and options.permutations:
+        raise ValueError(f"--permutations needs a score for each fold, and one has no {pooled[0]}.")
+    config, folds, searched = configure(data, formulation, params, method.sizes)
+    n_outer = options.outer_cv or (options.permutations and _OUTER_FOLDS)
+    outer = _outer_splits(config, folds, n_outer)
     check_rows({name: metrics[name] for name in pooled}, data.y, classes, "held-out")
     if test:
         check_rows(metrics, test.y, classes, "test")
@@ -98,7 +112,7 @@ def run_search(
         result = method.search(config, folds, show)
         if next(iter(metrics)) not in pooled:
             # The search scored without any threshold, which may well bring out the other class.
-            untrue = ["one_class"] if config.threshold else []
+            untrue = ["one_class"] if config.threshold or formulation is OneClass else []
             findings += [each for each in score_findings(result) if each["kind"] not in untrue]
         result = replace(result, findings=findings)
         run = Run(
@@ -127,6 +141,12 @@ def run_search(
             attempt(write_out_of_fold, data, run.held_out, folds.splits, outputs.out_of_fold)
         if outer and not troubles:
             attempt(_score_nested, run, outer, show)
+        if options.permutations and not troubles:
+            from svmtune.cli.permutations import run_permutations  # It imports scikit-learn.
+
+            show(f"searching again on {options.permutations:,} shuffles of the target", 0, 1)
+            splitter = _outer_folds(config, folds, len(outer))
+            attempt(run_permutations, run, searched, splitter, options.permutations)
     attempt(lambda: print(as_json(facts(run)) if outputs.json else as_text(run), flush=True))
     if outputs.report:
         attempt(_write_page, run, outputs.report)
@@ -149,14 +169,29 @@ def _check_paths(source: str, reading: ReadOptions, outputs: Outputs) -> None:
         page.check_available()
 
 
+def _check_unlabelled(data: Dataset, outputs: Outputs) -> None:
+    if outputs.out_of_fold:
+        raise ValueError(f"--out-of-fold cannot be used with {MADE_UP}.")
+    schema = data.schema
+    if outputs.test and not (schema.target or schema.images or schema.first_index is not None):
+        raise ValueError(
+            "--test needs a target, and there is none. Save the model, and give svmtune evaluate "
+            "the test file with --target and --outlier."
+        )
+
+
+def _outer_folds(config: SearchConfig, data: CVData, n_folds: int) -> KFolds:
+    strata = config.formulation.strata(data.samples.y)
+    return k_folds(n_folds, strata, data.samples.groups, config.seed)
+
+
 def _outer_splits(config: SearchConfig, data: CVData, n_folds: int | None) -> list[Split]:
     if n_folds is None:
         return []
-    strata = config.formulation.strata(data.samples.y)
     if n_folds > len(data):
         raise ValueError(f"--outer-cv {n_folds} is more than the {len(data):,} rows.")
     try:
-        splits = k_folds(n_folds, strata, data.samples.groups, config.seed).splits(data.rows)
+        splits = _outer_folds(config, data, n_folds).splits(data.rows)
         data.subset(data.rows, splits).check(config)
         for train, _ in splits:
             data.subset(train).check(config)
@@ -195,7 +230,8 @@ def _fit(run: Run) -> None:
 
 
 def _score_test(run: Run, model: Model, test: Dataset) -> None:
-    warns_of_far_rows(model, run.data.schema, test.X, "--test")
+    if not run.is_one_class:
+        warns_of_far_rows(model, run.data.schema, test.X, "--test")
     predicted = model.predictions(Samples(test.X, test.y), np.arange(len(test.y)))
     run.test_scores = [RowScore.of("Test", *each, predicted) for each in run.metrics.items()]
 
@@ -204,7 +240,9 @@ def _wants_held_out(run: Run, outputs: Outputs) -> bool:
     """They cost one more fit for each fold."""
     if outputs.out_of_fold or run.pooled:
         return True
-    is_useful = run.config.threshold or is_lopsided(run.counts)
+    is_useful = (
+        run.config.threshold or is_lopsided(run.counts) or run.is_one_class or run.data.y.ndim > 1
+    )
     has_time = run.result.stop_reason != TIME_LIMIT
     return not run.test_scores and bool(outputs.report or (is_useful and has_time))
 
@@ -234,13 +272,14 @@ def _score_nested(run: Run, outer: list[Split], listener: Listener) -> None:
 
 def _record(run: Run, model: Model) -> Record:
     own, svm = map(settings.to_json, (run.params, run.result.svm_params(run.config)))
-    name = run.method.estimator + run.config.formulation.estimator
     schema = replace(run.data.schema, provenance=run.provenance)
-    return Record(name, own, svm, schema, model, run.result)
+    return Record(run.estimator, own, svm, schema, model, run.result)
 
 
 def _write_page(run: Run, path: str) -> None:
     headline = next(iter(run.test_scores), None) or run.nested or run.cv_scores[0]
     findings = [each["message"] for each in run.result.findings]
     about = headline, lines(run), run.provenance, findings, run.result
-    page.write_page(path, page.Page(*about, *run.predicted, run.watched, run.importances))
+    content = page.Page(*about, *run.predicted, run.watched, run.importances)
+    targets = run.data.schema.target_names(0)
+    page.write_page(path, replace(content, targets=targets, permutations=run.permutations))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from svmtune.cli import lines as shared
-from svmtune.cli.config import Method
+from svmtune.cli.config import Method, makes_up_outliers
 from svmtune.cli.lines import Counts, Lines
 from svmtune.cli.terminal import printable
 from svmtune.features.scaling import public_name
@@ -12,8 +12,9 @@ from svmtune.io.encoding import PER_FOLD_ENCODING_ROWS, TableEncoding, needs_enc
 from svmtune.io.reduction import Reduction
 from svmtune.io.schema import Dataset
 from svmtune.io.values import flag, quoted
-from svmtune.report.scores import RowScore, Score
+from svmtune.report.scores import Permutations, RowScore, Score
 from svmtune.svm.factors import solver_name
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import ABOUT_ONE_CLASS, Metrics, Predictions, shown
@@ -47,6 +48,20 @@ class Run:
     pooled_scores: dict[str, Score] = field(default_factory=dict)
     test_scores: list[RowScore] = field(default_factory=list)
     nested: Score | None = None
+    permutations: Permutations | None = None
+
+    @property
+    def estimator(self) -> str:
+        """The class that does the same. nu is a matter of its space."""
+        return self.method.estimator + self.config.formulation.estimator.removeprefix("Nu")
+
+    @property
+    def is_one_class(self) -> bool:
+        return self.config.formulation is OneClass
+
+    @property
+    def has_made_up_outliers(self) -> bool:
+        return makes_up_outliers(self.config.formulation, self.data.y)
 
     @property
     def cv_scores(self) -> list[Score]:
@@ -61,6 +76,8 @@ class Run:
     @property
     def positive(self) -> Any:
         """The class that a metric or the threshold is about, if any is."""
+        if self.is_one_class:
+            return -1
         if (given := self.params.get("pos_label")) is not None or len(self.counts) != 2:
             return given
         has_one = self.config.threshold or ABOUT_ONE_CLASS.keys() & self.metrics.keys()
@@ -88,7 +105,10 @@ class Run:
         """The fairest predictions that there are, and words for their rows."""
         if self.test_scores:
             return self.test_scores[0].predicted, "test rows"
-        return self.held_out, "held-out rows of the folds"
+        return (
+            self.held_out,
+            "held-out rows of the folds" + ", half of them made up" * self.has_made_up_outliers,
+        )
 
 
 def as_text(run: Run) -> str:
@@ -108,7 +128,11 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
     shape += f", {known['n_classes']} classes" if known["n_classes"] else ""
     picked = ", picked from the target (--task sets it)" * run.task_was_picked
     found = [("Data", f"{shape} ({known['read_as']})"), *shared.class_lines(run.counts)]
-    found.append(("Task", known["task"] + picked))
+    signs = "; it predicts 1 for an inlier and -1 for an outlier" * run.is_one_class
+    found += [("Task", known["task"] + picked + signs), *shared.label_lines(run.data.schema)]
+    if run.has_made_up_outliers:
+        words = "the scores are against as many made-up ones, uniform in a ball around the rows"
+        found.append(("No outliers", words))
     if (per_fold := known["encoded_per_fold"]) is not None:
         found.append(
             ("Encoding", f"text one-hot and gaps filled by the median, {_FITTED[per_fold]}")
@@ -148,7 +172,10 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         if all(each["classic"] for each in result.leaderboard):
             words = "none reached the comparison with the classic kernels"
         found.append(("Formulas", words))
-    if run.positive is not None:
+    if result.sizes:
+        scores = (f"{size:,.0f}: {shown(result.metrics[0], score)}" for size, score in result.sizes)
+        found.append(("By size", f"CV {result.metrics[0]} by support vectors, {'; '.join(scores)}"))
+    if run.positive is not None and not run.is_one_class:
         found.append(("Positive class", f"{run.positive} (--positive sets it)"))
     rule = run.config.threshold
     chosen = f", chosen for {run.params['threshold']}" if rule and rule.metric else ""
@@ -159,14 +186,18 @@ def _score_lines(run: Run, known: dict[str, Any]) -> Lines:
     found = shared.score_lines(run.cv_scores)
     for name, score in (known["train_scores"] or {}).items():
         found.append((f"Train {name}", f"{shown(name, score)} on the folds' training rows"))
-    found += shared.baseline_lines(known["metric"], known["baseline_score"], bool(run.counts))
+    found += shared.baseline_lines(known["metric"], known["baseline_score"], run.config.formulation)
     found += shared.score_lines([run.nested] if run.nested else [])
+    found += [("Permutations", run.permutations.text)] if run.permutations else []
     found += shared.score_lines(run.test_scores, known["test_read_as"])
-    if len(run.counts) == 2 or shared.is_lopsided(run.counts):
+    found += shared.target_lines(known["per_target"], run.predicted[1])
+    if run.is_one_class:
+        found += shared.outlier_lines(*run.predicted)
+    elif len(run.counts) == 2 or shared.is_lopsided(run.counts):
         found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
     found += [("Advice", known["advice"])] * bool(known["advice"])
     is_default = run.params.get("kernel") == "rbf" and not (
-        run.params["space"] or run.data.schema.images
+        run.params["space"] or run.data.schema.images or run.is_one_class
     )
     return (
         found
@@ -178,7 +209,7 @@ def _advice(run: Run, figures: list[dict[str, Any]] | None) -> str | None:
     """What to do about a rare class that accuracy lets the model miss."""
     config, rare = run.result.config_of_best(run.config), shared.rarest(run.counts)
     is_plain = next(iter(run.metrics)) == "accuracy" and not (
-        config.class_weight or config.threshold
+        config.class_weight or config.threshold or run.is_one_class
     )
     is_found = any(e["label"] == rare and e["recall"] >= _ENOUGH_RECALL for e in figures or ())
     if is_found or not (is_plain and shared.is_lopsided(run.counts)):
@@ -219,7 +250,7 @@ def facts(run: Run) -> dict[str, Any]:
     )
     reduction = config.preprocessor if isinstance(config.preprocessor, Reduction) else None
     trained = zip(result.metrics, result.best.train_scores, strict=False)
-    figures = shared.class_figures(run.predicted[0])
+    figures, shuffled = shared.class_figures(run.predicted[0]), run.permutations
     known = {
         "best_params": shared.best_params(result),
         "cv_score": cv.value,
@@ -230,6 +261,8 @@ def facts(run: Run) -> dict[str, Any]:
         "test_interval": run.test_scores[0].interval if run.test_scores else None,
         "outer_cv_score": nested and nested.value,
         "outer_cv_scores": nested.folds.tolist() if type(nested) is Score else None,
+        "pvalue": shuffled and shuffled.pvalue,
+        "permutation_scores": shuffled and shuffled.scores.tolist(),
         "metric": cv.metric,
         "cv_scores": {each.metric: each.value for each in run.cv_scores},
         "test_scores": {each.metric: each.value for each in run.test_scores} or None,
@@ -239,6 +272,9 @@ def facts(run: Run) -> dict[str, Any]:
         "threshold": shared.threshold_facts(run.model),
         "classes": shared.class_facts(run.counts),
         "per_class": figures,
+        "per_target": shared.target_figures(run.predicted[0], data.schema),
+        "made_up_outliers": run.has_made_up_outliers,
+        "sizes": [{"n_support_vectors": size, "cv_score": score} for size, score in result.sizes],
         "advice": _advice(run, figures),
         "findings": result.findings,
         "feature_importances": run.importances,
@@ -257,7 +293,7 @@ def facts(run: Run) -> dict[str, Any]:
         "n_scored_rows": result.n_rows,
         "n_rows": data.X.shape[0],
         "n_features": data.X.shape[1],
-        "n_classes": None if labels is None else len(labels),
+        "n_classes": None if labels is None or run.is_one_class else len(labels),
         "n_folds": result.n_folds,
         "n_candidates": shared.n_candidates(result),
         "n_combinations": result.n_combinations,

@@ -172,7 +172,7 @@ def _locate_table(
     if (named := rest.with_row_names()) and (schema or len(named.first) > 2):
         return named, [], True
     if schema is None:
-        return rest, titles, _is_training_header(rest, (options.target or "-1").strip())
+        return rest, titles, _is_training_header(rest, [*options.targets, "-1"][0].strip())
     return rest, titles, _is_later_header(rest, schema)
 
 

@@ -25,6 +25,7 @@ from svmtune.io.columns import (
 )
 from svmtune.io.schema import Dataset, Schema, describe
 from svmtune.io.table import INDEX_NAMES, Block, Cells, ReadOptions, Table, shown_column
+from svmtune.io.targets import stacked
 from svmtune.io.values import counted, flag, joined, listed, quoted, warn, warn_of_empty
 
 SHOWN_CATEGORIES = 5
@@ -49,29 +50,32 @@ def read_test_table(
     table: Table, schema: Schema, options: ReadOptions, text_labels: bool
 ) -> Dataset:
     coder = Coder(table, schema, options, needs_target=True)
-    target = coder.match.target
-    assert target is not None
+    columns, pairs = coder.match.targets, schema.label_pairs
+    are_text = [isinstance(pair[0], str) for pair in pairs] or [text_labels] * len(columns)
     coded, targets, unlabelled = [], [], []
     for block in table.blocks:
-        keep = is_filled(table.cells(block, target), coder.notation)
+        keep = np.all([is_filled(table.cells(block, c), coder.notation) for c in columns], axis=0)
         unlabelled.append(block.lines[~keep])
         if keep.any():
             block = Block(block.lines[keep], [block.columns[c][keep] for c in range(table.width)])
-            targets.append(table.cells(block, target))
-            coder.settle_decimal(block, [] if text_labels else targets[-1:])
+            targets.append([table.cells(block, column) for column in columns])
+            coder.settle_decimal(block, [] if any(are_text) else targets[-1])
             coded.append(coder.code(block))
+    shown, labels = [shown_column(table.name(column)) for column in columns], []
     if not coded:
-        raise ValueError(f"no row has a target in column {shown_column(table.name(target))}.")
-    cells = replace(
-        targets[0],
-        values=np.concatenate([part.values for part in targets]),
-        lines=np.concatenate([part.lines for part in targets]),
-    )
-    y = _labels(cells, coder.notation, text_labels)
+        raise ValueError(f"no row has a target in column {' and '.join(shown)}.")
+    for is_text, *parts in zip(are_text, *targets, strict=True):
+        values, lines = (
+            np.concatenate([getattr(p, n) for p in parts]) for n in ("values", "lines")
+        )
+        labels.append(
+            _labels(replace(parts[0], values=values, lines=lines), coder.notation, is_text)
+        )
+    y = stacked(labels, shown, pairs)
     X = np.vstack(coded)
     coder.report()
     notes = report_unlabelled(table.source, np.concatenate(unlabelled), table.unit)
-    description = describe(table, coder.notation, target, schema, X, notes)
+    description = describe(table, coder.notation, columns, schema, X, notes)
     return Dataset(_as_trained(X, schema), y, schema, description)
 
 
@@ -88,7 +92,7 @@ class Coder:
     ) -> None:
         self.table, self.schema, self._is_file = table, schema, is_file
         self.kept = [table.find(name, "--keep") for name in options.keep]
-        self.match = _match_columns(table, schema, options.target, self.kept, needs_target)
+        self.match = _match_columns(table, schema, options.targets, self.kept, needs_target)
         self._knows_decimal = options.decimal is not None
         missing = (*schema.missing, *options.missing)
         self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
@@ -202,21 +206,21 @@ class Coder:
 @dataclass(frozen=True)
 class _Match:
     features: tuple[int, ...]
-    target: int | None
+    targets: tuple[int, ...]
 
 
 def _match_columns(
-    table: Table, schema: Schema, target: str | None, kept: list[int], needs_target: bool
+    table: Table, schema: Schema, targets: tuple[str, ...], kept: list[int], needs_target: bool
 ) -> _Match:
-    """Find the training columns. The user's `target` counts only if the schema has none."""
-    given = table.find(target, "--target") if target and schema.target is None else None
+    """Find the training columns. The user's `targets` count only if the schema has none."""
+    given = () if schema.target else tuple(table.find(name, "--target") for name in targets)
     if table.names and schema.names:
         return _by_name(table, table.names, schema, given, kept, needs_target)
     last = schema.n_features + len(schema.set_aside) - 1
     target_is_last = schema.target is None or schema.target.position == last
-    if given is None and table.ends_in_labels and target_is_last:
-        given = table.width - 1
-    columns = [column for column in range(table.has_index, table.width) if column != given]
+    if not (given or schema.more_targets) and table.ends_in_labels and target_is_last:
+        given = (table.width - 1,)
+    columns = [column for column in range(table.has_index, table.width) if column not in given]
     others = [column for column in columns if column not in kept]
     matches = []
     for each in [others] * (others != columns) + [columns]:  # A kept column may be a further one.
@@ -237,28 +241,28 @@ def _by_name(
     table: Table,
     names: list[str],
     schema: Schema,
-    target: int | None,
+    targets: tuple[int, ...],
     kept: list[int],
     needs_target: bool,
 ) -> _Match:
     places = {_composed(name): column for column, name in enumerate(names)}
     wanted = list(schema.names or ())
-    if needs_target and target is None:
+    if needs_target and not targets:
         if schema.target is None or schema.target.name is None:
             raise ValueError("the model does not know the target's column. Give --target.")
-        wanted.append(schema.target.name)
+        wanted += [column.name or "" for column in schema.targets]
     if missing := [name for name in wanted if _composed(name) not in places]:
         raise ValueError(
             f"these columns of the training file are missing: {listed(missing)}. "
             f"The header holds {listed(names)}.{_encoding_advice(table, names)}"
         )
     columns = [places[_composed(name)] for name in wanted]
-    used = {*columns, target, *kept}
+    used = {*columns, *targets, *kept}
     aside = {*INDEX_NAMES, *(column.name for column in schema.set_aside)}
     if extra := [name for i, name in enumerate(names) if i not in used and name not in aside]:
         warn(table.source, f"columns not in the training file were dropped: {listed(extra)}.")
     features, found = columns[: schema.n_features], columns[schema.n_features :]
-    return _Match(tuple(features), found[0] if found else target)
+    return _Match(tuple(features), tuple(found) or targets)
 
 
 def _encoding_advice(table: Table, texts: list[str]) -> str:
@@ -275,31 +279,32 @@ def _composed(name: str) -> str:
 
 
 def _by_position(
-    table: Table, schema: Schema, columns: list[int], target: int | None, needs_target: bool
+    table: Table, schema: Schema, columns: list[int], targets: tuple[int, ...], needs_target: bool
 ) -> _Match:
     """Accept the training file's columns with or without its target and those it set aside."""
     aside = {column.position for column in schema.set_aside}
-    label = {schema.target.position} if schema.target else set()
+    label = {column.position for column in schema.targets}
     full = schema.n_features + len(aside)
-    omissions = [set(), aside - label] if target is None else []
-    if target is not None or not needs_target:
+    omissions = [] if targets else [set(), aside - label]
+    if targets or not needs_target:
         omissions += [label, aside]
     matches = set()
     for omitted in omissions:
         if full - len(omitted) == len(columns):
             at = dict(zip((p for p in range(full) if p not in omitted), columns, strict=True))
             features = tuple(column for p, column in at.items() if p not in aside)
-            matches.add(_Match(features, next((at[p] for p in label - omitted), target)))
+            found = tuple(at[each.position] for each in schema.targets if each.position in at)
+            matches.add(_Match(features, found or targets))
     if len({match.features for match in matches}) > 1:
         raise ValueError(
             "without names in both files, it is unclear which of the training file's columns are "
             f"left out. Give all {full} columns, or only the {schema.n_features} features."
         )
-    if not matches or (needs_target and target is None and not label):
+    if not matches or (needs_target and not targets and not label):
         advice = ""
         if needs_target and schema.first_index is not None:
             advice = " Write it as LIBSVM text, like the training file."
-        elif not label and target is None and len(columns) == full + 1:
+        elif not label and not targets and len(columns) == full + 1:
             option = flag("--target", table.name(columns[-1]))
             advice = f" If one is the target, name it, as in {option}."
         raise ValueError(

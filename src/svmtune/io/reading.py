@@ -20,6 +20,7 @@ from svmtune.io.formats.text import TextError, read_csv, read_lines
 from svmtune.io.later import read_table_blocks, read_test_table
 from svmtune.io.schema import Dataset, Schema
 from svmtune.io.table import Dialect, ReadOptions, Table
+from svmtune.io.targets import signs
 from svmtune.io.training import read_training_table
 from svmtune.io.values import errors_naming
 
@@ -61,7 +62,10 @@ def read_test(
     if source.startswith(arrays.SAMPLE_PREFIX):
         raise ValueError(f"{source}: a sample cannot be a test set. Give a file.")
     read = image_sets.read_test if schema.images else _read_test_rows
+    classes = np.array(schema.outliers) if schema.outliers else classes
     test = _with_shared_options(partial(read, source, schema, classes), options)
+    if schema.outliers:
+        return replace(test, y=signs(test.y, schema.outliers))
     return replace(test, y=match_classes(test.y, classes, source))
 
 

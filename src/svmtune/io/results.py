@@ -17,7 +17,8 @@ def write_results(result: SearchResult, path: str) -> None:
     if result.dropped:
         rows = [row | {"dropped": False} for row in rows]
         rows += [
-            {f"param_{n}": v for n, v in p.items()} | {"dropped": True} for p in result.dropped
+            {f"param_{n}": v for n, v in p.items()} | {"is_best": False, "dropped": True}
+            for p in result.dropped
         ]
     names = dict.fromkeys(name for row in rows for name in row)
     write_table(path, [{name: [row.get(name) for row in rows] for name in names}])
@@ -31,9 +32,12 @@ def write_out_of_fold(data: Dataset, held: Predictions, splits: list[Split], pat
     columns = [
         (data.unit, np.arange(len(folds)) + 1 if data.lines is None else data.lines),
         ("fold", folds),
-        ("truth", data.y),
-        ("prediction", held.values()[order]),
     ]
+    for kind, y in (("truth", data.y), ("prediction", held.values()[order])):
+        if y.ndim == 1:
+            columns.append((kind, y))
+        else:
+            columns += [(f"{kind}_{n}", np.array(v)) for n, v in data.schema.target_columns(y)]
     classes = [] if held.classes is None else held.classes.tolist()
     if len(classes) == 2:
         columns.append((f"margin_{classes[1]}", held.decisions()[order]))

@@ -1,6 +1,6 @@
 """A data set, and what a model remembers of its file to line later files up with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -46,6 +46,9 @@ class Schema:
     two_valued: tuple[int, ...] = ()  # text features that are encoded as one column
     dialect: Dialect = field(default_factory=Dialect)
     provenance: Mapping[str, str] = field(default_factory=dict)  # how the command was run on it
+    more_targets: tuple[Column, ...] = ()
+    label_pairs: tuple[tuple[Any, ...], ...] = ()  # if multilabel: each target's words for 0 and 1
+    outliers: tuple[str, ...] = ()  # if one-class: the labels that stand for -1
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -54,8 +57,23 @@ class Schema:
         return cls.from_json(cls(int(n_features), given).to_json())
 
     @property
+    def targets(self) -> list[Column]:
+        return [self.target, *self.more_targets] if self.target else []
+
+    @property
     def set_aside(self) -> list[Column]:
-        return [column for column in (self.target, self.groups, *self.ignored) if column]
+        return [column for column in (*self.targets, self.groups, *self.ignored) if column]
+
+    def target_names(self, count: int) -> list[str]:
+        names = [each.name or f"column {each.position + 1}" for each in self.targets]
+        return names or [f"target {number + 1}" for number in range(count)]
+
+    def target_columns(self, y: np.ndarray) -> list[tuple[str, list]]:
+        """Return several targets by name, and spelled as in the training file."""
+        columns = y.T.tolist()
+        for number, pair in enumerate(self.label_pairs):
+            columns[number] = [pair[int(has_label)] for has_label in columns[number]]
+        return [*zip(self.target_names(len(columns)), columns, strict=True)]
 
     @property
     def format_version(self) -> int:
@@ -98,6 +116,9 @@ class Schema:
             "two_valued": list(self.two_valued),
             "dialect": self.dialect != Dialect() and asdict(self.dialect),
             "provenance": dict(self.provenance),
+            "more_targets": list(map(asdict, self.more_targets)),
+            "label_pairs": list(map(list, self.label_pairs)),
+            "outliers": list(self.outliers),
         }
         return {name: value for name, value in fields.items() if value}
 
@@ -105,7 +126,7 @@ class Schema:
     def from_json(cls, content: Any) -> "Schema":
         if isinstance(content, dict):
             absent = {"units": [], "two_valued": [], "dialect": asdict(Dialect()), "provenance": {}}
-            content = absent | content
+            content = absent | {"more_targets": [], "label_pairs": [], "outliers": []} | content
         checked(
             content,
             WHAT,
@@ -125,6 +146,9 @@ class Schema:
             two_valued=set_of(is_a(int)),
             dialect=is_a(dict),
             provenance=lambda facts: is_a(dict)(facts) and all(map(is_a(str), facts.values())),
+            more_targets=list_of(is_a(dict)),
+            label_pairs=list_of(lambda pair: is_a(list)(pair) and len(pair) == 2),
+            outliers=list_of(is_a(str)),
         )
         n_features, names = content["n_features"], content["names"]
         texts = [
@@ -152,9 +176,13 @@ class Schema:
             two_valued=tuple(content["two_valued"]),
             dialect=_dialect(content["dialect"]),
             provenance=content["provenance"],
+            more_targets=tuple(map(_column, content["more_targets"])),
+            label_pairs=tuple(map(tuple, content["label_pairs"])),
+            outliers=tuple(content["outliers"]),
         )
         positions = [column.position for column in schema.set_aside]
         require(names is None or len(names) == n_features, WHAT, "names")
+        require(len(schema.label_pairs) in (0, len(schema.targets)), WHAT, "label_pairs")
         require(len(schema.categories) == len(texts), WHAT, "categories")
         require(set(schema.two_valued) <= set(schema.categories), WHAT, "two_valued")
         require(set_of(whole(0, n_features + len(positions) - 1))(positions), WHAT, "position")
@@ -191,14 +219,22 @@ class Dataset:
 
 
 def describe(
-    table: Table, notation: Notation, target: int, schema: Schema, X: np.ndarray, notes: list[str]
+    table: Table,
+    notation: Notation,
+    targets: Sequence[int],
+    schema: Schema,
+    X: np.ndarray,
+    notes: list[str],
 ) -> str:
     """Say how a table was understood, for the user to check."""
     parts = [table.format]
     if table.separator or notation.decimal != ".":
         parts.append(f"decimal mark {quoted(notation.decimal)}")
-    if not (table.ends_in_labels and target == table.width - 1):
-        name = table.name(target)
+    if len(targets) != 1:
+        names = joined(shown_column(table.name(target)) for target in targets)
+        parts.append(f"targets {names}" if targets else "no target")
+    elif not (table.ends_in_labels and targets[0] == table.width - 1):
+        name = table.name(targets[0])
         parts.append(f"target {quoted(name)}" if isinstance(name, str) else f"target column {name}")
     if schema.categories:
         names = joined(shown_column(schema.feature_name(i)) for i in schema.categories)

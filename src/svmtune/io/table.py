@@ -25,7 +25,8 @@ Row = tuple[int, list[str]]  # a line number and its cells
 class ReadOptions:
     """The command's options for data files. A column is a name, or a position from 1 or -1."""
 
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
+    no_target: bool = False  # then a training table's last column is a feature too
     ignore: tuple[str, ...] = ()
     groups: str | None = None
     keep: tuple[str, ...] = ()  # columns to hand back as they are written
@@ -46,6 +47,11 @@ class ReadOptions:
             raise ValueError("--header is a line number, or 0 for a file without a header.")
         if (mark := self.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
             raise ValueError(f'--separator is one character, "tab" or "space", not {quoted(mark)}.')
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        given = (self.target,) if isinstance(self.target, str) else self.target or ()
+        return tuple(filter(None, given))
 
     @property
     def delimiter(self) -> str | None:

@@ -23,6 +23,7 @@ from svmtune.io.columns import (
 from svmtune.io.encoding import MAX_CATEGORIES, check_width
 from svmtune.io.schema import Column, Dataset, Schema, describe
 from svmtune.io.table import Block, Cells, Dialect, ReadOptions, Table, shown_column
+from svmtune.io.targets import label_pairs, stacked
 from svmtune.io.values import flag, joined, likeness, listed, quoted, warn
 
 ID_FROM_ROWS = 20  # in fewer, values often differ by chance
@@ -35,7 +36,7 @@ TARGET_NAMES = ("class", "label", "target")
 class _Roles:
     """What each column of a training table is for."""
 
-    target: int
+    targets: list[int]
     groups: int | None
     ignored: set[int]
     text: set[int]  # by the user's word
@@ -48,14 +49,16 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     roles = _assign_roles(table, options)
     notation = Notation(missing=options.missing, is_given=options.decimal is not None)
     columns, unlabelled = _labelled_columns(table, roles, notation)
-    lines = columns[roles.target].lines
+    lines = next(iter(columns.values())).lines
     written = table.as_written(Block(lines, {c: columns[c].values for c in roles.kept}), roles.kept)
     text = roles.text | table.declared_text
-    voters = [columns[c] for c in (*roles.features, roles.target) if c not in text]
+    voters = [columns[c] for c in (*roles.features, *roles.targets) if c not in text]
     notation = replace(notation, decimal=options.decimal or decimal_mark(voters) or ".")
 
-    y = _read_target(table, columns[roles.target], roles, notation)
-    if not options.target:
+    targets = [_read_target(table, c, columns[c], roles, notation) for c in roles.targets]
+    pairs, shown = label_pairs(targets), [columns[c].shown for c in roles.targets]
+    y = stacked(targets, shown, pairs) if targets else np.ones(len(lines), int)
+    if targets and not options.targets:
         _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
     coded, categories, units = _read_features(table, columns, roles, notation)
@@ -75,8 +78,10 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         names=tuple(table.names[column] for column in kept) if table.names else None,
         categories={i: categories[column] for i, column in enumerate(kept) if column in categories},
         with_gaps=tuple(np.flatnonzero(np.isnan(X).any(axis=0)).tolist()),
-        target=aside(roles.target),
-        labels=tuple(np.unique(y).tolist()) if y.dtype.kind == "U" else (),
+        target=aside(roles.targets[0]) if targets else None,
+        more_targets=tuple(map(aside, roles.targets[1:])),
+        label_pairs=pairs,
+        labels=tuple(sorted({v for t in targets if t.dtype.kind == "U" for v in t.tolist()})),
         groups=None if roles.groups is None else aside(roles.groups),
         ignored=tuple(map(aside, sorted(roles.ignored | set(roles.features) - set(kept)))),
         decimal=notation.decimal,
@@ -88,32 +93,36 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     check_width(schema)
     notes = ["index column dropped"] * roles.drops_index
     notes += report_unlabelled(table.source, unlabelled, table.unit)
-    description = describe(table, notation, roles.target, schema, X, notes)
+    description = describe(table, notation, roles.targets, schema, X, notes)
     return Dataset(X, y, schema, description, groups, lines, table.unit, written)
 
 
 def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
-    if table.width < 2:
+    if table.width < 2 and not options.no_target:
         raise ValueError(
             "there is only one column, but a table needs features and a target."
             + _separator_advice(table)
         )
-    target = table.find(options.target, "--target") if options.target else table.width - 1
+    targets = [*dict.fromkeys(table.find(name, "--target") for name in options.targets)]
     groups = None if options.groups is None else table.find(options.groups, "--groups")
     ignored = {table.find(name, "--ignore") for name in options.ignore} - {groups}
-    if target in (groups, *ignored):
+    has_labels = table.ends_in_labels and table.width - 1 not in ignored
+    if not targets and (has_labels or not options.no_target):
+        targets = [table.width - 1]
+    for target in {groups, *ignored}.intersection(targets):
+        assert target is not None
         option = "--groups" if target == groups else "--ignore"
         raise ValueError(
             f"column {shown_column(table.name(target))} is the target, so it cannot go to "
             f"{option}. Choose another target{_such_as(table, {groups, *ignored})}."
         )
-    drops_index = table.has_index and 0 not in (target, groups)
-    taken = {target, groups, *ignored}
+    drops_index = table.has_index and 0 not in (*targets, groups)
+    taken = {*targets, groups, *ignored}
     features = [column for column in range(drops_index, table.width) if column not in taken]
     text = {table.find(name, "--text") for name in options.text}
     kept = sorted({table.find(name, "--keep") for name in options.keep})
     ignored = ignored - {0} if drops_index else ignored
-    return _Roles(target, groups, ignored, text, features, drops_index, kept)
+    return _Roles(targets, groups, ignored, text, features, drops_index, kept)
 
 
 def _separator_advice(table: Table) -> str:
@@ -137,12 +146,16 @@ def _labelled_columns(
     table: Table, roles: _Roles, notation: Notation
 ) -> tuple[dict[int, Cells], np.ndarray]:
     """Return the columns in use, without the rows that lack a target, and those rows' lines."""
-    used = {*roles.features, *roles.kept, roles.target}
+    used = {*roles.features, *roles.kept, *roles.targets}
+    if not used:
+        raise ValueError("every column is ignored.")
     used |= set() if roles.groups is None else {roles.groups}
     parts: dict[int, list[np.ndarray]] = {column: [] for column in used}
     lines, unlabelled = [], []
     for block in table.blocks:
-        keep = is_filled(table.cells(block, roles.target), notation)
+        keep = np.ones(len(block.lines), bool)
+        for target in roles.targets:
+            keep &= is_filled(table.cells(block, target), notation)
         rows = slice(None) if keep.all() else keep
         lines.append(block.lines[rows])
         unlabelled.append(block.lines[~keep])
@@ -151,16 +164,20 @@ def _labelled_columns(
     if not lines:
         raise ValueError("there is a header but no data.")
     if not len(kept := np.concatenate(lines)):
-        name = shown_column(table.name(roles.target))
-        others = _such_as(table, {roles.target, roles.groups, *roles.ignored})
+        if len(roles.targets) > 1:
+            raise ValueError("no row has a value for every target.")
+        name = shown_column(table.name(roles.targets[0]))
+        others = _such_as(table, {*roles.targets, roles.groups, *roles.ignored})
         raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
     joined_up = Block(kept, {c: np.concatenate(parts.pop(c)) for c in used})
     columns = {column: table.cells(joined_up, column) for column in used}
     return columns, np.concatenate(unlabelled)
 
 
-def _read_target(table: Table, cells: Cells, roles: _Roles, notation: Notation) -> np.ndarray:
-    if table.names and not table.names[roles.target] and roles.target > 0:
+def _read_target(
+    table: Table, target: int, cells: Cells, roles: _Roles, notation: Notation
+) -> np.ndarray:
+    if table.names and not table.names[target] and target > 0:
         others = _such_as(table, {roles.groups, *roles.ignored})
         raise ValueError(
             f"column {cells.shown} has no name. Name it, or choose another target{others}"
@@ -168,9 +185,9 @@ def _read_target(table: Table, cells: Cells, roles: _Roles, notation: Notation) 
             + "."
         )
     # A declared class such as "5%" keeps its spelling.
-    is_spelled = roles.target in table.declared_text and notation.numbers(cells.values).units
-    y = read_labels(cells, notation, as_text=roles.target in roles.text or bool(is_spelled))
-    if y.dtype.kind == "U" and roles.target not in roles.text | table.declared_text:
+    is_spelled = target in table.declared_text and notation.numbers(cells.values).units
+    y = read_labels(cells, notation, as_text=target in roles.text or bool(is_spelled))
+    if y.dtype.kind == "U" and target not in roles.text | table.declared_text:
         _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values).is_word, y))
     return y
 
@@ -240,7 +257,7 @@ def _doubt_target(table: Table, roles: _Roles, y: np.ndarray) -> str | None:
     """Doubt the last column as the target where the first looks like the class."""
     if not (table.names and roles.features) or table.ends_in_labels:
         return None
-    first, name = roles.features[0], table.names[roles.target]
+    first, name = roles.features[0], table.names[-1]
     is_only_nominal = table.declared_text == {first} == {0} and table.format == "ARFF"
     looks_so = is_only_nominal or table.names[first].lower() in TARGET_NAMES
     if looks_so and y.dtype.kind != "U" and name.lower() not in TARGET_NAMES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -109,6 +110,33 @@ def per_class(truth: np.ndarray, predictions: np.ndarray) -> list[dict[str, Any]
         }
         for label in sorted(rows, key=_numbers_first)
     ]
+
+
+def are_labels(truth: np.ndarray) -> bool:
+    """Whether they are multilabel. Several targets of a regression are floats."""
+    return truth.ndim == 2 and truth.dtype.kind != "f"
+
+
+def per_target(
+    truth: np.ndarray, predictions: np.ndarray, names: Sequence[str]
+) -> list[dict[str, Any]]:
+    """The figures of each label's rows, or of each measurement."""
+    rows = []
+    for name, true, said in zip(names, truth.T, predictions.T, strict=True):
+        if are_labels(truth):
+            n_rows, n_said, n_found = (int(each.sum()) for each in (true, said, true * said))
+            own = {
+                "n_rows": n_rows,
+                "recall": n_found / n_rows if n_rows else None,
+                "precision": n_found / n_said if n_said else None,
+                "f1": 2 * n_found / max(n_rows + n_said, 1),
+            }
+        else:
+            errors = np.abs(true - said)
+            r2 = float(1 - np.mean(errors**2) / true.var()) if true.var() else np.nan
+            own = {"r2": r2, "mean_absolute_error": float(errors.mean())}
+        rows.append({"target": name, **own})
+    return rows
 
 
 def draw_confusion(confusion: Confusion, ax: Axes) -> None:

@@ -19,13 +19,22 @@ from svmtune.report.curve_plots import (
     draw_roc,
     reliability,
 )
-from svmtune.report.error_plots import Confusion, draw_residuals, per_class, shortened
-from svmtune.report.scores import Score
+from svmtune.report.error_plots import (
+    Confusion,
+    are_labels,
+    draw_residuals,
+    per_class,
+    per_target,
+    shortened,
+)
+from svmtune.report.scores import Permutations, Score
 from svmtune.report.search_plots import (
     draw_importances,
     draw_landscape,
+    draw_permutations,
     draw_progress,
     draw_rewards,
+    draw_sizes,
     like_the_best,
     varied,
 )
@@ -37,6 +46,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _INCHES = (5.0, 3.5)  # Small, so that the lettering can be read on a phone.
+_MOST_RESIDUAL_PLOTS = 6
 _STYLE = {
     "svg.hashsalt": "svmtune",
     "axes.edgecolor": "#b8c2cc",
@@ -67,6 +77,8 @@ class Page:
     predicted_are: str = "test rows"
     positive: Any = None  # The class, of two, that the curves are about.
     importances: Mapping[str, float] | None = None  # The largest first.
+    targets: Sequence[str] = ()  # Their names, if there are several.
+    permutations: Permutations | None = None
 
 
 def write_page(path: PathLike, page: Page) -> None:
@@ -89,7 +101,11 @@ def write_page(path: PathLike, page: Page) -> None:
     facts = {"bars": None} | vars(page) | (_search_facts(page.result) if page.result else {})
     if page.importances:
         facts["bars"] = _picture(draw_importances, page.importances)
-    if page.predicted:
+    if page.permutations:
+        facts["shuffles"] = _picture(draw_permutations, page.permutations)
+    if page.predicted and page.predicted.truth.ndim > 1:
+        facts |= _target_facts(page.predicted, page.targets)
+    elif page.predicted:
         facts |= _error_facts(page.predicted, page.positive)
     text = templates.get_template("page.html.jinja").render(facts)
     with atomic_write(path) as file:
@@ -97,12 +113,28 @@ def write_page(path: PathLike, page: Page) -> None:
 
 
 def _search_facts(result: SearchResult) -> dict[str, Any]:
-    facts: dict[str, Any] = {"progress": _picture(draw_progress, result)}
+    facts: dict[str, Any] = {}
+    if result.sizes:
+        facts["sizes"] = _picture(draw_sizes, result)
+        if not result.first_trials:  # The other trials are the winner's, cut to size.
+            return facts
+    facts["progress"] = _picture(draw_progress, result)
     if result.leaderboard:
         return facts | {"rewards": _picture(draw_rewards, result)}
     drawn = like_the_best(result)
     facts |= {"landscape": _picture(draw_landscape, drawn), "varied": varied(drawn)}
     return facts | {"drawn": drawn.trials}
+
+
+def _target_facts(predicted: Predictions, names: Sequence[str]) -> dict[str, Any]:
+    truth, values = predicted.truth, predicted.values()
+    drawn = [] if are_labels(truth) else names[:_MOST_RESIDUAL_PLOTS]
+    plots = [(n, _picture(draw_residuals, truth[:, k], values[:, k])) for k, n in enumerate(drawn)]
+    return {
+        "n_predicted": len(truth),
+        "per_target": per_target(truth, values, names),
+        "plots": plots,
+    }
 
 
 def _error_facts(predicted: Predictions, positive: Any) -> dict[str, Any]:

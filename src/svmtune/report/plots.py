@@ -21,8 +21,8 @@ _MOST_CLASSES = 3000  # The picture is a dense square.
 def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
     """Plot the cross-validated score over C and gamma, with the candidates that were tried.
 
-    The axes are the first two parameters that varied, in the order C, gamma, the kernel's others,
-    epsilon. If more varied, the shading follows the best candidates near each spot. If only one
+    The axes are the first two parameters that varied, in the order C, nu, gamma, the kernel's
+    others, epsilon. If more varied, the shading follows the best candidates near each spot. If one
     did, the plot is a curve. It holds the candidates with the winner's kernel and other choices.
 
     Parameters

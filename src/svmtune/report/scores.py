@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.report.error_plots import are_labels
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.metrics import Metric, Predictions, shown
 from svmtune.tuning.result import Finding
@@ -119,10 +120,31 @@ class RowScore(Score):
         ]
 
 
+@dataclass(frozen=True)
+class Permutations:
+    """A nested score, and those of the same search on shuffled targets."""
+
+    metric: str
+    score: float
+    scores: np.ndarray
+    pvalue: float
+
+    @property
+    def text(self) -> str:
+        count = len(self.scores)
+        return (
+            f"p = {self.pvalue:.3g}: {round(self.pvalue * (count + 1)) - 1:,} of {count:,} with a "
+            f"shuffled target reached the nested {self.metric} of {shown(self.metric, self.score)}"
+            f"; their mean is {shown(self.metric, self.scores.mean())}"
+        )
+
+
 def _constant(predicted: Predictions) -> Predictions:
     truth, classes = predicted.truth, predicted.classes
     if classes is None:
-        return replace(predicted, values=lambda: np.full(len(truth), truth.mean()))
+        means = np.full(truth.shape, truth.mean(axis=0))
+        guess = (means > 0.5).astype(int) if are_labels(truth) else means
+        return replace(predicted, values=guess.copy, decisions=means.copy)
     shares = np.array([np.mean(truth == label) for label in classes])
     return replace(
         predicted,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmtune.report.error_plots import shortened
+from svmtune.report.scores import Permutations
 from svmtune.report.style import (
     BLUE,
     GREY,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _REWARD = "reward (higher is better)"
 _MOST_BARS = 15
 _FEW = 20  # Up to here, every candidate stays in view.
-_PRECEDENCE = {"C": 0, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
+_PRECEDENCE = {"C": 0, "nu": 0.5, "gamma": 1, "epsilon": 3}  # The kernel's other parameters have 2.
 _LOG_RATIO = 8  # Values that span this factor get a logarithmic axis.
 _TRIED = {"c": INK, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
 _FAILED = {"c": "#c92a2a", "marker": "x", "linewidths": 1, "zorder": 3}
@@ -49,9 +50,9 @@ def draw_progress(result: SearchResult, ax: Axes) -> None:
         timed = [(each["elapsed"], each["reward"]) for each in result.proposals]
         ax.set(xlabel="seconds of exploring", ylabel=_REWARD)
     else:
-        timed = [(trial.elapsed, trial.score) for trial in result.trials]
+        timed = [(trial.elapsed, trial.score) for trial in result.first_trials or result.trials]
         ax.set_xlabel("seconds of searching")
-        label_scores(ax.yaxis, result.metrics[0])
+        label_scores(ax.yaxis, _rough_metric(result) if result.first_trials else result.metrics[0])
     plain_frame(ax)
     if not (scored := sorted(each for each in timed if each[1] not in (None, -np.inf))):
         _say_empty(ax)
@@ -66,6 +67,33 @@ def draw_progress(result: SearchResult, ax: Axes) -> None:
     # The worst candidates would flatten the curve, so the view holds the better half.
     if len(scores) > _FEW and (span := best[-1] - np.median(scores)) > 0:
         ax.set_ylim(best[-1] - 1.1 * span, best[-1] + 0.1 * span)
+    legend_above(ax)
+
+
+def _rough_metric(result: SearchResult) -> str:
+    return f"rough score on {(result.narrowed_on or [result.n_rows])[0]:,} rows"
+
+
+def draw_sizes(result: SearchResult, ax: Axes) -> None:
+    sizes, scores = np.array(result.sizes).T
+    ax.plot(sizes, scores, "o-", color=BLUE, label="at this size")
+    ax.scatter(result.best.n_support, result.best.score, label="chosen", clip_on=False, **STAR)
+    ax.set(xlabel="support vectors", xscale="log")
+    ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
+    ax.minorticks_off()
+    label_scores(ax.yaxis, result.metrics[0])
+    plain_frame(ax)
+    legend_above(ax)
+
+
+def draw_permutations(found: Permutations, ax: Axes) -> None:
+    ax.hist(found.scores, bins="sturges", color=GREY, label="shuffled target")
+    ax.axvline(found.score, color=ORANGE, lw=2, label="true target")
+    ax.set_ylabel("shuffles")
+    ax.locator_params("x", nbins=5)
+    ax.locator_params("y", integer=True)
+    label_scores(ax.xaxis, found.metric)
+    plain_frame(ax)
     legend_above(ax)
 
 
@@ -114,7 +142,7 @@ class _Parameter:
     @property
     def scale(self) -> str:
         is_wide = 0 < self.values.min() * _LOG_RATIO <= self.values.max()
-        return "log" if is_wide and self.name not in ("coef0", "degree") else "linear"
+        return "log" if is_wide and self.name not in ("coef0", "degree", "nu") else "linear"
 
     @property
     def positions(self) -> np.ndarray:
@@ -141,7 +169,7 @@ def like_the_best(result: SearchResult) -> SearchResult:
     )
     if first:  # Only the swarms' trials span the ranges. The winner takes the best of their scores.
         trials = [*first, replace(best_trial(first), params=result.best.params)]
-        metrics = [f"rough score on {(result.narrowed_on or [result.n_rows])[0]:,} rows"]
+        metrics = [_rough_metric(result)]
         return replace(
             result, trials=trials, first_trials=[], best_index=len(first), metrics=metrics
         )
@@ -156,7 +184,7 @@ def varied(result: SearchResult) -> list[str]:
 
 
 def draw_landscape(result: SearchResult, ax: Axes) -> None:
-    names = varied(result := like_the_best(result)) or ["C"]
+    names = varied(result := like_the_best(result)) or ["C" if "C" in result.best.params else "nu"]
     scores = np.array([trial.score for trial in result.trials])
     is_scored = np.isfinite(scores)
     # A failure is drawn at the worst score, so that no good shade spreads over it.
