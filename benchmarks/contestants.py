@@ -5,6 +5,7 @@ from statistics import mean, median
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import KFold
 
 from benchmarks.harness import THREADS, Row
 from benchmarks.isolation import Stopwatch, forget_peak, peak_bytes
@@ -20,7 +21,7 @@ def warm_up() -> None:
     for tuner in (TunedSVC, TunedSVR):
         for unit in (1, 1e20):
             X, y = unit * np.arange(30.0)[:, None], np.arange(30) // 10
-            tuner(scale=None, random_state=0).fit(X, y).predict(X)
+            tuner(scale=None, cv=KFold(shuffle=True), random_state=0).fit(X, y).predict(X)
 
 
 def our_default(data: Data, seed: int, n_jobs: int = THREADS) -> Any:

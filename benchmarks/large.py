@@ -47,11 +47,9 @@ def made_up_text(n_rows: int) -> tuple[Any, np.ndarray]:
 
 def made_up_table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A noisy, non-linear function of 6 of 20 normal columns."""
-    random = np.random.default_rng(0)
-    a, b, c, d, e, f = (X := random.normal(size=(n_rows, 20))).T[:6]
-    return X, np.sin(2 * a) + b * c + abs(d) - 0.8 + e * np.tanh(f) / 2 + random.normal(
-        0, 0.3, n_rows
-    )
+    drawn = np.random.default_rng(0).normal(size=(n_rows, 21))  # The same first rows at any size.
+    a, b, c, d, e, f, *_, noise = drawn.T
+    return drawn[:, :20], np.sin(2 * a) + b * c + abs(d) - 0.8 + e * np.tanh(f) / 2 + 0.3 * noise
 
 
 def load(name: str, folders: Sequence[Path], n_rows: int) -> Data:
@@ -67,7 +65,8 @@ def load(name: str, folders: Sequence[Path], n_rows: int) -> Data:
         return Data(X, y, X_test, y_test, False)
     X, y = (made_up_text if name == "text" else made_up_table)(n_rows + _TEST_ROWS)
     y = y > 0 if name == "classes" else y
-    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], name == "regression")
+    train, test = slice(_TEST_ROWS, None), slice(_TEST_ROWS)
+    return Data(X[train], y[train], X[test], y[test], name == "regression")
 
 
 def searcher(race: str, is_regression: bool) -> Any:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR, load, save
-from svmtune.svm import factors, polishing
+from svmtune.svm import factors, fitting, polishing
 from svmtune.tuning.stages import StagedEvaluator
 
 
@@ -22,7 +22,7 @@ def _small_data_counts_as_large(monkeypatch):
 
 @pytest.fixture
 def no_polishing(monkeypatch):
-    monkeypatch.setattr(polishing, "_MOST_ROWS", 0)
+    monkeypatch.setattr(fitting, "polished", lambda fit, rough, *rest: rough)
 
 
 def words(n_rows, n_classes=2):
@@ -95,6 +95,26 @@ def test_polishing_mends_a_poor_factor(monkeypatch):
     X, y = blobs(2000, 3)
     low, exact = SVC(solver="low-rank", rank=8).fit(X, y), svm.SVC(break_ties=True).fit(X, y)
     assert np.mean(low.predict(X) == exact.predict(X)) > 0.995
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_with_too_many_support_vectors_a_sample_is_fitted_if_that_is_better(kind, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.uniform(-2, 2, (4000, 2))
+    y = np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1]) + random.normal(0, 0.3, 4000)
+    y = y if kind is SVR else np.r_[2, y[1:] > 0]  # One row is a class of its own.
+
+    def fitted(n_rows, **settings):
+        return kind(gamma=2, **settings).fit(X[:n_rows], y[:n_rows])
+
+    monkeypatch.setattr(polishing, "_MOST_ROWS", 600)
+    mended, few = fitted(3000, solver="low-rank", rank=6), fitted(150)
+    assert mended.score(X[3000:], y[3000:]) > few.score(X[3000:], y[3000:])
+    assert kind is SVR or len(mended.classes_) == 3
+
+    monkeypatch.setattr(polishing, "_MOST_ROWS", 10)
+    kept, exact = fitted(3000, solver="low-rank", rank=256), fitted(3000)
+    assert kept.score(X[3000:], y[3000:]) > exact.score(X[3000:], y[3000:]) - 0.02
 
 
 def test_the_default_search_goes_low_rank_on_large_data_and_resumes(tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ def fit_svm(
 ) -> SVMModel:
     """Fit one SVM on the engine's device. Rows of weight zero are left out.
 
-    At a `rank` it is fitted on a factor, and then exactly on the rows near a margin, if they fit.
+    At a `rank` it is fitted on a factor, and then exactly on rows near a margin.
     """
     kept = np.flatnonzero(weights)
     problem = formulation.of(y[kept])
@@ -74,8 +74,9 @@ def fit_svm(
         some = np.bincount(rows, weights[rows], len(y))
         return fit_svm(X, y, some, kernel, setting, formulation=formulation, tol=tol, engine=engine)
 
-    exact = polished(fit_exactly, X, y, near, len(support), setting, engine) if may_polish else None
-    return replace(exact, class_counts=counts, rank=rank) if exact else svm
+    if may_polish:
+        svm = polished(fit_exactly, svm, X, y, weights, near, len(support), setting, engine)
+    return replace(svm, class_counts=counts, rank=rank)
 
 
 class _Fit:

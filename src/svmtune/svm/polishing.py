@@ -16,7 +16,7 @@ from svmtune.svm.ovo import Setting
 _LEAST_ROWS, _MOST_ROWS = 10_000, 40_000  # Of an exact fit.
 _BYTES_A_PAIR = 2.5  # Half a matrix in float32, and room to work.
 _ROWS_A_VECTOR = 1.1, 1.5  # For each support vector of the factor's: at least, and by preference.
-_ROUNDS, _CHECKED_ROWS = 3, 2000
+_ROUNDS, _CHECKED_ROWS, _JUDGING_ROWS = 3, 2000, 10_000
 _WRONG_SIDE, _FEW = 0.1, 0.005  # How far inside a margin counts, and the share that may be.
 
 
@@ -53,36 +53,57 @@ def on_landmarks(
 
 def polished(
     fit: Callable[[np.ndarray], SVMModel],
+    rough: SVMModel,
     X: Matrix,
     y: np.ndarray,
+    weights: np.ndarray,
     near: np.ndarray,
     n_support: int,
     setting: Setting,
     engine: Engine,
-) -> SVMModel | None:
-    """An exact fit to the first of the `near` rows, or None if that would take too many.
+) -> SVMModel:
+    """An exact fit to the first of the `near` rows, of which `n_support` support the `rough` model.
 
     If a sample of the others is often inside a margin, those that are join it for another fit.
+    Where that would take too many rows, a random part of them is fitted, and the better model kept.
     """
     most = min(_MOST_ROWS, int((engine.memory / _BYTES_A_PAIR) ** 0.5))
     least, wanted = (min(int(factor * n_support), len(near)) for factor in _ROWS_A_VECTOR)
-    if least > most:
-        return None
-    rows, rest = np.split(near, [min(max(wanted, _LEAST_ROWS), most)])
 
-    def is_inside(some: np.ndarray) -> np.ndarray:
+    def shortfalls(svm: SVMModel, some: np.ndarray) -> np.ndarray:
+        """The size of each row's error, or how far it is inside the margin."""
         margins = svm.margins(X[some], engine.threads.count)
         if svm.labels is None:
-            return np.abs(y[some] - margins[:, 0]) > setting.epsilon + _WRONG_SIDE * y.std()
-        return leads_of(margins, svm.labels, y[some]) < 1 - _WRONG_SIDE
+            return np.abs(y[some] - margins[:, 0])
+        return 1 - leads_of(margins, svm.labels, y[some])
 
-    svm = fit(rows)
-    for _ in range(_ROUNDS - 1):
-        if not len(rest) or is_inside(rest[:: len(rest) // _CHECKED_ROWS + 1]).mean() <= _FEW:
-            break
-        is_late = is_inside(rest)
-        rows, rest = np.r_[rows, rest[is_late]], rest[~is_late]
-        if len(rows) > _ROWS_A_VECTOR[1] * most:
-            return None
+    def on_margins() -> SVMModel | None:
+        rows, rest = np.split(near, [min(max(wanted, _LEAST_ROWS), most)])
+        allowed = setting.epsilon + _WRONG_SIDE * y.std() if rough.labels is None else _WRONG_SIDE
         svm = fit(rows)
-    return svm
+        for _ in range(_ROUNDS - 1):
+            checked = rest[:: len(rest) // _CHECKED_ROWS + 1]
+            if not len(rest) or (shortfalls(svm, checked) > allowed).mean() <= _FEW:
+                break
+            is_late = shortfalls(svm, rest) > allowed
+            rows, rest = np.r_[rows, rest[is_late]], rest[~is_late]
+            if len(rows) > _ROWS_A_VECTOR[1] * most:
+                return None
+            svm = fit(rows)
+        return svm
+
+    def on_a_sample() -> SVMModel:
+        random = np.random.default_rng(0)
+        pool = random.permutation(near[: max(wanted, most)])
+        rows = pool[:most]
+        if rough.labels is not None:  # A rare class must not drop out.
+            rows = np.union1d(rows, pool[np.unique(y[pool], return_index=True)[1]])
+        judges = random.permutation(np.setdiff1d(near, rows))[:_JUDGING_ROWS]
+
+        def error(svm: SVMModel) -> float:
+            found = shortfalls(svm, judges)
+            return float(weights[judges] @ (found**2 if svm.labels is None else found > 1))
+
+        return min(fit(rows), rough, key=error)
+
+    return (least <= most and on_margins()) or on_a_sample()

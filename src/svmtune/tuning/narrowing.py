@@ -208,7 +208,7 @@ class _Climbs:
         some, may_climb = data.cut_down(data.rows, n_folds), len(data) <= _MOST_CLIMB_ROWS
         if own.rank:
             # Too low a rank would pull gamma away from what suits a model that is to be polished.
-            may_climb &= self._raise_rank(some, data) or len(self._whole) > _MOST_CLIMB_ROWS
+            may_climb &= self._raise_rank(some, data)
             own = self._at_rank(data, self._rank)
         if may_climb:
             self._leaders = _leaders(self._climb(rough(own), some, None), 0) or self._leaders
