@@ -147,7 +147,7 @@ def test_discover_says_when_a_classic_kernel_wins(tmp_path):
     X, y = blobs(60)
     data = written(tmp_path, X + 20 * y[:, None], kind=y)
     summary = svmtune("discover", data, "--n-candidates", 5, "--search-rows", 20).stdout
-    assert "none clearly beat the tuned classic kernels" in summary
+    assert " kernel won, with " in summary.splitlines()[-1]
     assert "explored on 20 rows and compared on 40" in summary
     assert "[laplacian]" in summary
 
@@ -187,3 +187,10 @@ def test_ctrl_c_still_reports_and_saves_the_best_so_far(tmp_path, search, journa
         result = json.loads(process.communicate(timeout=60)[0])
     assert (process.returncode, result["stop_reason"]) == (130, "interrupted")
     assert load(model).best_score_ == result["cv_score"] > 0.7
+
+
+def test_discover_takes_the_shape_of_images(tmp_path):
+    options = "--n-candidates", 5, "--search-rows", 60, "--cv", 2, "-o", tmp_path / "model"
+    result_of("discover", "sample:digits", "--image-shape", "8x8", *options)
+    assert tuple(load(tmp_path / "model").image_shape) == (8, 8)
+    assert "such as 28x28" in refusal("discover", "sample:digits", "--image-shape", "8")

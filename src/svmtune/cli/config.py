@@ -1,6 +1,7 @@
 """From a data set and options to the configuration of a search."""
 
 import math
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -258,6 +259,10 @@ class Method:
         from svmtune.discovery.methods import Settings
 
         given = {name: getattr(value, "value", value) for name, value in vars(own).items()}
+        if own.image_shape is not None:
+            if not (sizes_given := re.fullmatch(r"(\d{1,9})[x,](\d{1,9})", own.image_shape)):
+                raise ValueError(f"--image-shape is such as 28x28; got {quoted(own.image_shape)}.")
+            given["image_shape"] = tuple(map(int, sizes_given.groups()))
         chosen = Settings(**{name: value for name, value in given.items() if value is not None})
         name = f"{chosen.controller} controller, {chosen.grammar} grammar"
         return cls(name, "KernelSearch", vars(chosen), grids_of(searching.space or (), axes))

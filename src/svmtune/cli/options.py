@@ -239,10 +239,13 @@ class Discover:
     grammar: Annotated[GrammarName | None, option(None, "By default extended.")] = None
     controller: Annotated[ControllerName | None, option(None, "By default rnn.")] = None
     n_candidates: Annotated[
-        int | None, option("N", "How many formulas to propose; by default 1200.")
+        int | None, option("N", "The most formulas to propose; by default 1200.")
     ] = None
     search_rows: Annotated[
         int | None, option("N", "The most rows to search on; by default 1500.")
+    ] = None
+    image_shape: Annotated[
+        str | None, option("HxW", "Such as 28x28, if the features are the pixels of grey images.")
     ] = None
 
 

@@ -167,11 +167,8 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
     if leading := [*(known["feature_importances"] or {}).items()][:_SHOWN_FEATURES]:
         found.append(("Importance", ", ".join(f"{name} {share:.0%}" for name, share in leading)))
-    if known.get("is_classic"):
-        words = "none clearly beat the tuned classic kernels"
-        if all(each["classic"] for each in result.leaderboard):
-            words = "none reached the comparison with the classic kernels"
-        found.append(("Formulas", words))
+    if known.get("is_classic") and all(each["classic"] for each in result.leaderboard):
+        found.append(("Formulas", "none reached the comparison with the classic kernels"))
     if result.sizes:
         scores = (f"{size:,.0f}: {shown(result.metrics[0], score)}" for size, score in result.sizes)
         found.append(("By size", f"CV {result.metrics[0]} by support vectors, {'; '.join(scores)}"))
@@ -228,7 +225,7 @@ def _leaderboard(result: SearchResult) -> list[str]:
         return []
     metric, row = result.metrics[0], "{:>9} {:>8} {:>8} {:>4}  {}".format
     note = "The winner is first. A lead counts only if it is steady across the folds."
-    return ["", note, row("score", "spread", "cost (s)", "PSD", "formula")] + [
+    rows = [
         row(
             shown(metric, each["score"]),
             shown(metric, each["spread"]),
@@ -238,6 +235,8 @@ def _leaderboard(result: SearchResult) -> list[str]:
         )
         for each in result.leaderboard
     ]
+    heading = row("score", "spread", "cost (s)", "PSD", "formula")
+    return ["", note, heading, *rows, "", result.leaderboard[0]["verdict"]]
 
 
 def facts(run: Run) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -34,7 +33,7 @@ from svmtune.tuning.checkpoint import NoCheckpointError
 from svmtune.tuning.config import SearchConfig
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import shown
-from svmtune.tuning.result import SearchResult, Standing
+from svmtune.tuning.result import SearchResult
 from svmtune.tuning.running import (
     TIME_LIMIT,
     Listener,
@@ -231,7 +230,7 @@ class _Discoverer:
         for each in sorted(finalists, key=lambda each: (each is not best, -each.trial.score)):
             board.setdefault(each.kernel, each)
         standings = [each.standing for each in board.values()]
-        standings[0] = cast(Standing, {**standings[0], "verdict": verdict})
+        standings[0] = {**standings[0], "verdict": verdict}
         # The winner's scaling becomes the search's, so only other rows name one.
         config, trials = replace(self._config, scale=self._config.at(best.features).scale), []
         for each in board.values():
