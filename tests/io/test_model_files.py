@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -109,6 +110,20 @@ def test_files_of_version_1_still_open(name):
     assert getattr(model, expected["method"])(rows) == pytest.approx(np.array(expected["values"]))
     assert (model.best_params_, model.best_score_) == (expected["params"], expected["score"])
     assert len(model.cv_results_["params"]) == expected["n_trials"]
+
+
+@pytest.mark.parametrize("name", ["threshold", "auto", "low-rank", "targets", "one-class", "nu"])
+def test_files_of_version_3_still_open(name, tmp_path):
+    with tarfile.open(FIXTURES / "models-v3.tar.xz") as fixture:
+        fixture.extractall(tmp_path, filter="data")
+    expected = json.loads((tmp_path / "expected.json").read_text())[name]
+    model = load(tmp_path / f"{name}.svmt")
+    assert type(model).__name__ == expected["estimator"]
+    for method, values in expected["outputs"].items():
+        found = getattr(model, method)(np.array(expected["rows"])).astype(float)
+        assert found == pytest.approx(np.array(values))
+    for attribute, value in expected["kept"].items():
+        assert getattr(model, attribute) == pytest.approx(value)
 
 
 def rewritten(source, target, change=lambda document: document, compression=zipfile.ZIP_STORED):
