@@ -141,3 +141,13 @@ def test_a_linear_winner_has_coefficients_and_the_pipeline_knows_its_columns(dat
 
 def test_another_winner_has_no_coefficients():
     assert not hasattr(TunedSVC(search="grid", space=RBF).fit(*blobs(60)), "coef_")
+
+
+@pytest.mark.parametrize("kernels", [["linear"], ["poly"], ["rbf", "poly", "linear", "sigmoid"]])
+def test_a_param_grid_has_the_candidates_of_grid_search_cv(kernels):
+    X, y = blobs(90, 2)
+    space = {"kernel": kernels, "C": [0.1, 1], "gamma": [0.01, 0.03]}
+    ours = TunedSVC(search="grid", space=space, scale=None).fit(X, y).cv_results_
+    theirs = GridSearchCV(svm.SVC(), space).fit(X, y).cv_results_
+    assert [{name: each[name] for name in space} for each in ours["params"]] == theirs["params"]
+    assert ours["mean_test_score"] == pytest.approx(theirs["mean_test_score"], abs=0.012)

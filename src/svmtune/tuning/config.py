@@ -130,7 +130,9 @@ class SearchConfig:
                     "Several targets take no formula search, class_weight, calibration, threshold "
                     "or max_support_vectors."
                 )
-        subspaces, choices = checked_space(space, kernel, formulation, names)
+        strategy = _strategy(params.get("search", "npso"))
+        is_grid = isinstance(strategy, Grid)
+        subspaces, choices = checked_space(space, kernel, formulation, names, is_grid)
         solver = params.get("solver", "exact")
         return cls(
             formulation=formulation,
@@ -141,7 +143,7 @@ class SearchConfig:
             fixed_rank=checked_rank(
                 solver, params.get("rank"), kernel, params["device"], formulation
             ),
-            strategy=_strategy(params.get("search", "npso")),
+            strategy=strategy,
             subspaces=subspaces,
             choices=choices,
             metrics=metrics_for(params["scoring"], params["refit"], formulation),

@@ -29,6 +29,11 @@ from svmtune.svm.formulation import Formulation
 Choices = dict[str, dict[Any, Any]]
 
 _MAX_DEGREES = 100
+# What `GridSearchCV` would use where a param_grid is silent. Ranges would multiply its size by 30.
+_SVC_DEFAULTS: dict[Axis, Space] = {
+    ("poly",): {"degree": (3,), "coef0": (0.0,)},
+    ("sigmoid",): {"coef0": (0.0,)},
+}
 # Where a distribution is read. Its far tails are left out, since they may be infinite.
 _SHARES = np.linspace(0, 1, 257).clip(1e-3, 1 - 1e-3)
 
@@ -45,6 +50,7 @@ def checked_space(
     kernel: KernelSpec | None,
     formulation: type[Formulation],
     preprocessor_names: Collection[str],
+    is_grid: bool = False,
 ) -> tuple[list[Subspace], Choices]:
     """The subspaces, and what their labels stand for. A formula search has None for a kernel."""
     grids = [{}] if space is None else space if isinstance(space, list | tuple) else [space]
@@ -58,10 +64,11 @@ def checked_space(
     subspaces: list[Subspace] = []
     choices: Choices = {}
     for given in grids:
-        kernels = [kernel or "linear"]
-        if "kernel" in given and "kernel" not in family(kernels[0]).parameters:
-            kernels = _listed("kernel", given["kernel"])
-        constants = dict.fromkeys(name for each in kernels for name in family(each).parameters)
+        lists_kernels = "kernel" in given and "kernel" not in family(kernel or "linear").parameters
+        kernels = _listed("kernel", given["kernel"]) if lists_kernels else [kernel or "linear"]
+        # A param_grid may list any of SVC's, whichever kernels it has.
+        owners = [*kernels, "poly"] if lists_kernels else kernels
+        constants = dict.fromkeys(name for each in owners for name in family(each).parameters)
         names = [*formulation.parameters, *(constants if kernel else ())]
         others = ["kernel", "scale", "feature_weights", *formulation.weightings]
         others += [PREPROCESSOR + name for name in preprocessor_names]
@@ -86,7 +93,10 @@ def checked_space(
             raise ValueError("A precomputed kernel has no features to weight.")
         if formulation.task == "one-class" and "feature_weights" in grid:
             raise ValueError("feature_weights are learned from a target, which one class lacks.")
-        subspaces += _subspaces(grid, kernel or "linear", formulation, choices)
+        is_param_grid = is_grid and lists_kernels and isinstance(grid.get("C"), tuple)
+        for axes in _subspaces(grid, kernel or "linear", formulation, choices):
+            defaults = _SVC_DEFAULTS.get(axes["kernel"], {}) if is_param_grid else {}
+            subspaces.append(Subspace(defaults | axes, grid))
     return subspaces, choices
 
 
@@ -100,20 +110,19 @@ def _unknown(name: Any, owner: str, names: list[str], others: list[str]) -> str:
 
 def _subspaces(
     grid: Space, kernel: KernelSpec, formulation: type[Formulation], choices: Choices
-) -> Iterable[Subspace]:
+) -> Iterable[Space]:
     names = ("scale", "feature_weights", "kernel")
     cut = [n for n in names if n in grid and stage_of(n, grid[n]) < Stage.KERNEL]
     for values in product(*(grid[name] for name in cut)):  # type: ignore[arg-type]
         fixed = dict(zip(cut, values, strict=True))
         label = fixed.get("kernel", kernel)
         own = family(choices.get("kernel", {}).get(label, label) if "kernel" in fixed else kernel)
-        axes = {
+        yield {
             name: (fixed[name],) if name in fixed else axis
             for name, axis in grid.items()
             if stage_of(name, axis) != Stage.KERNEL
             or name in (*own.parameters, *formulation.parameters)
         }
-        yield Subspace(axes, grid)
 
 
 def _listed(name: str, given: Any) -> list[Any]:
@@ -189,7 +198,7 @@ def in_grid_order(subspaces: Sequence[Subspace], results: Sequence[list[Trial]])
     ordered: list[Trial] = []
     for _, run in groupby(zip(subspaces, results, strict=True), key=lambda each: id(each[0].grid)):
         found = [*run]
-        if len(found) == 1:
+        if len(found) == 1 and found[0][0].grid.keys() <= found[0][0].axes.keys():
             ordered += found[0][1]
             continue
         lists = {name: a for name, a in found[0][0].grid.items() if isinstance(a, tuple)}
