@@ -37,8 +37,8 @@ def measure(name: str, dataset: Dataset, most_rows: int) -> None:
     options = Searching(n_jobs=1)
     method = Method.of(Tune(), options)
     formulation = pick_formulation(dataset.y, options.task, options.cv, name)
-    params = estimator_params(dataset, formulation, method, options)
-    config, data = configure(dataset, formulation, params)
+    params = estimator_params(dataset, formulation, method, options)[0]
+    config, data, _ = configure(dataset, formulation, params, {})
 
     def check() -> list:
         return check_data(dataset.X, data, dataset.schema, for_command=True)
