@@ -1,73 +1,99 @@
-"""The GPU back end: a generation of the paper's search, the default search, and against the CPU."""
+"""The GPU back end: its time on large data, and its time and scores beside the CPU's."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
+from sklearn.base import clone
 
-from benchmarks import suite
+from benchmarks import contestants, suite
 from benchmarks.harness import Row, each_row, median_time, parse_options, print_table, timed
-from svmtune import KernelSearchSVC, TunedSVC
-from svmtune.backends.cuda import device, engine
-from svmtune.backends.cuda.solver import Request, advance
+from svmtune import KernelSearchSVC, TunedSVC, TunedSVR
+from svmtune.backends.cuda import device
+from svmtune.images import GaborFeatures, augment
 from svmtune.runtime.threads import thread_count
 
 Folders = Sequence[Path]
-ALL_ROWS, RATIO_ROWS, FORMULA_ROWS = 60_000, 20_000, 1500
-WIDE_FEATURES, N_FORMULAS, N_FOLDS = 5856, 200, 10
+ALL_ROWS, SIZES, FORMULA_ROWS = 60_000, (5000, 20_000), 1500
+N_FORMULAS, N_FOLDS = 50, 10
 GENERATION = {"gamma": np.logspace(-13, -1, 10, base=2), "C": np.logspace(-3, 10, 6, base=2)}
-_COPIED_BYTES = 1 << 30
+FORMULA = "exp(-gamma*norm1(x-y))"
+_SCORED_SETS = ("svmguide1", "splice", "a1a", "dna", "usps", "letter", *suite.REGRESSION)
+_LARGER_SETS = {"usps": 7291, "letter": 15_000, "a9a": 10_000, "cpusmall": 6144}
 
 
-def odd_against_even(folders: Folders, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def odd_against_even(folders: Folders, n_rows: int) -> suite.Data:
     data = suite.load("fashion-mnist", folders, n_rows)
-    return data.X, data.y % 2
+    return data._replace(y=data.y % 2, y_test=data.y_test % 2)
 
 
 def generation(folders: Folders) -> dict[str, Row]:
-    """The whole time counts the upload, the distances and the scoring too."""
-    X, y = odd_against_even(folders, ALL_ROWS)
-    spent = []
-
-    def bytes_read(requests: list[Request]) -> int:
-        solves = np.concatenate([request.solves for request in requests])
-        return int(solves["reads"] @ (4 + 4 * solves["matrix"]["is_float64"]))
-
-    def counted(requests: list[Request]) -> list[Request]:
-        before = bytes_read(requests)
-        seconds, finished = timed(lambda: advance(requests))
-        spent.append((seconds, bytes_read(requests) - before))
-        return finished
-
-    with patch.object(engine, "advance", counted):
-        whole, _ = timed(lambda: _generation("cuda").fit(X, y))
-    solving, n_bytes = np.sum(spent, axis=0)
-    row = {"whole s": whole, "solving s": solving, "rows read, GB/s": n_bytes / solving / 1e9}
-    return {f"{len(y):,} rows": row | {"a plain copy, GB/s": bandwidth() / 1e9}}
+    """The time counts the checks, the upload, the distances and the scoring too."""
+    data = odd_against_even(folders, ALL_ROWS)
+    seconds, search = median_time(lambda: _generation().fit(data.X, data.y))
+    return {f"{ALL_ROWS:,} rows": {"s": seconds, "CV %": 100 * search.best_score_}}
 
 
 def default_search(folders: Folders) -> dict[str, Row]:
-    """The features are fixed random maps of the pixels."""
-    X, y = odd_against_even(folders, ALL_ROWS)
-    X = np.tanh(X @ np.random.default_rng(0).normal(0, 0.1, (X.shape[1], WIDE_FEATURES)))
-    seconds, search = timed(lambda: TunedSVC(device="cuda", random_state=0).fit(X, y))
+    """On the augmented faces of `benchmarks.scale`."""
+    originals, labels, test_images, y_test = suite.faces(folders, ALL_ROWS)
+    images, y, groups = augment(originals, labels, ALL_ROWS / len(originals) - 1, random_state=0)
+    X = (gabor := GaborFeatures().fit(originals)).transform(images)
+    search = TunedSVC(device="cuda", random_state=0)
     row = {
-        "with the refit, s": seconds,
-        "candidates": len(search.cv_results_["params"]),
-        "cross-validated %": 100 * search.best_score_,
+        "search and refit s": timed(partial(search.fit, X, y, groups=groups))[0],
+        "refit s": search.refit_time_,
+        "CV %": 100 * search.best_score_,
+        "test %": 100 * search.score(gabor.transform(test_images), y_test),
     }
-    return {f"{len(y):,} x {WIDE_FEATURES:,}": row}
+    return {f"{len(y):,} x {X.shape[1]:,}": row}
 
 
 def against_cpu(folders: Folders) -> dict[str, Row]:
-    X, y = odd_against_even(folders, RATIO_ROWS)
-    gpu_seconds, on_gpu = median_time(lambda: _generation("cuda").fit(X, y))
-    cpu_seconds, on_cpu = median_time(lambda: _generation("cpu").fit(X, y))
-    differences = on_gpu.cv_results_["mean_test_score"] - on_cpu.cv_results_["mean_test_score"]
-    row = {"GPU s": gpu_seconds, "CPU s": cpu_seconds, "speed-up x": cpu_seconds / gpu_seconds}
-    return {f"{len(y):,} rows": row | {"largest score difference": np.abs(differences).max()}}
+    def measure(case: tuple[Any, suite.Data]) -> Row:
+        (ours, on_gpu), (theirs, on_cpu) = (
+            median_time(partial(clone(case[0]).set_params(device=name).fit, *case[1][:2]))
+            for name in ("cuda", "cpu")
+        )
+        row = {"GPU s": ours, "CPU s": theirs, "speed-up x": theirs / ours}
+        return row | {"CV gap": on_gpu.best_score_ - on_cpu.best_score_}
+
+    cases = {}
+    for n_rows in SIZES:
+        data = odd_against_even(folders, n_rows)
+        cases[f"generation, {n_rows:,} rows"] = _generation(), data
+        cases[f"default, {n_rows:,} rows"] = TunedSVC(random_state=0), data
+    for name, n_rows in _LARGER_SETS.items():
+        data = suite.load(name, folders, n_rows)
+        tuner = TunedSVR if data.is_regression else TunedSVC
+        cases[f"default, {name}, {len(data.y):,} rows"] = tuner(random_state=0), data
+    return each_row(measure, cases)
+
+
+def scores(folders: Folders) -> dict[str, Row]:
+    """The race's grid on both devices: how far the cross-validated scores are apart."""
+
+    def measure(case: tuple[suite.Data, dict[str, Any], Any]) -> Row:
+        data, settings, weights = case
+        (ours, on_gpu), (theirs, on_cpu) = (
+            timed(partial(search.fit, data.X, data.y, weights))
+            for search in (
+                contestants.grid_tuner(data).set_params(device=name, n_jobs=None, **settings)
+                for name in ("cuda", "cpu")
+            )
+        )
+        gaps = on_gpu.cv_results_["mean_test_score"] - on_cpu.cv_results_["mean_test_score"]
+        tests = [each.score(data.X_test, data.y_test) for each in (on_gpu, on_cpu)]
+        row = {"GPU s": ours, "CPU s": theirs, "largest CV gap": np.abs(gaps).max()}
+        return row | {"test gap": tests[0] - tests[1]}
+
+    cases: dict[str, Any] = {name: (suite.load(name, folders), {}, None) for name in _SCORED_SETS}
+    dna = cases["dna"][0]
+    cases["dna, weights"] = dna, {}, np.random.default_rng(0).choice([0, 0.5, 1, 3], len(dna.y))
+    cases["dna, a formula"] = dna, {"kernel": FORMULA}, None
+    return each_row(measure, cases)
 
 
 def formulas(folders: Folders) -> dict[str, Row]:
@@ -85,19 +111,6 @@ def formulas(folders: Folders) -> dict[str, Row]:
     return each_row(measure, {"GPU": "cuda", "CPU": "cpu"})
 
 
-def bandwidth() -> float:
-    """Bytes read and written each second, by a copy within the card."""
-    import cupy
-
-    source, target = cupy.zeros((2, _COPIED_BYTES), np.uint8)
-
-    def copy() -> None:
-        cupy.copyto(target, source)
-        cupy.cuda.get_current_stream().synchronize()
-
-    return 2 * _COPIED_BYTES / median_time(copy)[0]
-
-
 def card() -> str:
     import cupy
 
@@ -105,16 +118,25 @@ def card() -> str:
     return runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
 
 
-def _generation(name: str) -> Any:
-    return TunedSVC(
-        search="grid", space=GENERATION, cv=N_FOLDS, scale=None, refit=False, device=name
-    )
+def warm_up() -> None:
+    """Compile before any clock starts."""
+    contestants.warm_up()
+    rows, labels = [[row] for row in range(30)], [0, 1] * 15
+    for name in ("cuda", "cpu"):
+        for kernel in ("rbf", FORMULA):
+            TunedSVC(kernel=kernel, search="grid", space={"C": 1}, device=name).fit(rows, labels)
+
+
+def _generation() -> Any:
+    settings = {"cv": N_FOLDS, "scale": None, "refit": False, "device": "cuda"}
+    return TunedSVC(search="grid", space=GENERATION, **settings)
 
 
 RACES: dict[str, tuple[str, Callable[[Folders], dict[str, Row]]]] = {
     "generation": ("10 gammas, 6 values of C and 10 folds", generation),
-    "default": ("The default search", default_search),
-    "cpu": ("That generation against the CPU", against_cpu),
+    "default": ("The default search on Gabor faces", default_search),
+    "cpu": ("Against all the CPU's cores", against_cpu),
+    "scores": ("The race's grid on both devices", scores),
     "formulas": ("Scoring random formulas of the paper's grammar", formulas),
 }
 
@@ -126,10 +148,7 @@ def main() -> None:
     except ValueError as error:
         raise SystemExit(str(error)) from None
     print(f"{card()}, {thread_count(None)} CPU threads")
-    rows, labels = [[row] for row in range(30)], [0, 1] * 15
-    for name in ("cuda", "cpu"):  # Compile before any clock starts.
-        for kernel in ("rbf", "sum(cos(x-y)) - norm1(x-y)"):
-            TunedSVC(kernel=kernel, search="grid", space={"C": 1}, device=name).fit(rows, labels)
+    warm_up()
     for race in options.races:
         title, measure = RACES[race]
         print_table(title, measure(options.data))

@@ -15,7 +15,7 @@ def emulated(monkeypatch):
         pytest.skip("Emulating a GPU needs g++.")
     cupy = EmulatedCupy()
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(device, "MAX_THREADS", 4)
+    monkeypatch.setattr(device, "MAX_THREADS", 8)
     return cupy
 
 

@@ -151,6 +151,7 @@ def test_every_kernel_compiles_with_nvrtc(name, architecture):
     }[name]
     binary, log = compiled_by_nvrtc(source, architecture)
     assert log == ""
-    kernels = ["advance_solves", "column_extremes", "products"] if name == "solver" else ["fill"]
+    kernels = ["take_steps", "update_residuals", "column_extremes", "products"]
+    kernels = kernels if name == "solver" else ["fill"]
     assert source.count("__global__") == len(kernels)
     assert all(f".text.{kernel}".encode() in binary for kernel in kernels)

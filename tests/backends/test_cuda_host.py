@@ -11,7 +11,7 @@ from gpus import emulated  # noqa: F401
 from oracles import blobs, curve, optimality_gap
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR
-from svmtune.backends.cuda import batching, device, engine, solver, sources
+from svmtune.backends.cuda import batching, device, engine, program, solver, sources
 from svmtune.runtime.threads import Threads
 from svmtune.svm import fitting, path
 from svmtune.svm.engine import DeviceError
@@ -27,7 +27,7 @@ def cupy(request, monkeypatch):
 
 
 def blocks(cupy):
-    return [count for name, count in cupy.launches if name == "advance_solves"]
+    return [count for name, count in cupy.launches if name == "take_steps"]
 
 
 def exact_results():
@@ -45,24 +45,24 @@ def exact_results():
 def test_results_do_not_depend_on_the_order_of_threads_or_the_size_of_launches(cupy, monkeypatch):
     expected, n_launches = exact_results(), len(blocks(cupy))
     cupy.is_reversed, cupy.launches = True, []
-    monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
-    monkeypatch.setattr(solver, "_MAX_BLOCKS", 5)
+    monkeypatch.setattr(solver, "_ROUNDS", 1)
+    monkeypatch.setattr(solver, "_max_blocks", lambda size, itemsize: 5)
     monkeypatch.setattr(sources, "_STRIP_VALUES", 200)
     monkeypatch.setattr(engine, "_MAX_JOBS", 2)
     assert exact_results() == expected
-    assert len(blocks(cupy)) > 10 * n_launches
+    assert len(blocks(cupy)) > n_launches
     assert max(blocks(cupy)) == 5
 
 
-def test_a_generation_is_one_launch_on_one_matrix(cupy):
+def test_a_generation_shares_its_launches_and_one_matrix(cupy):
     TunedSVC(space=SPACE, **GRID).fit(*blobs(45, 3))
-    assert blocks(cupy) == [3 * 2 * 3 * 3]  # Jobs, settings, folds and class pairs.
+    assert blocks(cupy)[0] == 3 * 3 * 3  # Jobs, folds and class pairs.
     assert [name for name, _ in cupy.launches].count("fill") == 1
 
 
 def test_a_full_block_and_many_strips(cupy, monkeypatch):
-    monkeypatch.setattr(device, "MAX_THREADS", 512)
-    monkeypatch.setattr(device, "_LEAST_THREADS", 512)
+    monkeypatch.setattr(device, "MAX_THREADS", program.MAX_THREADS)
+    monkeypatch.setattr(device, "_LEAST_THREADS", program.MAX_THREADS)
     monkeypatch.setattr(sources, "_STRIP_VALUES", 48)
     X, y = blobs(16)
     model = SVC(C=3, gamma=1, tol=1e-9, device="cuda").fit(X, y)
@@ -85,7 +85,7 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
     check, n_launches = Threads.check, []
 
     def stopping(threads):
-        if len(blocks(cupy)) == 12 and not n_launches:
+        if len(blocks(cupy)) == 40 and not n_launches:
             n_launches.append(len(cupy.launches))
             if stop == "interrupted":
                 raise KeyboardInterrupt
@@ -93,7 +93,7 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
         check(threads)
 
     monkeypatch.setattr(Threads, "check", stopping)
-    monkeypatch.setattr(solver, "_LAUNCH_WORK", 1)
+    monkeypatch.setattr(solver, "_ROUNDS", 1)
     monkeypatch.setattr(engine, "_MAX_JOBS", 1)
     search = TunedSVC(space=SPACE, time_limit=1000, **GRID)
     with pytest.raises(KeyboardInterrupt) if stop == "interrupted" else nullcontext():
@@ -128,7 +128,7 @@ def test_no_gpu(model, cupy):
         model(device="cuda").fit(*blobs(30))
 
 
-@pytest.mark.parametrize(("model", "needed"), [(SVC, "37 MB"), (TunedSVC, "58 MB")])
+@pytest.mark.parametrize(("model", "needed"), [(SVC, "37 MB"), (TunedSVC, "41 MB")])
 def test_too_little_memory(model, needed, cupy):
     cupy.memory = 20_500_000
     with pytest.raises(MemoryError, match=f"3,000 rows needs {needed} of GPU memory, and 20 MB"):
@@ -147,7 +147,7 @@ def test_free_memory_counts_the_limit_and_the_split_blocks_of_the_pool(cupy):
 
 
 @pytest.mark.parametrize("model", [SVC(device="cuda"), TunedSVC(space=SPACE, **GRID)])
-@pytest.mark.parametrize("kernel", ["fill", "advance_solves"])
+@pytest.mark.parametrize("kernel", ["fill", "take_steps"])
 @pytest.mark.parametrize(
     ("error", "message"),
     [
@@ -170,22 +170,12 @@ def test_an_error_of_cupy_becomes_one_line(cupy, model, kernel, error, message):
     assert isinstance(caught.value, MemoryError) == isinstance(error, MemoryError)
 
 
-def test_under_a_watchdog_every_launch_keeps_to_its_work(cupy, monkeypatch):
-    search, data = TunedSVC(space=SPACE, tol=1e-6, **GRID), blobs(90)
-    expected, reads = search.fit(*data).cv_results_["mean_test_score"], []
-
-    def measured(requests):
-        before = np.concatenate([request.solves["reads"] for request in requests])
-        finished = solver.advance(requests)
-        reads.extend(np.concatenate([request.solves["reads"] for request in requests]) - before)
-        return finished
-
+def test_under_a_watchdog_launches_are_smaller_and_results_the_same(cupy, monkeypatch):
+    search, data = TunedSVC(space=SPACE, **GRID), blobs(90)
+    expected = search.fit(*data).cv_results_["mean_test_score"]
     cupy.attributes["KernelExecTimeout"], cupy.launches = 1, []
-    monkeypatch.setattr(engine, "advance", measured)
-    monkeypatch.setattr(solver, "_WATCHED_LAUNCH_WORK", 1)
-    monkeypatch.setattr(solver, "_WATCHED_ROUND_WORK", 9000)  # Three SMO steps.
+    monkeypatch.setattr(solver, "_WATCHED_ENTRIES", 2 * solver._round_entries(96))
     monkeypatch.setattr(sources, "_WATCHED_OPERATIONS", 20_000)
-    assert search.fit(*data).cv_results_["mean_test_score"] == pytest.approx(expected)
+    np.testing.assert_array_equal(search.fit(*data).cv_results_["mean_test_score"], expected)
     assert max(blocks(cupy)) == 2 * cupy.attributes["MultiProcessorCount"]
-    assert 0 < max(reads) <= 3 * 4 * 90  # A step reads two rows, and their update two more.
     assert [name for name, _ in cupy.launches].count("fill") > 5

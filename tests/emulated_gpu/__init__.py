@@ -40,7 +40,7 @@ def _compile(*arguments):
 
 @cache
 def _library(source):
-    names = re.findall(r"__global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)\(", source)
+    names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", source)
     path = Path(tempfile.mkdtemp(dir=_folder()), "kernels.cpp")
     path.write_text("\n".join([source, *(f"EXPORT({name})" for name in names)]))
     _compile("-shared", "-include", _folder() / _HEADER.name, path, "-o", path.with_suffix(".so"))
@@ -66,8 +66,11 @@ class Array:
     def __reduce__(self):
         raise TypeError("A device array cannot leave the machine.")
 
-    def get(self):
-        return self._values.copy()
+    def get(self, out=None):
+        out = np.empty_like(self._values) if out is None else out
+        assert (out.shape, out.dtype, out.flags.c_contiguous) == (self.shape, self.dtype, True)
+        out[...] = self._values
+        return out
 
     def set(self, values):
         assert (values.shape, values.dtype) == (self.shape, self.dtype)

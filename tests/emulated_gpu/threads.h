@@ -6,6 +6,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <functional>
 #include <type_traits>
 #include <utility>
@@ -15,16 +16,25 @@
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __syncthreads() emulation::wait_at(__LINE__)
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim;
 
-static inline double __longlong_as_double(long long bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+template <class To, class From> static To same_bits(From value) {
+    To result;
+    memcpy(&result, &value, sizeof result);
+    return result;
 }
+
+#define __longlong_as_double same_bits<double, long long>
+#define __double_as_longlong same_bits<long long, double>
+#define __float_as_int same_bits<int, float>
+#define __ldg(address) (*(address))
+#define __fdividef(a, b) ((a) / (b))
+
+static inline void atomicAdd(int* sum, int value) { *sum += value; }
+static inline void atomicMax(unsigned* most, unsigned value) { *most = std::max(*most, value); }
 
 namespace emulation {
 
@@ -76,16 +86,10 @@ template <class T> static bool accepts(char kind) {
     return std::is_same_v<T, long long> && (kind == 'i' || kind == '0');
 }
 
-template <class T> static T from_word(long long word) {
-    T value;
-    memcpy(&value, &word, sizeof value);
-    return value;
-}
-
 template <class... T, size_t... K>
 static bool load(void (*kernel)(T...), const long long* words, const char* kinds,
                  std::index_sequence<K...>) {
-    body = [=] { kernel(from_word<T>(words[K])...); };
+    body = [=] { kernel(same_bits<T>(words[K])...); };
     return strlen(kinds) == sizeof...(T) && (accepts<T>(kinds[K]) && ...);
 }
 

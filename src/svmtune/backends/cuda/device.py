@@ -1,11 +1,10 @@
 """Every call to CuPy: finding the GPU, its memory, and launches."""
 
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,12 +13,11 @@ from svmtune.runtime.memory import shown_size
 from svmtune.svm.engine import DeviceError, DeviceMemoryError
 
 DeviceArray = Any  # Always contiguous.
-MAX_THREADS = 512  # As in block.cu.
+MAX_THREADS, SLOTS = 256, 4  # Of a block that shares its work, and the values that each takes.
 # Without fused multiply-adds, terms that are equal cancel exactly, as a guarded division needs.
-OPTIONS = ("--std=c++17", "--fmad=false")
+OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 _THREADS_THAT_SHARE_NOTHING = 128
-_VALUES_A_THREAD, _LEAST_THREADS = 4, 32
-_ONE_LAUNCH_AT_A_TIME = threading.Lock()
+_LEAST_THREADS = 32
 
 
 def _cupy() -> Any:
@@ -107,10 +105,14 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
 
 
 def upload(values: np.ndarray, dtype: DTypeLike = np.float64) -> DeviceArray:
-    array, values = empty(values.shape, dtype), np.ascontiguousarray(values, dtype)
+    upload_to(array := empty(values.shape, dtype), values)
+    return array
+
+
+def upload_to(array: DeviceArray, values: np.ndarray) -> None:
+    values = np.ascontiguousarray(values, array.dtype)
     with _calling():
         array.set(values)
-    return array
 
 
 def upload_records(records: np.ndarray) -> DeviceArray:
@@ -118,31 +120,47 @@ def upload_records(records: np.ndarray) -> DeviceArray:
     return upload(np.ascontiguousarray(records).ravel().view(np.int64), np.int64)
 
 
-def download(array: DeviceArray) -> np.ndarray:
+def download(array: DeviceArray, out: np.ndarray | None = None) -> np.ndarray:
     with _calling():
-        return array.get()
+        return array.get(out=out)
 
 
 def block_size(count: int) -> int:
     """The threads of a block that shares so many values: a power of two, and a warp at least."""
-    return min(max(1 << (count // _VALUES_A_THREAD).bit_length(), _LEAST_THREADS), MAX_THREADS)
+    return min(max(1 << ((count - 1) // SLOTS).bit_length(), _LEAST_THREADS), MAX_THREADS)
 
 
 def address(array: DeviceArray) -> int:
     return int(array.data.ptr)
 
 
-def launch(source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
-    """Run a kernel to its end, so that no work is queued where Ctrl-C cannot stop it."""
-    with _ONE_LAUNCH_AT_A_TIME, _calling() as cupy:
-        _kernel(cupy, source, name)((int(blocks),), (threads,), tuple(map(_argument, arguments)))
+class Call(NamedTuple):
+    """One launch of a kernel."""
+
+    name: str
+    blocks: int
+    threads: int
+    arguments: tuple[Any, ...]
+
+
+def launch(source: str, *calls: Call, times: int = 1) -> None:
+    """Run kernels in turn and to their end, so that nothing is queued that Ctrl-C cannot stop."""
+    with _calling() as cupy:
+        launches = [
+            partial(
+                _kernel(cupy, source, name), (int(blocks),), (threads,), (*map(_argument, values),)
+            )
+            for name, blocks, threads, values in calls
+        ]
+        for each in launches * times:
+            each()
         cupy.cuda.get_current_stream().synchronize()
 
 
 def launch_each(source: str, name: str, count: int, *arguments: Any) -> None:
     """Run a kernel on at least `count` threads that share nothing."""
     threads = min(_THREADS_THAT_SHARE_NOTHING, MAX_THREADS)
-    launch(source, name, -(-count // threads), threads, *arguments)
+    launch(source, Call(name, -(-count // threads), threads, arguments))
 
 
 @lru_cache(maxsize=256)

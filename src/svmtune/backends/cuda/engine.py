@@ -33,7 +33,7 @@ class CudaEngine(Engine):
         matrix = 4 * len(needs.formulation.order) ** 2
         view = needs.point_bytes + matrix * needs.is_built_in
         # Half of a job's solutions are being solved, and the others wait on the host.
-        job = solve_bytes(needs.formulation, -(-needs.n_models // 2) * needs.n_folds)
+        job = solve_bytes(needs.formulation, -(-needs.n_models // 2), needs.n_folds)
         job += matrix * (not needs.is_built_in)
         device.require_free((view + job) * parts, purpose)
         # Half of the rest is left for matrices that turn out to need float64.

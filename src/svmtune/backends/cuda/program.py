@@ -7,11 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmtune.backends.cuda.device import MAX_THREADS, SLOTS
 from svmtune.kernels.formula.canonical import whole_power
 from svmtune.kernels.formula.tree import ELEMENTWISE, OF_NEIGHBOURS, Node
 from svmtune.solver.path import BOUNDED_SHARE, MAX_GROWTH, WAYPOINT_TOL
 
 WARP = 32
+# The most SMO steps on one working set, and the columns that a thread then updates.
+ROUND_STEPS, UPDATE_COLUMNS = 1024, 2
+CHANGES_BYTES = 16 * (1 + SLOTS * MAX_THREADS)
 
 
 def _read(*names: str) -> str:
@@ -24,20 +28,28 @@ def _defined(**values: float) -> str:
 
 
 SOLVER = _defined(
-    MAX_GROWTH=MAX_GROWTH, WAYPOINT_TOL=WAYPOINT_TOL, BOUNDED_SHARE=BOUNDED_SHARE
-) + _read("common", "problem", "block", "smo", "solve", "readings")
+    MAX_GROWTH=MAX_GROWTH,
+    WAYPOINT_TOL=WAYPOINT_TOL,
+    BOUNDED_SHARE=BOUNDED_SHARE,
+    MAX_THREADS=MAX_THREADS,
+    SLOTS=SLOTS,
+    ROUND_STEPS=ROUND_STEPS,
+    UPDATE_COLUMNS=UPDATE_COLUMNS,
+    UPDATE_ROWS=8,
+    MIN_BLOCKS=2,
+    UPDATE_BLOCKS=4,
+    CHANGES_BYTES=CHANGES_BYTES,
+) + _read("common", "block", "problem", "selection", "update", "smo", "solve", "readings")
 _FILL = _read("common", "fill")
 # As in the source.
 Transform = IntEnum("Transform", "AS_STORED EXP EXP_LESS_ONE POWER TANH", start=0)
-Stage = IntEnum("Stage", "NEW UNDER_WAY DONE", start=0)
-SCRATCH_COLUMNS = 8
 
 
 def _record(struct: str, **inner: np.dtype) -> np.dtype:
     """The NumPy type of a struct in the source. A pointer becomes a whole number."""
     body = SOLVER.split(f"struct {struct} {{")[1].split("};")[0]
     types = {"double": np.dtype(np.float64), "i64": np.dtype(np.int64), **inner}
-    fields = re.findall(r"^ +(?:const )?(\w+)(\*?) (\w+);", body, re.MULTILINE)
+    fields = re.findall(r"^ +(?:const |unsigned )?(\w+)(\*?) (\w+);", body, re.MULTILINE)
     return np.dtype([(name, types["i64" if star else kind]) for kind, star, name in fields])
 
 

@@ -1,4 +1,4 @@
-"""The GPU's solver. One block of threads solves one class pair of one fold at one setting."""
+"""The GPU's solver: rounds of SMO steps on working sets, for many solves at once."""
 
 from dataclasses import dataclass
 
@@ -6,33 +6,32 @@ import numpy as np
 
 from svmtune.backends.cuda import device
 from svmtune.backends.cuda.batching import BatchingThreads
-from svmtune.backends.cuda.program import SCRATCH_COLUMNS, SOLVE, SOLVER, Stage
+from svmtune.backends.cuda.device import SLOTS, Call
+from svmtune.backends.cuda.program import CHANGES_BYTES, ROUND_STEPS, SOLVE, SOLVER, UPDATE_COLUMNS
 from svmtune.backends.cuda.sources import CudaOperator
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import COLD, OvoSolver, Setting, Solutions, Start, largest_pair
 
-# A launch has so many blocks at most, and each stops after the round that spends so much work.
-# Work is counted in entries read. A round's SMO steps have a limit, and its update the same again.
-_MAX_BLOCKS, _LAUNCH_WORK, _ROUND_WORK = 1024, 100_000_000, 400_000_000
-# Under a watchdog, a multiprocessor has two blocks and so 1e8 entries at most. That is estimated at
-# 1 s where it is slowest: on four float64 units at 1 GHz, with 40 operations for an exponential.
-_WATCHED_BLOCKS, _WATCHED_LAUNCH_WORK, _WATCHED_ROUND_WORK = 2, 10_000_000, 20_000_000
-_MAX_SCRATCH_BYTES = 1 << 30
+# The host waits for so many rounds at a time, or for fewer if they could read more entries than so.
+_ROUNDS, _LAUNCH_ENTRIES = 8, 100_000_000_000
+# For each multiprocessor, under a watchdog. That is estimated at 1 s where it is slowest: on four
+# float64 units at 1 GHz, with 40 operations for an exponential.
+_WATCHED_ENTRIES = 100_000_000
+_MAX_SCRATCH_BYTES = 2 << 30
 
 
 @dataclass(eq=False)
 class Request:
-    """The solves of one call."""
+    """The solves of one call. Each class pair of each fold goes through the settings in turn."""
 
-    solves: np.ndarray  # SOLVE records.
-    unfinished: np.ndarray  # Positions in `solves`.
+    unfinished: np.ndarray  # For each that has not reached the end, the address of its SOLVE.
     size: int  # No class pair has more rows.
+    itemsize: int  # Of the matrix's entries.
 
 
 class CudaSolver(OvoSolver):
     """SMO on the GPU. Calls that several threads make at once share their launches."""
 
-    is_sequential = False
     _threads: BatchingThreads
 
     def solve(
@@ -43,22 +42,27 @@ class CudaSolver(OvoSolver):
         starts: list[Start],
         solutions: Solutions,
     ) -> None:
-        is_cold = all(start.slot == COLD for start in starts)
-        alpha, residual = (
-            device.empty(part.shape) if is_cold else device.upload(part)
-            for part in (solutions.alpha, solutions.residual)
-        )
-        boxes, targets = device.upload(weights), device.upload(self.formulation.targets)
         solves = self._records(gram, settings, starts, len(weights))
-        models = np.arange(len(settings) * len(weights)).reshape(len(settings), -1, 1)
-        solves["alpha"] = device.address(alpha) + solutions.alpha[0, 0].nbytes * models
-        solves["residual"] = device.address(residual) + solutions.residual[0, 0].nbytes * models
-        solves["weights"] = device.address(boxes) + 8 * weights.shape[1] * models[0]
+        n_settings, n_folds, n_pairs = solves.shape
+        alpha, residual = device.empty(solutions.alpha.shape), device.empty(solutions.alpha.shape)
+        for slot in (slot for slot, start in enumerate(starts) if start.slot == slot):
+            device.upload_to(alpha[slot], solutions.alpha[slot])
+            device.upload_to(residual[slot], solutions.residual[slot])
+        boxes, targets = device.upload(weights), device.upload(self.formulation.targets)
+        ranks = device.empty((n_folds, n_pairs, self._size), np.uint8)
+        records = device.empty((solves.nbytes // 8,), np.int64)
+        solves["alpha"] = _addresses(alpha, n_settings, n_folds, 1)
+        solves["residual"] = _addresses(residual, n_settings, n_folds, 1)
+        solves["weights"] = _addresses(boxes, n_folds, 1)
         solves["targets"] = device.address(targets)
-        flat = solves.reshape(-1)
-        self._threads.wait_for(Request(flat, _longest_first(flat), self._size))
-        solutions.alpha[:] = device.download(alpha)
-        solutions.residual[:] = device.download(residual)
+        solves["ranks"] = _addresses(ranks, n_folds, n_pairs)
+        own = _addresses(records, *solves.shape)
+        solves["next"][:-1] = own[1:]
+        device.upload_to(records, solves.ravel().view(np.int64))
+        self._threads.wait_for(Request(own[0].ravel(), self._size, 8 if gram.is_float64 else 4))
+        device.download(alpha, solutions.alpha)
+        device.download(residual, solutions.residual)
+        solves = device.download(records).view(SOLVE).reshape(solves.shape)
         for name in ("intercept", "violation", "noise", "steps"):
             getattr(solutions, name)[:] = solves[name]
 
@@ -71,59 +75,77 @@ class CudaSolver(OvoSolver):
         (first, second), edges = self._pairs.T, formulation.starts
         solves["first_start"], solves["second_start"] = edges[first], edges[second]
         solves["first_size"], solves["second_size"] = np.diff(edges)[self._pairs.T]
-        solves["first_slot"], solves["second_slot"] = second - 1, first
+        solves["first_line"], solves["second_line"] = second - 1, first
         solves["matrix"], solves["lower_bound"] = gram.matrix.record, formulation.lower_bound
         solves["flat"], solves["max_steps"] = path.limits.flat, min(self.max_steps, 1 << 62)
         for name in ("tol", "easy_C", "entry_error", "max_noise"):
             solves[name] = getattr(path, name)
-        for records, setting, start in zip(solves, settings, starts, strict=True):
+        stride = n_folds * formulation.n_lines * len(formulation.order)
+        for slot, (records, setting, start) in enumerate(
+            zip(solves, settings, starts, strict=True)
+        ):
             for name, value in (("goal", setting.C), ("epsilon", setting.epsilon), ("C", start.C)):
                 records[name] = formulation.in_engine_units(value)
+            records["start_offset"] = 0 if start.slot == COLD else (start.slot - slot) * stride
         return solves
 
 
-def advance(requests: list[Request]) -> list[Request]:
-    """Launch once, on as many solves of the oldest requests as fit, and say which are finished.
+def _addresses(array: device.DeviceArray, *shape: int) -> np.ndarray:
+    """Where each of so many equal parts of an array begins."""
+    parts = np.arange(np.prod(shape)).reshape(shape)
+    return device.address(array) + array.nbytes // parts.size * parts
 
-    The size of a block sets the order of its sums, so only requests of one size go together. A
+
+def advance(requests: list[Request]) -> list[Request]:
+    """Run some rounds on as many solves of the oldest requests as fit, and give those that ended.
+
+    The size of a block sets that of its working set, so only requests of one size go together. A
     result therefore does not depend on the company.
     """
-    size = requests[0].size
-    parts, space, work = [], _max_blocks(size), (_LAUNCH_WORK, _ROUND_WORK)
+    size, itemsize = requests[0].size, requests[0].itemsize
+    threads, entries = device.block_size(size), _round_entries(size)
+    parts, space = [], _max_blocks(size, itemsize)
     if cores := device.watchdog_cores():
-        space, work = (
-            min(space, _WATCHED_BLOCKS * cores),
-            (_WATCHED_LAUNCH_WORK, _WATCHED_ROUND_WORK),
-        )
+        space = min(space, max(cores * _WATCHED_ENTRIES // entries, 1))
     for request in requests:
-        if space and request.size == size:
+        if space and (request.size, request.itemsize) == (size, itemsize):
             parts.append((request, request.unfinished[:space]))
             space -= len(parts[-1][1])
-    solves = np.concatenate([request.solves[chosen] for request, chosen in parts])
-    order = _longest_first(solves)
-    records = device.upload_records(solves[order])
-    arguments = records, device.empty((len(solves), SCRATCH_COLUMNS, size)), size, *work
-    device.launch(SOLVER, "advance_solves", len(solves), device.block_size(size), *arguments)
-    solves[order] = device.download(records).view(SOLVE)
+    solves = device.upload(np.concatenate([chosen for _, chosen in parts]), np.int64)
+    count, cache_bytes = solves.shape[0], _cache_bytes(size, itemsize)
+    changes, caches = (device.empty((count, n), np.uint8) for n in (CHANGES_BYTES, cache_bytes))
+    n_runs = -(-size // (UPDATE_COLUMNS * threads))
+    device.launch(
+        SOLVER,
+        Call("take_steps", count, threads, (solves, changes, caches, cache_bytes)),
+        Call("update_residuals", count * n_runs, threads, (solves, count, changes)),
+        times=min(max(_LAUNCH_ENTRIES // (count * entries), 1), _ROUNDS),
+    )
+    reached = device.download(solves)
     for request, chosen in parts:
-        request.solves[chosen], solves = np.split(solves, [len(chosen)])
-        going_on = chosen[request.solves["stage"][chosen] != Stage.DONE]
-        request.unfinished = np.concatenate([going_on, request.unfinished[len(chosen) :]])
+        own, reached = np.split(reached, [len(chosen)])
+        request.unfinished = np.concatenate([own[own != 0], request.unfinished[len(chosen) :]])
     return [request for request, _ in parts if not len(request.unfinished)]
 
 
-def solve_bytes(formulation: Formulation, n_models: int) -> int:
-    """The GPU memory of one call for so many settings times folds, with its share of a launch."""
+def solve_bytes(formulation: Formulation, n_settings: int, n_folds: int) -> int:
+    """The GPU memory of one call, with its share of a launch."""
     n_classes, size = formulation.n_classes, largest_pair(formulation)
-    blocks = min(n_models * n_classes * (n_classes - 1) // 2, _max_blocks(size))
-    arrays = (n_models * (2 * n_classes - 1) + 1) * len(formulation.order)
-    return 8 * arrays + blocks * (8 * SCRATCH_COLUMNS * size + SOLVE.itemsize)
+    count = n_folds * n_classes * (n_classes - 1) // 2
+    arrays = (n_folds * (2 * n_settings * formulation.n_lines + 1) + 1) * len(formulation.order)
+    scratch = min(count, _max_blocks(size, 4)) * (_cache_bytes(size, 4) + CHANGES_BYTES)
+    return 8 * arrays + count * (size + n_settings * SOLVE.itemsize) + scratch
 
 
-def _max_blocks(size: int) -> int:
-    return min(max(_MAX_SCRATCH_BYTES // (8 * SCRATCH_COLUMNS * size), 1), _MAX_BLOCKS)
+def _round_entries(size: int) -> int:
+    """The most that one round of one solve reads of the matrix."""
+    return SLOTS * device.block_size(size) * (2 * ROUND_STEPS + size)
 
 
-def _longest_first(solves: np.ndarray) -> np.ndarray:
-    lengths = (solves["first_size"] + solves["second_size"]) * np.log1p(solves["goal"])
-    return np.argsort(-lengths, kind="stable")
+def _cache_bytes(size: int, itemsize: int) -> int:
+    return itemsize * (SLOTS * device.block_size(size)) ** 2
+
+
+def _max_blocks(size: int, itemsize: int) -> int:
+    fitting = _MAX_SCRATCH_BYTES // (_cache_bytes(size, itemsize) + CHANGES_BYTES)
+    return max(min(fitting, _LAUNCH_ENTRIES // _round_entries(size)), 1)

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from svmtune.backends.cuda import device
-from svmtune.backends.cuda.device import DeviceArray
+from svmtune.backends.cuda.device import Call, DeviceArray
 from svmtune.backends.cuda.program import COPY, MATRIX, SOLVER, WARP, Program, Transform, program_of
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import AnyKernel
@@ -77,7 +77,7 @@ class DeviceMatrix(NamedTuple):
             strip = rows[some]
             out = device.empty((*shape, len(strip)))
             arguments = record, device.upload(strip, np.int64), len(strip), *shared, out
-            device.launch(SOLVER, "products", np.prod(out.shape), block_size, *arguments)
+            device.launch(SOLVER, Call("products", np.prod(out.shape), block_size, arguments))
             parts.append(device.download(out))
         return np.concatenate(parts, axis=-1)
 

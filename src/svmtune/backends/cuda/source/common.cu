@@ -6,7 +6,6 @@
 typedef long long i64;
 
 enum Transform { AS_STORED, EXP, EXP_LESS_ONE, POWER, TANH };
-enum Stage { NEW, UNDER_WAY, DONE };
 
 // Stored values, `width` to a row, and what turns them into a kernel's as they are read.
 struct Matrix {
@@ -24,15 +23,18 @@ struct Solve {
     Matrix matrix;
     i64 first_start;
     i64 first_size;
-    i64 first_slot;  // The row of `alpha` and `residual` that the class keeps for this pair.
+    i64 first_line;  // The line of `alpha` and `residual` that the class keeps for this pair.
     i64 second_start;
     i64 second_size;
-    i64 second_slot;
+    i64 second_line;
     const double* weights;  // Zero for the rows held out.
     const double* targets;  // With `lower_bound`, as the formulation has them.
     double lower_bound;
     double* alpha;
     double* residual;
+    i64 start_offset;      // From these two to the solution that a warm start copies.
+    unsigned char* ranks;  // Scratch, a byte for each variable.
+    Solve* next;           // The same pair and fold at the next setting, or null.
     double goal;  // The C that is wanted.
     double epsilon;
     double tol;
@@ -43,9 +45,8 @@ struct Solve {
     i64 max_steps;
     // The solver writes the rest.
     double C;  // The C whose box holds alpha. The host gives that of a warm start, or 0.
-    i64 stage;
+    i64 is_started;
     i64 steps;
-    i64 reads;  // Of the matrix's entries.
     double violation;  // Of the KKT conditions.
     double intercept;
     double noise;
@@ -65,14 +66,27 @@ template <class Real> __device__ inline Real whole_power(Real base, i64 times) {
     return result;
 }
 
+template <class Real> __device__ inline const Real* stored_row(const Matrix& m, i64 row) {
+    return (const Real*)m.values + row * m.width;
+}
+
+// Turns stored values into the kernel's, several for one branch.
+template <class Real, int COUNT> __device__ inline void transform(const Matrix& m, Real (&values)[COUNT]) {
+    const Real gamma = m.gamma, coef0 = m.coef0;
+    auto apply = [&](auto function) {
+#pragma unroll
+        for (int e = 0; e < COUNT; e++) values[e] = function(gamma * values[e]);
+    };
+    if (m.transform == EXP) apply([](Real x) { return exp(-x); });
+    else if (m.transform == EXP_LESS_ONE) apply([](Real x) { return expm1(-x); });
+    else if (m.transform == TANH) apply([&](Real x) { return tanh(x + coef0); });
+    else if (m.transform == POWER) apply([&](Real x) { return whole_power(x + coef0, m.degree); });
+}
+
 template <class Real> __device__ inline Real entry(const Matrix& m, i64 row, i64 column) {
-    const Real stored = ((const Real*)m.values)[row * m.width + column];
-    if (m.transform == AS_STORED) return stored;
-    const Real scaled = (Real)m.gamma * stored;
-    if (m.transform == EXP) return exp(-scaled);
-    if (m.transform == EXP_LESS_ONE) return expm1(-scaled);
-    const Real base = scaled + (Real)m.coef0;
-    return m.transform == TANH ? tanh(base) : whole_power(base, m.degree);
+    Real value[] = {stored_row<Real>(m, row)[column]};
+    transform(m, value);
+    return value[0];
 }
 
 __device__ inline double any_entry(const Matrix& m, i64 row, i64 column) {

@@ -1,40 +1,62 @@
-// The rows of a class pair, and their boxes and targets.
+// The variables of a class pair. A thread takes SLOTS of them at a time, which the host defines.
+
+#define EACH_SLOT _Pragma("unroll") for (int slot = 0; slot < SLOTS; slot++)
 
 __device__ inline int size_of(const Solve& s) { return s.first_size + s.second_size; }
 
 __device__ inline int row_of(const Solve& s, int k) {
-    return k < s.first_size ? s.first_start + k : s.second_start + (k - s.first_size);
+    return k < (int)s.first_size ? s.first_start + k : s.second_start + (k - s.first_size);
 }
 
-__device__ inline bool in_first(const Solve& s, i64 row) {
-    return s.first_start <= row && row < s.first_start + s.first_size;
-}
-
-// Where a row's values are in `alpha` and `residual`. No other pair has that place.
-__device__ inline i64 place(const Solve& s, i64 row) {
-    return (in_first(s, row) ? s.first_slot : s.second_slot) * s.matrix.width + row;
-}
-
-__device__ inline double upper(const Solve& s, i64 row, double C) {
-    return (in_first(s, row) ? 1 : 0 - s.lower_bound) * (C * s.weights[row]);
-}
-
-__device__ inline double lower(const Solve& s, i64 row, double C) {
-    return (in_first(s, row) ? s.lower_bound : -1) * (C * s.weights[row]);
+// Where a variable is in `alpha` and `residual`. No other pair has that place.
+__device__ inline i64 place_of(const Solve& s, int k) {
+    return (k < (int)s.first_size ? s.first_line : s.second_line) * s.matrix.width + row_of(s, k);
 }
 
 // Zero for a held-out row, so that not even the rounding of its margin knows its label.
-__device__ inline double target(const Solve& s, i64 row) {
-    if (s.weights[row] == 0) return 0;
-    return in_first(s, row) ? s.targets[row] : -s.targets[row];
+__device__ inline double target_of(const Solve& s, int k) {
+    const int row = row_of(s, k);
+    return s.weights[row] == 0 ? 0 : k < s.first_size ? s.targets[row] : -s.targets[row];
+}
+
+struct Box {
+    double lo, hi;
+};
+
+// `width` is C times the row's weight.
+__device__ inline Box box_of(const Solve& s, int k, double width) {
+    if (k < (int)s.first_size) return {s.lower_bound * width, width};
+    return {-width, (0 - s.lower_bound) * width};
 }
 
 // Added to the residual, these give the negative gradient as alpha rises or falls. An infinity
 // masks a variable that cannot move that way.
-__device__ inline double rise_of(const Solve& s, i64 row, double alpha, double C) {
-    return alpha >= upper(s, row, C) ? -INF : alpha < 0 ? s.epsilon : -s.epsilon;
+__device__ inline double rise_of(double alpha, Box box, double epsilon) {
+    return alpha >= box.hi ? -INF : alpha < 0 ? epsilon : -epsilon;
 }
 
-__device__ inline double fall_of(const Solve& s, i64 row, double alpha, double C) {
-    return alpha <= lower(s, row, C) ? INF : alpha > 0 ? -s.epsilon : s.epsilon;
+__device__ inline double fall_of(double alpha, Box box, double epsilon) {
+    return alpha <= box.lo ? INF : alpha > 0 ? -epsilon : epsilon;
+}
+
+struct Variable {
+    double alpha, residual, weight;
+    int rank;  // See selection.cu.
+};
+
+// Calls `visit(k, variable)` for this thread's share. Several loads are under way at once.
+template <class Visit> __device__ inline void for_my_variables(const Solve& s, Visit visit) {
+    const int size = size_of(s);
+    for (int first = threadIdx.x; first < size; first += SLOTS * blockDim.x) {
+        Variable loaded[SLOTS];
+        EACH_SLOT {
+            const int wanted = first + slot * blockDim.x, k = wanted < size ? wanted : first;
+            const i64 at = place_of(s, k);
+            loaded[slot] = {s.alpha[at], s.residual[at], s.weights[row_of(s, k)], s.ranks[k]};
+        }
+        EACH_SLOT {
+            const int k = first + slot * blockDim.x;
+            if (k < size) visit(k, loaded[slot]);
+        }
+    }
 }

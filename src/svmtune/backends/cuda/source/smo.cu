@@ -1,133 +1,160 @@
-// One round: pack the variables that violate the KKT conditions or nearly do, take second-order
-// SMO steps on them in the matrix's precision, and bring the float64 residual up to date.
+// Second-order SMO steps on a working set, in the matrix's precision. Each thread has SLOTS
+// neighbouring variables in its registers.
 
-#define SCRATCH_COLUMNS 8
-
-template <class Real> struct Active {
-    int *rows, *moved_rows;
-    double *alpha, *changes;
-    Real *residual, *rise, *fall, *diagonal, *row_i;
-
-    // `scratch` has SCRATCH_COLUMNS times `size` doubles.
-    __device__ Active(double* scratch, i64 size)
-        : rows((int*)scratch), moved_rows((int*)scratch + size), alpha(scratch + size),
-          changes(scratch + 2 * size), residual((Real*)(scratch + 3 * size)), rise(residual + size),
-          fall(rise + size), diagonal(fall + size), row_i(diagonal + size) {}
+// In shared memory.
+struct WorkingSet {
+    int variables[MAX_WORKING], rows[MAX_WORKING];
+    double alpha[MAX_WORKING], widths[MAX_WORKING];
+    // Only differences of gradients matter. Float32 has the most digits for them if the residual is
+    // counted from where it would be at an optimum: the middle, moved by epsilon towards it.
+    bool is_above[MAX_WORKING];
+    bool is_cached[MAX_WORKING];
 };
 
-// Only differences of gradients matter. Float32 has the most digits for them if the residual is
-// counted from where it would be at an optimum: `middle`, moved by epsilon towards it.
-__device__ inline double lean(const Solve& s, int row, double middle) {
-    return s.residual[place(s, row)] > middle ? s.epsilon : -s.epsilon;
+// A score's leading bits above a position, so that one atomic maximum finds the best position.
+__device__ inline unsigned key_of_bits(int bits, int a) {
+    return ((bits ^ (bits >> 31 | 1u << 31)) & ~(MAX_WORKING - 1)) | a;
+}
+__device__ inline unsigned key_of(float score, int a) {
+    return key_of_bits(__float_as_int(score), a);
+}
+__device__ inline unsigned key_of(double score, int a) {
+    return key_of_bits(__double_as_longlong(score) >> 32, a);
 }
 
-template <class Real>
-__device__ inline void set_value(const Solve& s, const Active<Real>& active, int a, double alpha,
-                                 double C, double middle) {
-    const int row = active.rows[a];
-    active.alpha[a] = alpha;
-    active.rise[a] = rise_of(s, row, alpha, C) + lean(s, row, middle);
-    active.fall[a] = fall_of(s, row, alpha, C) + lean(s, row, middle);
+__device__ inline float rough_ratio(float a, float b) { return __fdividef(a, b); }
+__device__ inline double rough_ratio(double a, double b) { return a / b; }
+
+template <class Real> struct alignas(16) Slots {
+    Real at[SLOTS];
+};
+
+// An index would move the values from registers to memory.
+template <class Real> __device__ inline Real pick(const Real (&values)[SLOTS], int a) {
+    static_assert(SLOTS == 4);
+    const Real first = values[0], second = values[1], third = values[2], fourth = values[3];
+    return a & 2 ? (a & 1 ? fourth : third) : (a & 1 ? second : first);
 }
 
-// Packs those on the wrong side of `middle`, or within `reach` of it, and says how many they are.
-template <class Real>
-__device__ int activate(const Solve& s, const Active<Real>& active, double C, double middle,
-                        double reach) {
-    auto is_near = [&](int k) {
-        const int row = row_of(s, k);
-        const double alpha = s.alpha[place(s, row)], residual = s.residual[place(s, row)];
-        return residual + rise_of(s, row, alpha, C) >= middle - reach ||
-               residual + fall_of(s, row, alpha, C) <= middle + reach;
-    };
-    auto put = [&](int k, int a) { active.rows[a] = row_of(s, k); };
-    const int count = pack(size_of(s), is_near, put);
-    FOR_MINE(a, count) {
-        const int row = active.rows[a];
-        set_value(s, active, a, s.alpha[place(s, row)], C, middle);
-        active.residual[a] = s.residual[place(s, row)] - middle - lean(s, row, middle);
-        active.diagonal[a] = entry<Real>(s.matrix, row, row);
-    }
-    __syncthreads();
-    return count;
+template <class Real> struct Terms {
+    Real rise, fall;
+};
+
+template <class Real> __device__ inline Terms<Real> terms_of(const Solve& s, const WorkingSet& set, int a) {
+    const Box box = box_of(s, set.variables[a], set.widths[a]);
+    const double alpha = set.alpha[a], lean = set.is_above[a] ? s.epsilon : -s.epsilon;
+    return {(Real)(rise_of(alpha, box, s.epsilon) + lean), (Real)(fall_of(alpha, box, s.epsilon) + lean)};
 }
 
-// Until no pair violates by over `tol`. Returns the steps taken. A thread writes only the variables
-// that FOR_MINE gives it.
+// Raises alpha i and lowers alpha j, and gives by how much.
+__device__ inline double move_pair(const Solve& s, WorkingSet& set, int i, int j, double wanted) {
+    // A step ends at zero, where epsilon changes its sign.
+    const double alpha_i = set.alpha[i], alpha_j = set.alpha[j];
+    const double ceiling = alpha_i < 0 ? 0 : box_of(s, set.variables[i], set.widths[i]).hi;
+    const double bottom = alpha_j > 0 ? 0 : box_of(s, set.variables[j], set.widths[j]).lo;
+    const double longest = fmin(ceiling - alpha_i, alpha_j - bottom), step = fmin(wanted, longest);
+    // Where only rounding parts their limits, both reach their bounds. One that was left a hair
+    // short would count as free, and would set the intercept.
+    const double reach = step + (step < longest ? 0 : 1e-12 * (fabs(alpha_i) + fabs(alpha_j)));
+    set.alpha[i] = reach >= ceiling - alpha_i ? ceiling : fmin(alpha_i + step, ceiling);
+    set.alpha[j] = reach >= alpha_j - bottom ? bottom : fmax(alpha_j - step, bottom);
+    return step;
+}
+
+// Until no pair violates by over `tol`. Returns the steps taken. `cache` has room for the working
+// set's block of the matrix, whose rows are gathered on first use.
 template <class Real>
-__device__ i64 smo_steps(const Solve& s, const Active<Real>& active, int count, double C,
-                         double middle, Real tol, i64 limit) {
+__device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, double middle,
+                         Real tol, int limit, Slots<Real>* cache) {
+    __shared__ unsigned first_key, second_key;
+    __shared__ Real top, own, step;
+    __shared__ Terms<Real> terms_i, terms_j;
     const Matrix matrix = s.matrix;
     const Real flat = s.flat;
-    Choice<Real> first = {(Real)-INF, -1};
-    FOR_MINE(a, count) {
-        const Real slope = active.residual[a] + active.rise[a];
-        if (slope >= first.score) first = {slope, a};
+    const int mine = threadIdx.x * SLOTS;
+    int columns[SLOTS];
+    Real residual[SLOTS], rise[SLOTS], fall[SLOTS], diagonal[SLOTS];
+    EACH_SLOT {
+        const int a = mine + slot, k = set.variables[a < count ? a : 0];
+        const double value = s.residual[place_of(s, k)];
+        set.rows[a] = columns[slot] = row_of(s, k);
+        set.alpha[a] = s.alpha[place_of(s, k)];
+        set.widths[a] = C * s.weights[columns[slot]];
+        set.is_above[a] = value > middle;
+        set.is_cached[a] = false;
+        const Terms<Real> terms = a < count ? terms_of<Real>(s, set, a) : Terms<Real>{(Real)-INF, (Real)INF};
+        rise[slot] = terms.rise, fall[slot] = terms.fall;
+        residual[slot] = value - middle - (value > middle ? s.epsilon : -s.epsilon);
+        diagonal[slot] = stored_row<Real>(matrix, columns[slot])[columns[slot]];
     }
-    for (i64 taken = 0; taken < limit; taken++) {
-        const int i = best(first);
-        if (i < 0) return taken;
-        const int row_i = active.rows[i];
-        const Real top = active.residual[i] + active.rise[i], own = active.diagonal[i];
-        Choice<Real> second = {-1, -1};
-        FOR_MINE(a, count) {
-            const Real value = active.row_i[a] = entry<Real>(matrix, row_i, active.rows[a]);
-            const Real violation = top - (active.residual[a] + active.fall[a]);
-            if (violation > tol) {
-                const Real curvature = greater(own + active.diagonal[a] - 2 * value, flat);
-                const Real gain = violation * violation / curvature;
-                if (gain >= second.score) second = {gain, a};
-            }
-        }
-        const int j = best(second);
-        if (j < 0) return taken;
-
-        // A step ends at zero, where epsilon changes its sign.
-        const int row_j = active.rows[j];
-        const double alpha_i = active.alpha[i], ceiling = alpha_i < 0 ? 0 : upper(s, row_i, C);
-        const double alpha_j = active.alpha[j], bottom = alpha_j > 0 ? 0 : lower(s, row_j, C);
-        const double curvature = (double)own + active.diagonal[j] - 2.0 * active.row_i[j];
-        const double violation = top - (active.residual[j] + active.fall[j]);
-        const double longest = fmin(ceiling - alpha_i, alpha_j - bottom);
-        const double step = fmin(violation / fmax(curvature, s.flat), longest);
-        // Where only rounding parts their limits, both reach their bounds. One that was left a
-        // hair short would count as free, and would set the intercept.
-        const double reach = step + (step < longest ? 0 : 1e-12 * (fabs(alpha_i) + fabs(alpha_j)));
-        const double new_i = reach >= ceiling - alpha_i ? ceiling : fmin(alpha_i + step, ceiling);
-        const double new_j = reach >= alpha_j - bottom ? bottom : fmax(alpha_j - step, bottom);
-        __syncthreads();  // All have read what the owners of i and j now change.
-
-        first = {(Real)-INF, -1};
-        FOR_MINE(a, count) {
-            const int row = active.rows[a];
-            if (a == i || a == j) set_value(s, active, a, a == i ? new_i : new_j, C, middle);
-            active.residual[a] -= (Real)step * (active.row_i[a] - entry<Real>(matrix, row_j, row));
-            const Real slope = active.residual[a] + active.rise[a];
-            if (slope >= first.score) first = {slope, a};
-        }
-    }
+    transform(matrix, diagonal);
+    if (threadIdx.x == 0) first_key = 0;
     __syncthreads();
-    return limit;
+
+    // The row of variable `a`. While it is on its way, the thread that has `a` does `meanwhile`.
+    auto row_at = [&](int a, auto meanwhile) {
+        Slots<Real> row, &cached = cache[a * blockDim.x + threadIdx.x];
+        const bool is_cached = set.is_cached[a], is_mine = a / SLOTS == threadIdx.x;
+        if (is_cached) row = cached;
+        else EACH_SLOT row.at[slot] = __ldg(stored_row<Real>(matrix, set.rows[a]) + columns[slot]);
+        if (is_mine) meanwhile();
+        __syncthreads();
+        if (!is_cached) {
+            transform(matrix, row.at);
+            cached = row;
+            if (is_mine) set.is_cached[a] = true;
+        }
+        return row;
+    };
+
+    int taken = 0;
+    for (; taken < limit; taken++) {
+        unsigned key = 0;
+        EACH_SLOT key = greater(key, key_of(residual[slot] + rise[slot], mine + slot));
+        raise_to(&first_key, key);
+        const int i = first_key % MAX_WORKING;
+        const Slots<Real> row_i = row_at(i, [&] {
+            top = pick(residual, i) + pick(rise, i), own = pick(diagonal, i), second_key = 0;
+        });
+
+        Real violations[SLOTS], curvatures[SLOTS];
+        key = 0;
+        EACH_SLOT {
+            const Real violation = violations[slot] = top - (residual[slot] + fall[slot]);
+            curvatures[slot] = fmax(own + diagonal[slot] - 2 * row_i.at[slot], flat);
+            const Real gain = rough_ratio(violation * violation, curvatures[slot]);
+            key = greater(key, violation > tol ? key_of(fabs(gain), mine + slot) : 0);
+        }
+        raise_to(&second_key, key);
+        if (second_key == 0) break;
+        const int j = second_key % MAX_WORKING;
+        const Slots<Real> row_j = row_at(j, [&] {
+            step = move_pair(s, set, i, j, pick(violations, j) / pick(curvatures, j));
+            terms_i = terms_of<Real>(s, set, i), terms_j = terms_of<Real>(s, set, j);
+            first_key = 0;
+        });
+
+        EACH_SLOT {
+            residual[slot] -= step * (row_i.at[slot] - row_j.at[slot]);
+            if (mine + slot == i) rise[slot] = terms_i.rise, fall[slot] = terms_i.fall;
+            if (mine + slot == j) rise[slot] = terms_j.rise, fall[slot] = terms_j.fall;
+        }
+    }
+    return taken;
 }
 
-// Moves alpha to the active set's values. Returns how many changed.
-template <class Real> __device__ int commit(const Solve& s, const Active<Real>& active, int count) {
-    const Matrix matrix = s.matrix;
-    auto has_moved = [&](int a) { return active.alpha[a] != s.alpha[place(s, active.rows[a])]; };
-    const int moved = pack(count, has_moved, [&](int a, int m) {
-        double& alpha = s.alpha[place(s, active.rows[a])];
-        active.moved_rows[m] = active.rows[a];
-        active.changes[m] = active.alpha[a] - alpha;
-        alpha = active.alpha[a];
-    });
-    FOR_MINE(k, size_of(s)) {
-        const int row = row_of(s, k);
-        double sum = 0;
-#pragma unroll 4
-        for (int m = 0; m < moved; m++)
-            sum += active.changes[m] * entry<Real>(matrix, active.moved_rows[m], row);
-        s.residual[place(s, row)] -= sum;
+// Moves alpha to the working set's values, and lists the changes for `update_residuals`.
+__device__ void commit(const Solve& s, const WorkingSet& set, int count, Changes& changes) {
+    const int begin = threadIdx.x * SLOTS, end = lesser(begin + SLOTS, count);
+    int moved = 0;
+    for (int a = begin; a < end; a++) moved += set.alpha[a] != s.alpha[place_of(s, set.variables[a])];
+    const Sums sums = prefix_sum(moved);
+    for (int a = begin, m = sums.before; a < end; a++) {
+        double& alpha = s.alpha[place_of(s, set.variables[a])];
+        if (set.alpha[a] == alpha) continue;
+        const i64 row = set.rows[a] << s.matrix.is_float64;  // A double is two floats.
+        changes.list[m++] = {stored_row<float>(s.matrix, row), set.alpha[a] - alpha};
+        alpha = set.alpha[a];
     }
-    __syncthreads();
-    return moved;
+    if (threadIdx.x == 0) changes.count = sums.all;
 }
