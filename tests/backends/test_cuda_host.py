@@ -13,7 +13,7 @@ from oracles import blobs, curve, optimality_gap
 from svmtune import SVC, SVR, TunedSVC, TunedSVR
 from svmtune.backends.cuda import batching, device, engine, program, solver, sources
 from svmtune.runtime.threads import Threads
-from svmtune.svm import fitting, path
+from svmtune.svm import path
 from svmtune.svm.engine import DeviceError
 
 GRID = {"search": "grid", "cv": 3, "refit": False, "scale": None, "device": "cuda"}
@@ -103,13 +103,12 @@ def test_a_search_stops_between_launches_and_keeps_its_trials(cupy, monkeypatch,
     assert n_launches == [len(cupy.launches)]
 
 
-def test_the_search_frees_its_memory_for_the_refit(cupy, monkeypatch):
-    fit, held = fitting._Fit, []
-    monkeypatch.setattr(fitting, "_Fit", lambda *args: held.append(cupy.used) or fit(*args))
+@pytest.mark.parametrize("refit", [True, False])
+def test_a_search_leaves_nothing_on_the_card(cupy, refit):
     gc.disable()
     try:
-        TunedSVC(space=SPACE, **GRID | {"refit": True}).fit(*blobs(60))
-        assert (held, cupy.used) == ([0], 0)
+        search = TunedSVC(space=SPACE, **GRID | {"refit": refit}).fit(*blobs(60))
+        assert (search.stop_reason_, cupy.used) == ("completed", 0)
     finally:
         gc.enable()
 
@@ -179,3 +178,16 @@ def test_under_a_watchdog_launches_are_smaller_and_results_the_same(cupy, monkey
     np.testing.assert_array_equal(search.fit(*data).cv_results_["mean_test_score"], expected)
     assert max(blocks(cupy)) == 2 * cupy.attributes["MultiProcessorCount"]
     assert [name for name, _ in cupy.launches].count("fill") > 5
+
+
+def test_a_search_and_its_refit_share_one_matrix(cupy, monkeypatch):
+    whole, sizes = sources.CudaSource._whole, []
+
+    def counted(source, *args):
+        sizes.append(len(source.points))
+        return whole(source, *args)
+
+    monkeypatch.setattr(sources.CudaSource, "_whole", counted)
+    cupy.memory = 400_000  # Too little for a plan that counted the kept matrix twice.
+    TunedSVC(space=SPACE | {"C": [0.3]}, **GRID | {"refit": True}).fit(*blobs(170))
+    assert sizes == [170]

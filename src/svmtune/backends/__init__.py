@@ -19,10 +19,10 @@ def open_engine(
         if resources.device == "cuda":
             from svmtune.backends.cuda.engine import open_cuda_engine
 
-            with open_cuda_engine(threads) as engine:
+            with open_cuda_engine(threads, resources.latest) as engine:
                 yield engine
         else:
-            yield Engine(threads, resources.budget())
+            yield Engine(threads, resources.budget, resources.latest)
 
 
 @contextmanager

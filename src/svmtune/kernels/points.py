@@ -13,6 +13,7 @@ from svmtune.runtime.compiler import compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, store
 
 _ROWS_AT_ONCE, _FEW_FEATURES = 4, 256
+FLOAT32_FEATURES = 256  # From here on, products may come from a copy of the rows in float32.
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
@@ -85,8 +86,15 @@ def _sum_over_features(
             store(sums, 3 * stride, s3)
 
 
+class _Measurable:
+    @cached_property
+    def measured(self) -> dict[Any, Any]:
+        """What sources have worked out on these points, and keep for the sources after them."""
+        return {}
+
+
 @dataclass(frozen=True)
-class FeaturePoints:
+class FeaturePoints(_Measurable):
     """Feature vectors, moved by `origin`: on data with a large offset, products would cancel."""
 
     measure: Measure | None  # A formula takes the vectors as they are.
@@ -104,6 +112,10 @@ class FeaturePoints:
         return squared_norms(self.vectors)
 
     @cached_property
+    def _in_float32(self) -> Matrix:
+        return self.vectors.astype(np.float32)
+
+    @cached_property
     def _is_mostly_empty(self) -> bool:
         """Whether a product is faster with one side sparse."""
         if sparse.issparse(self.vectors):
@@ -113,7 +125,8 @@ class FeaturePoints:
 
     def block(self, rows: Rows, columns: Rows, dtype: DTypeLike = float) -> np.ndarray:
         """The measure between some of the points and some others."""
-        left, right = (self.vectors[some].astype(dtype, copy=False) for some in (rows, columns))
+        vectors = self.vectors if dtype is float else self._in_float32
+        left, right = vectors[rows], vectors[columns]
         if self.measure is not Measure.SQUARED_DISTANCE:
             return pairwise(self.measure, left, right)
         left = sparse.csr_matrix(left) if self._is_mostly_empty else left
@@ -150,7 +163,7 @@ class FeaturePoints:
 
 
 @dataclass(frozen=True)
-class GivenPoints:
+class GivenPoints(_Measurable):
     """Points known only as rows of a precomputed kernel matrix.
 
     Taking a constant off every entry leaves the SVM as it is, and saves digits in float32.
@@ -198,7 +211,10 @@ def points_bytes(measure: Measure | None, X: Matrix) -> int:
     """The bytes that `prepare_points` takes for all the rows."""
     if measure is Measure.GIVEN:
         return 8 * X.shape[0] * X.shape[1] if sparse.issparse(X) else 0
-    return 8 * X.shape[0] * X.shape[1] if _is_held_dense(measure, X, X.shape[0]) else 16 * X.nnz
+    if not _is_held_dense(measure, X, X.shape[0]):
+        return 16 * X.nnz
+    has_copy = measure is Measure.SQUARED_DISTANCE and X.shape[1] >= FLOAT32_FEATURES
+    return (8 + 4 * has_copy) * X.shape[0] * X.shape[1]
 
 
 def _is_held_dense(measure: Measure | None, X: Matrix, n_rows: int) -> bool:

@@ -21,7 +21,7 @@ from svmtune.kernels.operators import (
     fits_float32,
     require_finite,
 )
-from svmtune.kernels.points import FeaturePoints, Measure, Points, Rows, dense
+from svmtune.kernels.points import FLOAT32_FEATURES, FeaturePoints, Measure, Points, Rows, dense
 from svmtune.kernels.storage import (
     ROW_TILE_WIDTH,
     TILE,
@@ -36,7 +36,6 @@ from svmtune.runtime.simd import aligned_empty
 from svmtune.runtime.threads import Threads
 
 _VALUES_PER_TASK = 1 << 20
-_WIDE = 256
 # No row may be further from the centre than this many times a short distance between rows.
 _MOST_SPREAD = 8
 # The error of a distance from a float32 product, in roundings of a row's squared length.
@@ -95,8 +94,13 @@ class MeasuredSource(Source):
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
         self._store: Store | None = None
         if budget.holds_whole(np.float32):
-            self._measures, self._extremes = tiled(len(points), np.float32, self._block, threads)
+            found: tuple[np.ndarray, np.ndarray] | None = points.measured.get(self._product_error)
+            if not found:
+                points.measured.clear()
+                found = tiled(len(points), np.float32, self._block, threads)
+            self._measures, self._extremes = points.measured[self._product_error] = found
         else:
+            points.measured.clear()
             self._extremes = points.bounds()
 
     def gram(self, kernel: Kernel, *, last: bool = False) -> KernelOperator:
@@ -104,7 +108,7 @@ class MeasuredSource(Source):
         peak = peak_of(kernel, self._extremes, less_one)
         if not fits_float32(peak, kernel.gamma, np.abs(self._extremes).max()):
             if last:
-                self._measures = np.empty((0, 0))
+                self._let_go()
             return self.float64_gram(kernel)
         peak += kernel.gamma * self._product_error
         if not self._budget.holds_whole(np.float32):
@@ -118,7 +122,7 @@ class MeasuredSource(Source):
             )
         measures = values = self._measures
         if last:
-            self._measures = np.empty((0, 0))
+            self._let_go()
         if not kernel.is_measure:
             values = measures if last else aligned_empty(measures.shape, np.float32)
             strips = runs(0, len(measures), max(_VALUES_PER_TASK // measures.shape[1], 1))
@@ -143,11 +147,15 @@ class MeasuredSource(Source):
         store = open_store(len(points), np.float64, block, budget, threads)
         return RowOperator(store, np.asarray, peak, kernel.is_convex, threads)
 
+    def _let_go(self) -> None:
+        self._measures = np.empty((0, 0))
+        self.points.measured.clear()
+
 
 def _suits_float32_products(points: Points, short_distance: float) -> bool:
     if not (isinstance(points, FeaturePoints) and isinstance(points.vectors, np.ndarray)):
         return False
-    if points.measure is not Measure.SQUARED_DISTANCE or points.vectors.shape[1] < _WIDE:
+    if points.measure is not Measure.SQUARED_DISTANCE or points.vectors.shape[1] < FLOAT32_FEATURES:
         return False
     longest = points.squared_norms.max()
     return fits_float32(longest) and longest < _MOST_SPREAD * short_distance

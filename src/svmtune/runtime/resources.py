@@ -1,6 +1,7 @@
 """What a fit or a search may use, and where it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from svmtune.runtime.memory import bytes_named, spare_memory
@@ -17,6 +18,8 @@ class Resources:
     memory_limit: float | str | None = None
     device: str = "cpu"
     cluster: Any = None  # A Dask client, or the address of a scheduler.
+    # What one engine leaves for the next: the points that it prepared last.
+    latest: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         thread_count(self.n_jobs)
@@ -27,6 +30,7 @@ class Resources:
         if self.device == "cuda" and self.cluster is not None:
             raise ValueError("A search runs on a GPU or on a cluster, not on both.")
 
+    @cached_property
     def budget(self) -> int:
-        """The bytes that all threads together may take, from now on."""
+        """The bytes that all threads together may take, with what `latest` holds."""
         return spare_memory() if self.memory_limit is None else bytes_named(self.memory_limit)

@@ -1,5 +1,7 @@
 """What fits and searches ask of a device: a memory plan, kernel operators and a solver."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from svmtune.kernels.points import Matrix, Measure, Points, points_bytes, prepare_points
@@ -20,18 +22,42 @@ class DeviceMemoryError(DeviceError, MemoryError):
     """A GPU has too little free memory."""
 
 
+class _Prepared(NamedTuple):
+    """Some points, and what they were made from."""
+
+    measure: Measure | None
+    X: Matrix
+    order: np.ndarray
+    points: Points
+
+    def is_from(self, measure: Measure | None, X: Matrix, order: np.ndarray) -> bool:
+        is_alike = (measure, type(X), X.shape) == (self.measure, type(self.X), self.X.shape)
+        if not (is_alike and np.array_equal(order, self.order)):
+            return False
+        return X is self.X or not (X != self.X).max()
+
+
 class Engine:
     """The CPU's threads, with the bytes of memory that they may take together.
 
     Another device is a subclass, with a plan, a source and a solver of its own.
     """
 
-    def __init__(self, threads: Threads, memory: int) -> None:
+    def __init__(self, threads: Threads, memory: int, latest: list[Any] | None = None) -> None:
         self.threads, self.memory = threads, memory
+        self.latest: list[_Prepared] = [] if latest is None else latest  # One at most.
 
     def points(self, measure: Measure | None, X: Matrix, order: np.ndarray) -> Points:
-        """The rows that `order` lists, as this engine's sources take them."""
-        return prepare_points(measure, X, order)
+        """The rows that `order` lists, as this engine's sources take them.
+
+        The same rows as last time give the same points, whose distances are not measured again.
+        So the last steps of a search share them, and its refit too.
+        """
+        if same := [each.points for each in self.latest if each.is_from(measure, X, order)]:
+            return same[0]
+        self.latest.clear()  # The next need their memory.
+        self.latest[:] = [made := _Prepared(measure, X, order, prepare_points(measure, X, order))]
+        return made.points
 
     def points_bytes(self, measure: Measure | None, X: Matrix) -> int:
         return points_bytes(measure, X)

@@ -85,6 +85,7 @@ class FactorEngine(Engine):
     def __init__(self, engine: Engine, rank: int) -> None:
         super().__init__(engine.threads, engine.memory)
         self.rank = rank
+        engine.latest.clear()  # A factor needs that memory.
 
     def points(self, measure: Measure | None, X: Matrix, order: np.ndarray) -> Points:
         if self.rank != LINEAR:

@@ -58,6 +58,7 @@ def fit_svm(
     )
     points = own.points(measure_for(formulation, measure_of(kernel)), X, order)
     fit = _Fit(own, points, problem, weights[order], kernel, setting, tol, max_steps)
+    own.latest.clear()  # The fit has used up their distances.
     converged, solution = fit.run(), fit.solution
     dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
     labels, support = problem.labels, order[dual.support]

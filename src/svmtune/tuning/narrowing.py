@@ -87,7 +87,7 @@ def _at_rank(config: SearchConfig, data: CVData, whole: CVData, rank: int) -> Se
     allowed = [may_approximate(solver, k, len(data), device) for k in kernels if k != "linear"]
     if not (allowed and all(allowed)):
         return config
-    most = highest_rank(len(whole), config.resources.budget())
+    most = highest_rank(len(whole), config.resources.budget)
     return replace(config, rank=min(config.fixed_rank or min(rank, most), len(data)))
 
 

@@ -84,12 +84,14 @@ def free_bytes() -> int:
         return int(free)
 
 
-def require_free(needed: int, purpose: str) -> None:
-    if needed > (free := free_bytes()):
+def require_free(needed: int, purpose: str, kept: int = 0) -> int:
+    """The free bytes, counting those `kept`, or an error if they are too few."""
+    if needed > (free := free_bytes() + kept):
         raise DeviceMemoryError(
             f"{purpose} needs {shown_size(needed, math.ceil)} of GPU memory, and "
             f"{shown_size(free, math.floor)} is free. Use a larger GPU, or fewer rows."
         )
+    return free
 
 
 def watchdog_cores() -> int:

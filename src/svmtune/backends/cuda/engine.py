@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from svmtune.backends.cuda import device
 from svmtune.backends.cuda.batching import MAP_WIDTH, BatchingThreads
 from svmtune.backends.cuda.solver import CudaSolver, advance, solve_bytes
-from svmtune.backends.cuda.sources import CudaSource
+from svmtune.backends.cuda.sources import CudaSource, kept_bytes
 from svmtune.kernels.points import Points
 from svmtune.kernels.storage import MemoryBudget
 from svmtune.runtime.memory import spare_memory
@@ -35,9 +36,11 @@ class CudaEngine(Engine):
         # Half of a job's solutions are being solved, and the others wait on the host.
         job = solve_bytes(needs.formulation, -(-needs.n_models // 2), needs.n_folds)
         job += matrix * (not needs.is_built_in)
-        device.require_free((view + job) * parts, purpose)
+        # What the last step kept will be used again, or else freed.
+        kept = sum(kept_bytes(each.points) for each in self.latest)
+        free = device.require_free((view + job) * parts, purpose, kept)
         # Half of the rest is left for matrices that turn out to need float64.
-        usable = (device.free_bytes() // parts + view + job) // 2
+        usable = (free // parts + view + job) // 2
         host, n_views = self.memory // parts, needs.n_views
         on_host = needs.n_models * needs.model_bytes
         at_once = min(
@@ -57,12 +60,12 @@ class CudaEngine(Engine):
 
 
 @contextmanager
-def open_cuda_engine(threads: Threads) -> Iterator[CudaEngine]:
+def open_cuda_engine(threads: Threads, latest: list[Any]) -> Iterator[CudaEngine]:
     """The GPU's engine, or a ValueError that says what is missing. It frees the card on exit."""
     device.require_gpu()
     try:
         with closing(BatchingThreads(threads, advance)) as batching:
-            yield CudaEngine(batching, spare_memory())
+            yield CudaEngine(batching, spare_memory(), latest)
     finally:
         with suppress(DeviceError):  # A card that has failed must not hide the first error.
             device.release_memory()

@@ -1,8 +1,9 @@
 """Kernel operators on the GPU. Built-in kernels share a matrix, transformed as it is read."""
 
 import threading
+import weakref
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from svmtune.kernels.sources import (
 )
 from svmtune.kernels.storage import runs
 from svmtune.runtime.threads import Threads
+from svmtune.svm.engine import DeviceError
 
 # Distances are summed from differences, so nothing cancels.
 _MEASURES = {
@@ -103,13 +105,36 @@ class CudaOperator(KernelOperator):
         return self.matrix.products(rows, starts, coefs, self.threads)
 
 
+class _Kept:
+    """What the GPU holds for some points, as long as they live."""
+
+    def __init__(self) -> None:
+        self.vectors: list[Any] = []
+        self.measures: dict[DTypeLike, tuple[DeviceArray, np.ndarray]] = {}
+        self.lock = threading.RLock()  # Jobs share what is uploaded and measured.
+
+    def release(self) -> None:
+        self.vectors.clear()
+        self.measures.clear()
+        with suppress(DeviceError, ImportError):
+            device.release_memory()
+
+
+def kept_bytes(points: Points) -> int:
+    """The GPU memory that the points hold for their next source."""
+    kept = points.measured.get(CudaSource) or _Kept()
+    arrays = [*kept.vectors, *(values for values, _ in kept.measures.values())]
+    return sum(getattr(each, "nbytes", 0) for each in arrays)
+
+
 class CudaSource(Source):
     """The GPU's source of every kind of kernel. The host looks at a few of the rows first."""
 
     def __init__(self, points: Points, threads: Threads) -> None:
         self.points, self._threads = points, threads
-        self._measures: dict[DTypeLike, tuple[DeviceArray, np.ndarray]] = {}
-        self._lock = threading.RLock()  # Jobs share what is uploaded and measured.
+        self._kept: _Kept = points.measured.setdefault(CudaSource, _Kept())
+        self._measures, self._lock = self._kept.measures, self._kept.lock
+        weakref.finalize(points, self._kept.release).atexit = False
 
     def gram(self, kernel: AnyKernel, *, last: bool = False) -> KernelOperator:
         gram = self._gram(kernel, np.float32)
@@ -148,7 +173,7 @@ class CudaSource(Source):
             vectors, height = [0, 0, 0, n, 1], _STRIP_VALUES // n
         else:
             with self._lock:
-                vectors = self._vectors
+                vectors = self._kept.vectors = self._kept.vectors or self._uploaded()
             operations = _WATCHED_OPERATIONS * device.watchdog_cores() or _LAUNCH_OPERATIONS
             height = operations // (program.cost * (self._bytes // 8 + n))
         for some in runs(0, len(chosen), max(height, 1)):
@@ -223,8 +248,7 @@ class CudaSource(Source):
         assert isinstance(self.points, FeaturePoints)
         return points_bytes(None, self.points.vectors)
 
-    @cached_property
-    def _vectors(self) -> list[Any]:
+    def _uploaded(self) -> list[Any]:
         """The uploaded points, as `Tile` holds them: values, features and starts, and the shape."""
         assert isinstance(self.points, FeaturePoints)
         X = self.points.vectors
