@@ -138,6 +138,9 @@ class FeaturePoints(_Measurable):
             spans = range(len(self))[rows], range(len(self))[columns]
             if not all(spans) or spans[0][-1] < spans[1][0]:
                 return values
+            if spans[0] == spans[1]:
+                np.fill_diagonal(values, 0)
+                return values
         own, others = (
             np.arange(*some.indices(len(self))) if isinstance(some, slice) else some
             for some in (rows, columns)

@@ -6,6 +6,7 @@ Numba's own vectoriser gives up on an argmax and adds scalar tails to short loop
 SVM solver spends its time. Arrays are padded to whole vectors instead; nothing here checks bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +29,7 @@ def padded(length: int) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no load straddles two."""
-    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)

@@ -49,7 +49,7 @@ class Trial:
     @cached_property
     def score(self) -> float:
         """The mean of `fold_scores`, or minus infinity if the candidate failed."""
-        return -np.inf if self.failure else float(self.fold_scores.mean())
+        return -np.inf if self.failure else float(self.fold_scores.sum() / self.scores.shape[1])
 
     @cached_property
     def error(self) -> float:

@@ -96,6 +96,7 @@ class Particles:
         self._known: dict[Any, Trial] = {}
         self._stalled_for = 0
         self.generation = 0
+        self._current = self._settings_now()
         self.stop_reason: str | None = None
 
     def ask(self) -> list[Params]:
@@ -110,7 +111,7 @@ class Particles:
         self._known.update(zip(self._unscored(), trials, strict=True))
 
     def _end_generation(self) -> None:
-        trials = [self._known.get(key) for key, _ in self._current()]
+        trials = [self._known.get(key) for key, _ in self._current]
         fitness = np.array([trial.score if trial else -np.inf for trial in trials])
         least_gain = _LEAST_GAIN * best_trial([*self._known.values()]).error if self._thrift else 0
         has_improved = fitness.max() > self._own_best_scores.max() + least_gain
@@ -125,6 +126,7 @@ class Particles:
         else:
             self._move()
             self.generation += 1
+            self._current = self._settings_now()
 
     def _launch(self, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         random, cap = self._random, self._settings.max_velocity
@@ -164,7 +166,7 @@ class Particles:
         self.positions = moved.clip(0, 1)
         self.velocities = np.where(moved == self.positions, velocities, 0)
 
-    def _current(self) -> list[tuple[Any, Params]]:
+    def _settings_now(self) -> list[tuple[Any, Params]]:
         """Each particle's setting, with a key that is shared by those that need only one score."""
         if (steps := self._settings.resolution) is None:
             settings = [candidate_at(self._space, point) for point in self.positions]
@@ -174,7 +176,7 @@ class Particles:
         return [(tuple(setting.values()), setting) for setting in settings]
 
     def _unscored(self) -> dict[Any, Params]:
-        current = dict(self._current())
+        current = dict(self._current)
         unscored = [(key, setting) for key, setting in current.items() if key not in self._known]
         if self.generation > 0 or not (self._thrift and self._thrift.first_rungs):
             return dict(unscored)

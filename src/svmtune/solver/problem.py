@@ -49,12 +49,17 @@ class NewtonSpace(NamedTuple):
     """The buffers of a Newton step."""
 
     rounding: float  # The relative error of the matrix's entries.
-    factor: Pointer
-    constraints: Pointer
+    factor: Pointer  # Once it has been inverted, it holds the constraints.
+    inverse: Pointer
+    # The rest have an entry for each free variable.
+    values: Pointer
+    lo: Pointer
+    hi: Pointer
+    descent: Pointer  # The negative gradient at the start.
     slope: Pointer
     direction: Pointer
     means: Pointer
-    reciprocals: Pointer  # Of the factor's diagonal.
+    weights: Pointer
     moving: Pointer
 
 
@@ -83,7 +88,10 @@ def new_workspace(n: int, dtype: np.dtype) -> Workspace:
     block = aligned_empty((max(min(n * n, _MAX_BLOCK_VALUES), 4 * n),), dtype)
     rows, alpha, offsets = np.empty(n, np.int32), np.empty(n), np.empty(n, np.int64)
     free = padded(min(n, MAX_NEWTON_VARIABLES))
-    squares, vectors = aligned_empty((2, free * free), float), aligned_empty((5, free), float)
+    squares, vectors = (
+        aligned_empty((2, free * free), float),
+        aligned_empty((9, free + SIMD_WIDTH), float),
+    )
     rounding = float(np.finfo(dtype).eps)
     return Workspace(
         ActiveSet(rows, alpha, residual, rise, fall, diagonal, block, offsets, len(block)),
