@@ -28,8 +28,8 @@ def our_default(data: Data, seed: int, n_jobs: int = THREADS) -> Any:
     return _tuner(data, random_state=seed, n_jobs=n_jobs).fit(data.X, data.y)
 
 
-def our_random(data: Data, seed: int, n_candidates: int) -> Any:
-    search = _tuner(data, search=RandomSearch(n_candidates=n_candidates))
+def our_random(data: Data, seed: int, n_candidates: int, time_limit: float) -> Any:
+    search = _tuner(data, search=RandomSearch(n_candidates=n_candidates), time_limit=time_limit)
     return search.set_params(random_state=seed, n_jobs=THREADS).fit(data.X, data.y)
 
 

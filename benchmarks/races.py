@@ -21,7 +21,7 @@ from benchmarks.isolation import Stopwatch
 from benchmarks.suite import Data
 
 _COLD_RUNS, _TURNS = 3, 7
-_RANDOM_SEEDS, _RANDOM_COUNTS = 2, (4, 8, 16, 32, 64)
+_RANDOM_SEEDS, _RANDOM_COUNTS, _RANDOM_PATIENCE = 2, (4, 8, 16, 32, 64, 128), 10
 _REST = 0.05  # Seconds in which the last library's idle threads stop spinning.
 
 
@@ -35,7 +35,10 @@ def grid_race(data: Data) -> Row:
 
 
 def random_race(data: Data) -> Row:
-    """Its candidates double until its cross-validated score is the default's, as means of seeds."""
+    """Its candidates double until its cross-validated score is the default's, as means of seeds.
+
+    It is given up once it takes ten times as long, so its time is then a lower bound.
+    """
 
     def mean_run(search: Callable[[int], Any]) -> list[float]:
         runs = [timed(partial(search, seed)) for seed in range(_RANDOM_SEEDS)]
@@ -43,11 +46,16 @@ def random_race(data: Data) -> Row:
 
     seconds, score, test = mean_run(partial(contestants.our_default, data))
     for count in _RANDOM_COUNTS:
-        theirs = mean_run(partial(contestants.our_random, data, n_candidates=count))
-        if theirs[1] >= score:
+        settings = {"n_candidates": count, "time_limit": 2 * _RANDOM_PATIENCE * seconds}
+        theirs = mean_run(partial(contestants.our_random, data, **settings))
+        if theirs[1] >= score or theirs[0] > _RANDOM_PATIENCE * seconds:
             break
     row = {"default s": seconds, "random s": theirs[0], "time x": theirs[0] / seconds}
-    return row | {"candidates": count, "random's test, over the default's": theirs[2] - test}
+    return row | {
+        "candidates": count,
+        "matched %": 100.0 * (theirs[1] >= score),
+        "random's test, over the default's": theirs[2] - test,
+    }
 
 
 def threads_race(data: Data) -> Row:

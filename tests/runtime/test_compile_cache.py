@@ -7,11 +7,12 @@ import sys
 import pytest
 
 EXPONENTIAL = """
-import numpy as np
+import gc, numpy as np
 from svmtune.kernels.builtin import exponential
 for gamma in (1.0, 1):  # Each type is compiled apart.
     exponential(np.ones(16, "f"), out := np.empty(16, "f"), gamma, 0.0)
     assert np.allclose(out, np.exp(-1))
+assert gc.isenabled()
 """
 # Permissions would not stop a superuser.
 FAILING = """

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from commands import result_of, svmtune
 from oracles import blobs, curve, stop_on_all_rows
+from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 from svmtune import NestedSwarm, Range, TunedSVC, TunedSVR, load, save
+from svmtune.kernels import sources
 from svmtune.tuning import config
 from svmtune.tuning.stages import StagedEvaluator
 
@@ -94,3 +96,26 @@ def test_the_command_says_so(monkeypatch):
     assert result_of("tune", "sample:breast-cancer")["narrowed_on"] == [142]
     words = "ranges were narrowed on 142 rows; the scores are from 569 rows"
     assert words in svmtune("tune", "sample:breast-cancer").stdout
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_the_last_steps_and_the_refit_measure_the_rows_once(monkeypatch, scale, kind):
+    tiled, sizes, (X, y) = sources.tiled, [], blobs(2100)
+    monkeypatch.setattr(sources, "tiled", lambda n, *rest: sizes.append(n) or tiled(n, *rest))
+    search = TunedSVC(scale=scale, random_state=0).fit(kind(X), y)
+    assert sizes == [525, 2100]
+    shared, fresh = search.best_estimator_, clone(search.best_estimator_).fit(kind(X), y)
+    np.testing.assert_allclose(*(m.decision_function(kind(X)) for m in (shared, fresh)), atol=0.01)
+
+
+def test_other_features_on_the_same_rows_are_measured_afresh():
+    space = {"C": [1], "gamma": [0.1], "scale": [None, "standard", "minmax"]}
+    X, y = blobs(2100)
+    search = TunedSVC(search="grid", space=space, cv=2).fit(X, y)
+    alone = [
+        clone(search).set_params(space=space | {"scale": [each]}).fit(X, y).best_score_
+        for each in space["scale"]
+    ]
+    assert search.cv_results_["mean_test_score"].tolist() == alone
+    assert len(set(alone)) == 3

@@ -4,6 +4,7 @@ A Numba array is seven words, and every index into it is checked for wrap-around
 pointers instead, which makes them faster to run and much faster to compile.
 """
 
+import gc
 import logging
 import zlib
 from collections.abc import Callable
@@ -15,6 +16,8 @@ import numpy as np
 from numba import njit, types
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -78,15 +81,34 @@ def compiled(function: Function) -> Function:
     return dispatcher
 
 
+class _UnfinishedLibrary(JITCodeLibrary):
+    """LLVM code that is left as it is until a caller links it in.
+
+    Numba would optimise it and make machine code of it, and again at every level of callers.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _SubroutineCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _UnfinishedLibrary(target.codegen(), "subroutine"), *rest)
+        # Numba knows the function by this, which must be built in and unique. It is never called.
+        self.state.targetctx.get_executable = lambda *_: [].clear
+
+
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is cached as part of its callers."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-
-
-def inlined(function: Function) -> Function:
-    """A subroutine that is merged into its one caller. Numba optimises all callees again at every
-    level of calls, so fewer levels compile sooner."""
-    return njit(inline="always", **_OPTIONS)(function)
+    return njit(
+        no_cpython_wrapper=True, no_rewrites=True, pipeline_class=_SubroutineCompiler, **_OPTIONS
+    )(function)
 
 
 class _Announcer(event.Listener):
@@ -95,6 +117,7 @@ class _Announcer(event.Listener):
     def __init__(self) -> None:
         self.reason = _CACHED
         self._said: set[str] = set()
+        self._has_paused_gc = False
         self.depth = 0  # Events come under Numba's own lock, one thread at a time.
 
     def say(self, message: str) -> None:
@@ -105,12 +128,20 @@ class _Announcer(event.Listener):
     def on_start(self, started: event.Event) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
         self.depth += 1
-        if module.startswith("svmtune.") and not self._said:
+        if not module.startswith("svmtune."):
+            return
+        if self.depth == 1 and gc.isenabled():
+            gc.disable()  # Going through the compiler's many objects takes a tenth of its time.
+            self._has_paused_gc = True
+        if not self._said:
             compiling = f"svmtune is compiling its solver for this CPU. {self.reason}"
             self.say(_NO_CACHE if self.reason == _NO_CACHE else compiling)
 
     def on_end(self, ended: event.Event) -> None:
         self.depth -= 1
+        if self.depth == 0 and self._has_paused_gc:
+            self._has_paused_gc = False
+            gc.enable()
 
 
 _ANNOUNCER = _Announcer()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.runtime.compiler import ZERO, inlined, subroutine
+from svmtune.runtime.compiler import ZERO, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, like, load, select, store, total
 from svmtune.solver.problem import Problem, Workspace
 from svmtune.solver.smo import Limits, solve
@@ -70,7 +70,7 @@ def _resize(problem: Problem, n: int, old: float, new: float, scale: bool) -> No
             store(problem.residual, k, target - (target - load(problem.residual, k)) * ratio)
 
 
-@inlined
+@subroutine
 def solve_at(
     problem: Problem, n: int, workspace: Workspace, old: float, new: float, settings: PathSettings
 ) -> tuple[int, float, float, float]:

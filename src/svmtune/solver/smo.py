@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.runtime.compiler import ZERO, Pointer, inlined, offset, subroutine
+from svmtune.runtime.compiler import ZERO, Pointer, offset, subroutine
 from svmtune.runtime.simd import (
     SIMD_WIDTH,
     iota,
@@ -204,7 +204,7 @@ def _activate(
     return count, width
 
 
-@inlined
+@subroutine
 def solve(
     problem: Problem, n: int, workspace: Workspace, tol: float, limits: Limits, steps: int
 ) -> tuple[int, float, float]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtune.kernels.formula.program import KINDS, OF_X, OF_Y, REGISTER, Op, Program
-from svmtune.runtime.compiler import Pointer, compiled, inlined, offset, pointers, subroutine
+from svmtune.runtime.compiler import Pointer, compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import (
     SIMD_WIDTH,
     absolute,
@@ -46,7 +46,7 @@ _RUN = 384
 _FEATURES_AT_ONCE = 48
 
 
-@inlined
+@subroutine
 def _polynomial(x: Simd, coefficients: tuple[float, ...]) -> Simd:
     result = x * coefficients[0] + coefficients[1]
     for k in range(2, len(coefficients)):
