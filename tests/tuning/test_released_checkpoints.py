@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,26 @@ import pytest
 
 from svmtune import KernelSearchSVC, TunedSVC, TunedSVR
 
-# Each archive has a folder for each search below, and what each found in results.json.
+# Each archive has folders for searches below, and what each found in results.json.
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # Whole numbers, so that they are the same on every machine.
-ROWS = np.arange(60)
+ROWS = np.arange(300)
 X = (ROWS[:, None] ** 2 * [3, 5, 7] + ROWS[:, None]) % [11, 13, 17]
 TARGET = X.sum(axis=1) + ROWS % 7.0
 CLASSES = (TARGET > 20).astype(int)
 SEARCHES = {
     # Version 1 standardised indicators, which "auto" now leaves as they are.
-    "TunedSVC": (TunedSVC, {}, np.c_[X * [1, 10, 100], ROWS % 2], CLASSES),
-    "TunedSVR": (TunedSVR, {}, X, TARGET),
-    "KernelSearchSVC": (KernelSearchSVC, {"n_candidates": 20, "cv": 2}, X, CLASSES),
+    "TunedSVC": (TunedSVC, {}, np.c_[X * [1, 10, 100], ROWS % 2][:60], CLASSES[:60]),
+    "TunedSVR": (TunedSVR, {}, X[:60], TARGET[:60]),
+    "KernelSearchSVC": (KernelSearchSVC, {"n_candidates": 20, "cv": 2}, X[:60], CLASSES[:60]),
+    "narrowed": (TunedSVR, {}, X, TARGET),  # Version 2 spent longer on the subsample.
 }
 
 
 @pytest.mark.parametrize("is_cut", [False, True], ids=["finished", "killed"])
-@pytest.mark.parametrize("name", SEARCHES)
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("version", "name"), [*product([1, 2], [*SEARCHES][:3]), (2, "narrowed"), (3, "narrowed")]
+)
 def test_a_released_checkpoint_resumes_to_the_released_result(version, name, is_cut, tmp_path):
     with tarfile.open(FIXTURES / f"checkpoint-v{version}-searches.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -61,7 +61,7 @@ def discover(
     config: SearchConfig, data: CVData, listener: Listener, settings: Settings
 ) -> SearchResult:
     """Search for a kernel's formula."""
-    if older := config.for_version_1():
+    for older in config.for_older_checkpoints():
         with suppress(NoCheckpointError):
             return discover(older, data, listener, settings)
     return _Discoverer(config, data, listener, settings).run()

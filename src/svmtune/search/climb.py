@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from svmtune.search.job import Job, Trial, best_trial
 from svmtune.search.log import TrialLog
@@ -22,8 +23,7 @@ from svmtune.search.strategy import COMPLETED, Strategy
 
 # A climb may move a parameter this many steps. One doubles it, or is this share of its range.
 _REACH, _LONGEST_STEP = 5, 1 / 6
-# A gain must pass these shares of its own standard error over the folds, and of the score's.
-_SURE, _LEAST_GAIN = 0.5, 0.03
+_SURE = 0.5  # A gain must pass this share of its own standard error over the folds.
 
 Point = tuple[int, ...]  # A position along each axis.
 
@@ -35,15 +35,19 @@ class Climb(Strategy):
     start: Params
     # With this, as checkpoints of version 1 have, it tries both sides and steps for any such gain.
     least_gain: float | None = None
+    error_share: ClassVar[float] = (
+        0.03  # A gain must pass this share of the score's standard error.
+    )
 
     def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         kernel_space, inner_space = split_at(Stage.SOLVE, space)
         kernel_start, inner_start = split_at(Stage.SOLVE, self.start)
-        outer = _Climber(kernel_space, kernel_start, self.least_gain)
+        gains = self.least_gain, self.error_share
+        outer = _Climber(kernel_space, kernel_start, *gains)
         trials: list[Trial] = []
         while kernels := outer.ask():
             results = evaluate.run(
-                [Job(each, _Climber(inner_space, inner_start, self.least_gain)) for each in kernels]
+                [Job(each, _Climber(inner_space, inner_start, *gains)) for each in kernels]
             )
             outer.tell([*map(best_trial, results)])
             trials += [trial for result in results for trial in result]
@@ -52,6 +56,12 @@ class Climb(Strategy):
 
     def _most_jobs(self, space: Space) -> int:
         return 1 + 4 * len(free_names(split_at(Stage.SOLVE, space)[0]))
+
+
+class BriefClimb(Climb):
+    """Stops sooner. Most of the slight gains lead to a larger C, which is slow to solve."""
+
+    error_share = 0.2
 
 
 def steps_around(centre: Params, space: Space, settled: Space) -> Space:
@@ -74,8 +84,10 @@ def _around(value: float, axis: Axis, is_settled: bool) -> Axis:
 class _Climber:
     """One level of a climb, with ask and tell."""
 
-    def __init__(self, space: dict[str, tuple], start: Params, least_gain: float | None) -> None:
-        self._least_gain = least_gain
+    def __init__(
+        self, space: dict[str, tuple], start: Params, least_gain: float | None, error_share: float
+    ) -> None:
+        self._least_gain, self._error_share = least_gain, error_share
         self._axes = {name: ascending(values) for name, values in space.items()}
         self._centre = tuple(values.index(start[name]) for name, values in self._axes.items())
         self._trials: dict[Point, Trial] = {}
@@ -114,7 +126,7 @@ class _Climber:
             return trial.score > rival.score + (self._least_gain or 0)
         gains = trial.fold_scores - rival.fold_scores
         noise = gains.std() / math.sqrt(len(gains))
-        return bool(gains.mean() > max(_SURE * noise, _LEAST_GAIN * rival.error))
+        return bool(gains.mean() > max(_SURE * noise, self._error_share * rival.error))
 
     def _moved(self, axis: int, step: int) -> Point | None:
         centre, size = self._centre, len([*self._axes.values()][axis])

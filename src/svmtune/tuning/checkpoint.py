@@ -15,7 +15,7 @@ from scipy import sparse
 
 from svmtune.search.job import Job, Trial
 
-VERSION = 2
+VERSION = 3
 
 
 def fingerprint(parts: Iterable[Any]) -> str:
@@ -49,10 +49,12 @@ class CheckpointFolder:
             raise ValueError(f"checkpoint must be a folder that can be written: {error}.") from None
         self.path, self.version, self._may_begin = Path(path), version, version == VERSION
 
-    def older(self) -> "CheckpointFolder | None":
-        """The same folder for its files of version 1, if it has any."""
-        has_older = self.version > 1 and any(self.path.glob("v1-*.jsonl"))
-        return CheckpointFolder(self.path, 1) if has_older else None
+    def older(self) -> list["CheckpointFolder"]:
+        """The same folder for each earlier version of which it has files."""
+        versions = range(VERSION - 1, 0, -1) if self.version == VERSION else ()
+        return [
+            CheckpointFolder(self.path, v) for v in versions if any(self.path.glob(f"v{v}-*.jsonl"))
+        ]
 
     def open(self, key: str) -> "Checkpoint":
         """In an older version a search may be carried on, but not begun."""

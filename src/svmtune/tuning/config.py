@@ -24,7 +24,7 @@ from svmtune.svm.factors import checked_rank
 from svmtune.svm.formulation import ClassWeight, Formulation
 from svmtune.svm.variants import ManyTargets, OneClass, variant_of
 from svmtune.tuning.auto import AUTO, auto_space
-from svmtune.tuning.checkpoint import CheckpointFolder
+from svmtune.tuning.checkpoint import VERSION, CheckpointFolder
 from svmtune.tuning.folds import Samples
 from svmtune.tuning.metrics import OWN_METRICS, SINGLE, Metrics, PositiveScorer
 from svmtune.tuning.spaces import Choices, Subspace, checked_space
@@ -80,7 +80,7 @@ class SearchConfig:
     max_support_vectors: int | None = None
     fixed_rank: int | None = None
     rank: int | None = None  # Of the factor that stands in for the kernel matrix in this step.
-    resumes_version_1: bool = False  # Whether to search as the release of such checkpoints did.
+    version: int = VERSION  # It searches as the release of such checkpoints did.
     is_auto: bool = False  # Whether it is `kernel="auto"`, whose kinds of SVM are in the subspaces.
     feature_weights: str | None = None
     preprocessor_params: Params = field(default_factory=dict)
@@ -202,14 +202,21 @@ class SearchConfig:
         """Text that is equal for configurations with the same features."""
         return repr((self.preprocessor_params, self.scale, self.feature_weights))
 
-    def for_version_1(self) -> Self | None:
-        """The configuration that resumes from such a checkpoint, if the folder has any."""
-        older = self.checkpoint and self.checkpoint.older()
-        return (
-            replace(self, checkpoint=older, resumes_version_1=True, solver="exact")
-            if older
-            else None
-        )
+    @property
+    def resumes_version_1(self) -> bool:
+        return self.version == 1
+
+    def for_older_checkpoints(self) -> list[Self]:
+        """The configurations that would resume from the folder's files of earlier versions."""
+        return [
+            replace(
+                self,
+                checkpoint=older,
+                version=older.version,
+                solver="exact" if older.version == 1 else self.solver,
+            )
+            for older in (self.checkpoint.older() if self.checkpoint else ())
+        ]
 
 
 def is_multimetric(scoring: Any) -> bool:

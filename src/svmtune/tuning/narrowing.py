@@ -6,6 +6,7 @@ steer. Every score that a search reports is exact.
 
 import time
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.backends import open_engine
-from svmtune.search.climb import Climb, steps_around
+from svmtune.search.climb import BriefClimb, Climb, steps_around
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
@@ -35,6 +36,8 @@ _MOST_CLIMB_ROWS = 300_000
 _TELLING_SECONDS = 2  # A shorter step says little about the time of the last.
 _FIRST_RANK, _RANK_GAIN = 256, 0.01  # Twice the rank must take this share off the loss.
 _ROUGH_TOL = 0.03
+# Where climbs follow in any case: the `tol`, and the generations of the outer and inner swarms.
+_BRIEF_TOL, _BRIEF_SWARM = 0.1, {"outer_generations": 2, "inner_generations": 1}
 # In standard errors: a score this near the best is as good, and a space this near stays in.
 _TIE, _CLOSE = 0.1, 1.5
 _CLEAR, _LEAST_LEAD = 2, 0.01  # Over the baseline: in standard errors, and as a share.
@@ -63,7 +66,9 @@ def search_narrowing(config: SearchConfig, data: CVData, progress: Progress) -> 
             with open_engine(config.resources) as engine:
                 StagedEvaluator(_at_rank(config, data, data, _FIRST_RANK), data, engine)
         progress.begin_on(len(smallest))
-        first = Scored(smallest, *run_strategies(rough(config), smallest, searches, progress))
+        fewer = _BRIEF_SWARM if _is_brief(config) else {}
+        scouts = [(copy(each).set_params(**fewer), axes) for each, axes in searches]
+        first = Scored(smallest, *run_strategies(rough(config), smallest, scouts, progress))
         scored = _Climbs(config, first, larger[-1], progress).through(larger)
         if not _saw_too_little(config, scored):
             return scored
@@ -142,11 +147,18 @@ def _suits_few_rows(config: SearchConfig) -> bool:
     return True
 
 
+def _is_brief(config: SearchConfig) -> bool:
+    """Whether it is the default search, on a space in which climbs can mend a hasty start."""
+    is_default = config.version > 2 and config.strategy == NestedSwarm()
+    return is_default and config.kernel != "linear" and _suits_few_rows(config)
+
+
 def rough(config: SearchConfig) -> SearchConfig:
     """The configuration of a step that only steers."""
     if config.resumes_version_1:
         return config
-    first, tol = dict([next(iter(config.metrics.items()))]), max(config.tol, _ROUGH_TOL)
+    first = dict([next(iter(config.metrics.items()))])
+    tol = max(config.tol, _BRIEF_TOL if _is_brief(config) else _ROUGH_TOL)
     return replace(config, is_rough=True, tol=tol, metrics=first, return_train_score=False)
 
 
@@ -247,7 +259,8 @@ class _Climbs:
             }
             gain = _LEAST_GAIN_OF_VERSION_1 * leader.error if self._is_old else None
             steps = steps_around(leader.params, space, settled) | fixed_at(kept)
-            searches.append((Climb(start=leader.params, least_gain=gain), steps))
+            kind = BriefClimb if _is_brief(self._config) else Climb
+            searches.append((kind(start=leader.params, least_gain=gain), steps))
         found, self._reason = run_strategies(config, data, searches, self._progress)
         self._tried += [trial for trials in found for trial in trials]
         return dict(zip(self._leaders, found, strict=True))

@@ -40,7 +40,7 @@ _INSPECTED_ROWS, _SAFE_SHARE = 200, 0.75
 
 def tune(config: SearchConfig, data: CVData, listener: Listener) -> SearchResult:
     """Search the configuration's space by cross-validation."""
-    if older := config.for_version_1():
+    for older in config.for_older_checkpoints():
         with suppress(NoCheckpointError):
             return tune(older, data, listener)
     data.check(config)
