@@ -13,7 +13,6 @@ from svmtune.runtime.compiler import compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, store
 
 _ROWS_AT_ONCE, _FEW_FEATURES = 4, 256
-FLOAT32_FEATURES = 256  # From here on, products may come from a copy of the rows in float32.
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
@@ -111,9 +110,11 @@ class FeaturePoints(_Measurable):
     def squared_norms(self) -> np.ndarray:
         return squared_norms(self.vectors)
 
-    @cached_property
-    def _in_float32(self) -> Matrix:
-        return self.vectors.astype(np.float32)
+    def in_float32(self) -> Self:
+        """A copy whose float32 blocks are the same, without a conversion for each."""
+        copy = replace(self, vectors=self.vectors.astype(np.float32))
+        vars(copy)["squared_norms"] = self.squared_norms
+        return copy
 
     @cached_property
     def _is_mostly_empty(self) -> bool:
@@ -125,8 +126,7 @@ class FeaturePoints(_Measurable):
 
     def block(self, rows: Rows, columns: Rows, dtype: DTypeLike = float) -> np.ndarray:
         """The measure between some of the points and some others."""
-        vectors = self.vectors if dtype is float else self._in_float32
-        left, right = vectors[rows], vectors[columns]
+        left, right = (self.vectors[some].astype(dtype, copy=False) for some in (rows, columns))
         if self.measure is not Measure.SQUARED_DISTANCE:
             return pairwise(self.measure, left, right)
         left = sparse.csr_matrix(left) if self._is_mostly_empty else left
@@ -214,10 +214,7 @@ def points_bytes(measure: Measure | None, X: Matrix) -> int:
     """The bytes that `prepare_points` takes for all the rows."""
     if measure is Measure.GIVEN:
         return 8 * X.shape[0] * X.shape[1] if sparse.issparse(X) else 0
-    if not _is_held_dense(measure, X, X.shape[0]):
-        return 16 * X.nnz
-    has_copy = measure is Measure.SQUARED_DISTANCE and X.shape[1] >= FLOAT32_FEATURES
-    return (8 + 4 * has_copy) * X.shape[0] * X.shape[1]
+    return 8 * X.shape[0] * X.shape[1] if _is_held_dense(measure, X, X.shape[0]) else 16 * X.nnz
 
 
 def _is_held_dense(measure: Measure | None, X: Matrix, n_rows: int) -> bool:

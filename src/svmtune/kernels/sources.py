@@ -21,13 +21,14 @@ from svmtune.kernels.operators import (
     fits_float32,
     require_finite,
 )
-from svmtune.kernels.points import FLOAT32_FEATURES, FeaturePoints, Measure, Points, Rows, dense
+from svmtune.kernels.points import FeaturePoints, Measure, Points, Rows, dense
 from svmtune.kernels.storage import (
     ROW_TILE_WIDTH,
     TILE,
     BlockFunction,
     MemoryBudget,
     Store,
+    gram_bytes,
     open_store,
     runs,
     tiled,
@@ -36,6 +37,7 @@ from svmtune.runtime.simd import aligned_empty
 from svmtune.runtime.threads import Threads
 
 _VALUES_PER_TASK = 1 << 20
+_WIDE = 256
 # No row may be further from the centre than this many times a short distance between rows.
 _MOST_SPREAD = 8
 # The error of a distance from a float32 product, in roundings of a row's squared length.
@@ -94,11 +96,7 @@ class MeasuredSource(Source):
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
         self._store: Store | None = None
         if budget.holds_whole(np.float32):
-            found: tuple[np.ndarray, np.ndarray] | None = points.measured.get(self._product_error)
-            if not found:
-                points.measured.clear()
-                found = tiled(len(points), np.float32, self._block, threads)
-            self._measures, self._extremes = points.measured[self._product_error] = found
+            self._measures, self._extremes = self._whole()
         else:
             points.measured.clear()
             self._extremes = points.bounds()
@@ -147,6 +145,22 @@ class MeasuredSource(Source):
         store = open_store(len(points), np.float64, block, budget, threads)
         return RowOperator(store, np.asarray, peak, kernel.is_convex, threads)
 
+    def _whole(self) -> tuple[np.ndarray, np.ndarray]:
+        """All the measures and their extremes, which the points keep for a later source."""
+        points, block = self.points, self._block
+        if not (found := points.measured.get(self._product_error)):
+            points.measured.clear()
+            spare = self._budget.cache_bytes - gram_bytes(len(points))
+            if (
+                isinstance(points, FeaturePoints)
+                and self._product_error
+                and points.vectors.nbytes // 2 < spare
+            ):
+                block = partial(points.in_float32().block, dtype=np.float32)
+            found = tiled(len(points), np.float32, block, self._threads)
+            points.measured[self._product_error] = found
+        return found
+
     def _let_go(self) -> None:
         self._measures = np.empty((0, 0))
         self.points.measured.clear()
@@ -155,7 +169,7 @@ class MeasuredSource(Source):
 def _suits_float32_products(points: Points, short_distance: float) -> bool:
     if not (isinstance(points, FeaturePoints) and isinstance(points.vectors, np.ndarray)):
         return False
-    if points.measure is not Measure.SQUARED_DISTANCE or points.vectors.shape[1] < FLOAT32_FEATURES:
+    if points.measure is not Measure.SQUARED_DISTANCE or points.vectors.shape[1] < _WIDE:
         return False
     longest = points.squared_norms.max()
     return fits_float32(longest) and longest < _MOST_SPREAD * short_distance

@@ -53,11 +53,11 @@ class Engine:
         The same rows as last time give the same points, whose distances are not measured again.
         So the last steps of a search share them, and its refit too.
         """
-        if same := [each.points for each in self.latest if each.is_from(measure, X, order)]:
-            return same[0]
-        self.latest.clear()  # The next need their memory.
-        self.latest[:] = [made := _Prepared(measure, X, order, prepare_points(measure, X, order))]
-        return made.points
+        same = [each.points for each in self.latest if each.is_from(measure, X, order)]
+        self.latest.clear()  # Any others need their memory.
+        points = same[0] if same else prepare_points(measure, X, order)
+        self.latest[:] = [_Prepared(measure, X, order, points)]
+        return points
 
     def points_bytes(self, measure: Measure | None, X: Matrix) -> int:
         return points_bytes(measure, X)

@@ -15,6 +15,7 @@ from svmtune.svm.engine import DeviceError, DeviceMemoryError
 DeviceArray = Any  # Always contiguous.
 MAX_THREADS, SLOTS = 256, 4  # Of a block that shares its work, and the values that each takes.
 # Without fused multiply-adds, terms that are equal cancel exactly, as a guarded division needs.
+# NVRTC would take a generic lambda for the host's.
 OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 _THREADS_THAT_SHARE_NOTHING = 128
 _LEAST_THREADS = 32

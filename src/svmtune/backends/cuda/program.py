@@ -35,9 +35,6 @@ SOLVER = _defined(
     SLOTS=SLOTS,
     ROUND_STEPS=ROUND_STEPS,
     UPDATE_COLUMNS=UPDATE_COLUMNS,
-    UPDATE_ROWS=8,
-    MIN_BLOCKS=2,
-    UPDATE_BLOCKS=4,
     CHANGES_BYTES=CHANGES_BYTES,
 ) + _read("common", "block", "problem", "selection", "update", "smo", "solve", "readings")
 _FILL = _read("common", "fill")

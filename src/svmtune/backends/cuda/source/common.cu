@@ -71,7 +71,8 @@ template <class Real> __device__ inline const Real* stored_row(const Matrix& m, 
 }
 
 // Turns stored values into the kernel's, several for one branch.
-template <class Real, int COUNT> __device__ inline void transform(const Matrix& m, Real (&values)[COUNT]) {
+template <class Real, int COUNT>
+__device__ inline void transform(const Matrix& m, Real (&values)[COUNT]) {
     const Real gamma = m.gamma, coef0 = m.coef0;
     auto apply = [&](auto function) {
 #pragma unroll

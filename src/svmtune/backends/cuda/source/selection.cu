@@ -66,7 +66,8 @@ __device__ int select_working_set(const Solve& s, double C, Kkt kkt, int* chosen
     for (int bin = 0; bin < BINS; bin++) n_up += counts[bin], n_down += counts[BINS + bin];
     const int size = size_of(s), most = SLOTS * blockDim.x, room = size <= most ? most : most / 2;
     n_up = lesser(n_up, greater(room / 2, room - n_down));
-    const Cut up = cut_at(counts, 0, n_up), down = cut_at(counts, BINS, lesser(n_down, room - n_up));
+    n_down = lesser(n_down, room - n_up);
+    const Cut up = cut_at(counts, 0, n_up), down = cut_at(counts, BINS, n_down);
 
     // One number counts three things: those that are sure to be in, and the ties of either side.
     const int bits = 21, mask = (1 << bits) - 1;

@@ -36,14 +36,17 @@ template <class Real> __device__ inline Real pick(const Real (&values)[SLOTS], i
     return a & 2 ? (a & 1 ? fourth : third) : (a & 1 ? second : first);
 }
 
+// What `rise_of` and `fall_of` add to a residual that is counted from the middle.
 template <class Real> struct Terms {
     Real rise, fall;
 };
 
-template <class Real> __device__ inline Terms<Real> terms_of(const Solve& s, const WorkingSet& set, int a) {
+template <class Real>
+__device__ inline Terms<Real> terms_of(const Solve& s, const WorkingSet& set, int a) {
     const Box box = box_of(s, set.variables[a], set.widths[a]);
     const double alpha = set.alpha[a], lean = set.is_above[a] ? s.epsilon : -s.epsilon;
-    return {(Real)(rise_of(alpha, box, s.epsilon) + lean), (Real)(fall_of(alpha, box, s.epsilon) + lean)};
+    return {(Real)(rise_of(alpha, box, s.epsilon) + lean),
+            (Real)(fall_of(alpha, box, s.epsilon) + lean)};
 }
 
 // Raises alpha i and lowers alpha j, and gives by how much.
@@ -77,13 +80,14 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
     EACH_SLOT {
         const int a = mine + slot, k = set.variables[a < count ? a : 0];
         const double value = s.residual[place_of(s, k)];
+        if (a >= count) set.variables[a] = k;
         set.rows[a] = columns[slot] = row_of(s, k);
         set.alpha[a] = s.alpha[place_of(s, k)];
         set.widths[a] = C * s.weights[columns[slot]];
         set.is_above[a] = value > middle;
         set.is_cached[a] = false;
-        const Terms<Real> terms = a < count ? terms_of<Real>(s, set, a) : Terms<Real>{(Real)-INF, (Real)INF};
-        rise[slot] = terms.rise, fall[slot] = terms.fall;
+        const Terms<Real> terms = terms_of<Real>(s, set, a);
+        rise[slot] = a < count ? terms.rise : -INF, fall[slot] = a < count ? terms.fall : INF;
         residual[slot] = value - middle - (value > middle ? s.epsilon : -s.epsilon);
         diagonal[slot] = stored_row<Real>(matrix, columns[slot])[columns[slot]];
     }
@@ -147,7 +151,8 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
 __device__ void commit(const Solve& s, const WorkingSet& set, int count, Changes& changes) {
     const int begin = threadIdx.x * SLOTS, end = lesser(begin + SLOTS, count);
     int moved = 0;
-    for (int a = begin; a < end; a++) moved += set.alpha[a] != s.alpha[place_of(s, set.variables[a])];
+    for (int a = begin; a < end; a++)
+        moved += set.alpha[a] != s.alpha[place_of(s, set.variables[a])];
     const Sums sums = prefix_sum(moved);
     for (int a = begin, m = sums.before; a < end; a++) {
         double& alpha = s.alpha[place_of(s, set.variables[a])];

@@ -1,6 +1,7 @@
 // The first half of a round, in which a block takes one solve a working set further towards its C.
 // Every branch around a barrier depends only on values that all threads share.
-// The host defines MAX_GROWTH, WAYPOINT_TOL and BOUNDED_SHARE, as the CPU's solver has them.
+// The host defines MAX_GROWTH, WAYPOINT_TOL and BOUNDED_SHARE, as the CPU's solver has them, and
+// ROUND_STEPS.
 
 // A working set is solved to this share of the whole violation. More would be undone later, unless
 // it holds every variable.
@@ -10,7 +11,9 @@
 // About the most that the matrix's rounding errors add to a margin.
 __device__ double noise_of(const Solve& s) {
     double squares = 0;
-    for_my_variables(s, [&](int, Variable v) { squares += whole_power(v.alpha * s.entry_error, 2); });
+    for_my_variables(s, [&](int, Variable v) {
+        squares += whole_power(v.alpha * s.entry_error, 2);
+    });
     return sqrt(total(squares));
 }
 
@@ -39,9 +42,9 @@ __device__ double move_on(const Solve& s, double old, bool may_pause) {
     const double ratio = next / old;
     for_my_variables(s, [&](int k, Variable v) {
         const Box before = box_of(s, k, old * v.weight), box = box_of(s, k, next * v.weight);
-        const double scaled = v.alpha <= before.lo ? box.lo : fmin(fmax(v.alpha * ratio, box.lo), box.hi);
-        const double target = target_of(s, k);
-        s.alpha[place_of(s, k)] = v.alpha >= before.hi ? box.hi : scaled;
+        const double scaled = fmin(fmax(v.alpha * ratio, box.lo), box.hi), target = target_of(s, k);
+        s.alpha[place_of(s, k)] =
+            v.alpha >= before.hi ? box.hi : v.alpha <= before.lo ? box.lo : scaled;
         s.residual[place_of(s, k)] = target - (target - v.residual) * ratio;
     });
     __syncthreads();
@@ -76,7 +79,8 @@ __device__ bool advance(const Solve& s, Solve& record, Changes& changes, void* c
             const int count = select_working_set(s, C, kkt, set.variables);
             const int limit = lesser<i64>(ROUND_STEPS, s.max_steps - s.steps);
             const bool is_whole = size_of(s) <= SLOTS * blockDim.x;
-            const double aim = fmax(0.9 * tol, (is_whole ? WHOLE_VIOLATION_SHARE : VIOLATION_SHARE) * violation);
+            const double share = is_whole ? WHOLE_VIOLATION_SHARE : VIOLATION_SHARE;
+            const double aim = fmax(0.9 * tol, share * violation);
             const int taken = s.matrix.is_float64
                 ? smo_steps<double>(s, set, count, C, middle, aim, limit, (Slots<double>*)cache)
                 : smo_steps<float>(s, set, count, C, middle, aim, limit, (Slots<float>*)cache);
@@ -99,7 +103,7 @@ __device__ bool advance(const Solve& s, Solve& record, Changes& changes, void* c
 
 // A block for each of `solves`, which it replaces with the next when it is done, and with null
 // after the last.
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 2)
 take_steps(Solve** solves, Changes* all_changes, char* caches, i64 cache_bytes) {
     __shared__ Solve s;
     Solve* record = solves[blockIdx.x];

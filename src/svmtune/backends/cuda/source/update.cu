@@ -1,4 +1,8 @@
 // The second half of a round, in which the whole GPU brings the float64 residuals up to date.
+// The host defines UPDATE_COLUMNS, the columns that a thread takes.
+
+#define UPDATE_ROWS 8    // A thread has the loads of so many float32 rows under way.
+#define UPDATE_BLOCKS 4  // For each multiprocessor, which limits their registers.
 
 struct alignas(16) Change {
     const void* row;  // Of the stored matrix.
@@ -24,8 +28,10 @@ __device__ inline void update(const Solve& s, const Change* list, int count, int
     for (int m = 0; m < count; m += n_rows) {
         Real values[n_rows * UPDATE_COLUMNS];
 #pragma unroll
-        for (int e = 0; e < n_rows * UPDATE_COLUMNS; e++)
-            values[e] = __ldg((const Real*)list[m + e / UPDATE_COLUMNS].row + columns[e % UPDATE_COLUMNS]);
+        for (int e = 0; e < n_rows * UPDATE_COLUMNS; e++) {
+            const Real* row = (const Real*)list[m + e / UPDATE_COLUMNS].row;
+            values[e] = __ldg(row + columns[e % UPDATE_COLUMNS]);
+        }
         transform(matrix, values);
 #pragma unroll
         for (int e = 0; e < n_rows * UPDATE_COLUMNS; e++) {
@@ -43,7 +49,8 @@ __device__ inline void update(const Solve& s, const Change* list, int count, int
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, UPDATE_BLOCKS)
 update_residuals(Solve* const* solves, i64 n_solves, const Changes* all_changes) {
     __shared__ Change list[MAX_WORKING];
-    const int number = blockIdx.x % n_solves, first = blockIdx.x / n_solves * UPDATE_COLUMNS * blockDim.x;
+    const int number = blockIdx.x % n_solves;
+    const int first = blockIdx.x / n_solves * UPDATE_COLUMNS * blockDim.x;
     const Changes& changes = all_changes[number];
     const int count = changes.count;
     if (count == 0 || first >= size_of(*solves[number])) return;
