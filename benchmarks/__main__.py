@@ -13,7 +13,7 @@ OWN_RACES = {
     "random": ("Random search, for as long as it takes to match the default", races.random_race),
     "threads": ("Two threads against one", races.threads_race),
 }
-_QUICK_SETS, _QUICK_ROWS = ["splice", "a1a", "letter", "abalone"], 1000
+_QUICK_SETS, _QUICK_ROWS = ["splice", "a1a", "letter", "abalone"], 700
 _QUICK_CONTESTANTS = ("default", "grid", "GridSearchCV")
 FLAGS = {
     "--contestants": {"nargs": "*", "choices": [*CONTESTANTS], "default": [*CONTESTANTS]},
