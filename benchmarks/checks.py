@@ -14,9 +14,10 @@ import numpy as np
 
 from svmtune.cli.config import Method, configure, estimator_params, pick_formulation
 from svmtune.cli.options import Searching, Tune
-from svmtune.io.checks import check_data, score_findings
+from svmtune.io.checks import check_data
 from svmtune.io.reading import read_training
 from svmtune.io.schema import Dataset, Schema
+from svmtune.tuning.result import score_findings
 
 
 def data_sets(folder: Path) -> Iterator[tuple[str, Dataset]]:

@@ -13,8 +13,9 @@ from sklearn import datasets
 from sklearn.model_selection import TimeSeriesSplit
 
 from svmtune.features.scaling import Scaling
-from svmtune.io.checks import check_data, far_rows_message, score_findings
+from svmtune.io.checks import check_data
 from svmtune.io.encoding import TableEncoding
+from svmtune.io.far_rows import far_rows_message
 from svmtune.io.reading import ReadOptions, read_training
 from svmtune.io.schema import Schema
 from svmtune.search.job import Trial
@@ -22,7 +23,7 @@ from svmtune.svm.formulation import Classification, Regression
 from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import FixedSplits, KFolds, Samples
 from svmtune.tuning.model import Model
-from svmtune.tuning.result import SearchResult
+from svmtune.tuning.result import SearchResult, score_findings
 
 seeds = st.integers(0, 2**16)
 few = settings(max_examples=15)

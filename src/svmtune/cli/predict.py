@@ -12,7 +12,8 @@ from svmtune.cli.files import check_outputs
 from svmtune.cli.options import Cutoff
 from svmtune.cli.terminal import printable
 from svmtune.io import image_sets
-from svmtune.io.checks import DataWarning, far_rows_message
+from svmtune.io.checks import DataWarning
+from svmtune.io.far_rows import far_rows_message
 from svmtune.io.models.model_file import Record, read_record
 from svmtune.io.output import (
     Columns,

@@ -29,7 +29,7 @@ from svmtune.cli.predict import warns_of_far_rows
 from svmtune.cli.summary import Run, as_text, facts, lines
 from svmtune.cli.terminal import progress_bar
 from svmtune.features.projection import Projection
-from svmtune.io.checks import DataWarning, check_data, score_findings
+from svmtune.io.checks import DataWarning, check_data
 from svmtune.io.encoding import TableEncoding
 from svmtune.io.models import settings
 from svmtune.io.models.model_file import Record, write_record
@@ -46,6 +46,7 @@ from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import KFolds, Samples, Split
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.model import Model, held_out_predictions, refit
+from svmtune.tuning.result import score_findings
 from svmtune.tuning.running import TIME_LIMIT, Listener, raise_if_aborted
 
 _OUTER_FOLDS = 5  # For --permutations, without --outer-cv.

@@ -37,7 +37,7 @@ from svmtune.estimators.validation import (
     with_input_tags,
 )
 from svmtune.features.scaling import public_name
-from svmtune.io.checks import DataWarning, check_data, score_findings
+from svmtune.io.checks import DataWarning, check_data
 from svmtune.io.encoding import TableEncoding, for_search
 from svmtune.io.frames import code_table, is_raw_frame
 from svmtune.io.schema import Schema
@@ -61,7 +61,7 @@ from svmtune.tuning.data import CVData
 from svmtune.tuning.folds import FixedSplits, KFolds, Samples, Splitter
 from svmtune.tuning.metrics import SINGLE, Metrics, Predictions
 from svmtune.tuning.model import Model, refit
-from svmtune.tuning.result import Finding, SearchResult
+from svmtune.tuning.result import Finding, SearchResult, score_findings
 from svmtune.tuning.running import raise_if_aborted
 from svmtune.tuning.sklearn_scorers import WEIGHTS, ScorerMetric, requests_of
 

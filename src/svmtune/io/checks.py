@@ -1,33 +1,26 @@
-"""Checks for data that makes a score or a prediction mislead.
+"""Checks for data that makes a search's score mislead.
 
 Each check screens a bounded sample of rows and columns, and confirms a suspect on all the rows.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.io.encoding import TableEncoding
 from svmtune.io.schema import Schema
 from svmtune.io.table import shown_column
 from svmtune.io.values import counted, flag, joined, quoted
-from svmtune.kernels.builtin import Kernel
-from svmtune.kernels.points import FeaturePoints, Matrix, dense
+from svmtune.kernels.points import Matrix, dense
 from svmtune.kernels.storage import runs
 from svmtune.tuning.data import CVData
-from svmtune.tuning.folds import take_rows
-from svmtune.tuning.metrics import shown
-from svmtune.tuning.model import Model
-from svmtune.tuning.result import Finding, SearchResult
+from svmtune.tuning.result import Finding
 
 _LEAST_ROWS = 20  # In fewer, any pattern may be chance.
 _SAMPLED_ROWS, _MOST_COLUMNS, _MOST_SUSPECTS, _CELLS_AT_ONCE = 300, 48, 8, 1 << 17
 _COLUMN_BLOCKS, _VERY_WIDE = 8, 1000
-_MOST_FAR_ROWS, _PREPROCESSED_STEP, _VANISHED = 128, 32, 1e-6
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|patient|subject|participant|user|customer|speaker|session)\.?)"
@@ -73,81 +66,6 @@ def check_data(
         copies, originals = _copies(table)
         outliers = [*_totals(table)] or _codes(table)  # Totals upset the test for codes.
         return [*copies, *outliers, *_sorted_target(table), *_telling_columns(table, originals)]
-
-
-def score_findings(result: SearchResult) -> list[Finding]:
-    """Say so if the winner is no better than the baseline, or predicts one class only."""
-    best, metric, found = result.best, result.metrics[0], []
-    if len(result.baseline_scores) == len(best.fold_scores):
-        gains = best.fold_scores - result.baseline_scores
-        # On small folds the baseline alone can swing widely, which says nothing against a model.
-        error = min(gains.std(), best.fold_scores.std()) / np.sqrt(max(len(gains) - 1, 1))
-        if metric.endswith("accuracy") and 0 < best.score < 1:  # Few folds may agree by luck.
-            error = max(error, np.sqrt(best.score * (1 - best.score) / result.n_rows))
-        # The best of k lucky draws. Candidates are so alike that more than 30 add little.
-        optimism = np.sqrt(2 * np.log(np.clip(len(result.trials) + len(result.dropped), 2, 30)))
-        if gains.mean() <= optimism * error + 1e-9 * abs(best.score):
-            luck = ", a lead that picking the best candidate can give by chance"
-            message = (
-                f"The model is no better than a constant guess: its {metric} is "
-                f"{shown(metric, best.score)} against the baseline's "
-                f"{shown(metric, result.baseline_score)}{luck * bool(gains.mean() > 1e-9)}. "
-                "It needs more rows, or features that say more about the target."
-            )
-            found.append(Finding(kind="no_better", message=message, columns=[], rows=[]))
-    if best.predicts_one_class:
-        message = (
-            "The model predicts one class for every held-out row. If the other classes matter, "
-            "balance the class weights and score by balanced_accuracy."
-        )
-        found.append(Finding(kind="one_class", message=message, columns=[], rows=[]))
-    return found
-
-
-def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) -> str | None:
-    """Say so if some rows lie where the kernel vanishes, and the model returns its intercept.
-
-    `X` is what `model.predict` takes. Without `names`, its columns are counted from 0.
-    """
-    points, kernel, transform = model.svm.points, model.svm.kernel, model.transform
-    can_vanish = not isinstance(kernel, Kernel) or kernel.is_exponential
-    if not (can_vanish and isinstance(points, FeaturePoints) and len(points)):
-        return None
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-    if is_opaque := not (transform is None or isinstance(transform, TableEncoding)):
-        # A preprocessor may cost more than the SVM, so it sees only a few rows again.
-        X = take_rows(X, np.arange(0, n_rows, _PREPROCESSED_STEP))
-    with np.errstate(all="ignore"):
-        Z, is_sparse = model.features(X), sparse.issparse(points.vectors)
-        moved = sparse.csr_matrix(Z) if is_sparse else dense(Z) - points.origin
-        norms = FeaturePoints(None, moved, points.origin).squared_norms
-        if not len(outside := np.flatnonzero(norms > 2 * points.squared_norms.max())):
-            return None
-        tried = outside[:: len(outside) // _MOST_FAR_ROWS + 1]
-        far = tried[np.abs(kernel.against(points, Z[tried])).max(axis=1) < _VANISHED]
-    if not len(far):
-        return None
-    features = np.unique(moved[far].indices) if is_sparse else np.arange(Z.shape[1])
-    vectors, values = points.vectors[:, features], dense(moved[far][:, features])
-    low, high = (dense(end(axis=0)).ravel() for end in (vectors.min, vectors.max))
-    # A narrow kernel vanishes between ordinary rows too. Those stay near the training range.
-    excess = np.maximum(low - values, values - high)
-    is_out = excess > np.maximum(high - low, np.median(high - low))
-    if not (count := int(is_out.any(axis=1).sum())):
-        return None
-    features = features[np.argsort(-is_out.sum(axis=0), kind="stable")[: is_out.any(axis=0).sum()]]
-    if isinstance(transform, TableEncoding):
-        texts = [text.feature for text in transform.one_hot for _ in range(text.width)]
-        features = np.array([*transform.numeric, *texts])[features]
-    columns = [c if names is None else names[c] for c in features.tolist() if not is_opaque]
-    where = f" in column{'s' * (len(columns) > 1)} {joined(map(shown_column, columns))}"
-    count = round(count * len(outside) / len(tried) * n_rows / Z.shape[0])
-    about = "About " * (count < n_rows and (is_opaque or len(tried) < len(outside)))
-    return (
-        f"{about}{count:,} of {counted(n_rows, 'row')} {'is' if count == 1 else 'are'} so far from "
-        f"the training data{where * bool(columns)} that the model returns its intercept, the same "
-        "guess for any such row. Check the units, and look for codes of missing values."
-    )
 
 
 class _Table:

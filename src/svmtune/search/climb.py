@@ -35,9 +35,8 @@ class Climb(Strategy):
     start: Params
     # With this, as checkpoints of version 1 have, it tries both sides and steps for any such gain.
     least_gain: float | None = None
-    error_share: ClassVar[float] = (
-        0.03  # A gain must pass this share of the score's standard error.
-    )
+    # A gain must pass this share of the score's standard error.
+    error_share: ClassVar[float] = 0.03
 
     def search(self, space: Space, evaluate: TrialLog, seed: tuple[int, ...]) -> str | None:
         kernel_space, inner_space = split_at(Stage.SOLVE, space)

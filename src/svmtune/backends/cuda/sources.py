@@ -132,9 +132,10 @@ class CudaSource(Source):
 
     def __init__(self, points: Points, threads: Threads) -> None:
         self.points, self._threads = points, threads
-        self._kept: _Kept = points.measured.setdefault(CudaSource, _Kept())
+        self._kept: _Kept = points.measured.setdefault(CudaSource, new := _Kept())
         self._measures, self._lock = self._kept.measures, self._kept.lock
-        weakref.finalize(points, self._kept.release).atexit = False
+        if self._kept is new:
+            weakref.finalize(points, new.release).atexit = False
 
     def gram(self, kernel: AnyKernel, *, last: bool = False) -> KernelOperator:
         gram = self._gram(kernel, np.float32)
