@@ -54,10 +54,9 @@ def tiled(
         rows, columns = tile
         values = block(rows, columns)
         with np.errstate(over="ignore"):
-            stored = values.astype(dtype, copy=False)
-        matrix[rows, columns] = stored
+            matrix[rows, columns] = values
         if rows != columns:
-            matrix[columns, rows] = stored.T
+            matrix[columns, rows] = matrix[rows, columns].T
         return values.min(), values.max()
 
     edges = runs(0, n, TILE)

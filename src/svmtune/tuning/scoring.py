@@ -53,6 +53,7 @@ class FoldScorer:
     def __init__(self, config: SearchConfig, data: CVData, threads: Threads) -> None:
         self._config, self._data, self._threads = config, data, threads
         self._weights: dict[tuple[int, int, str], np.ndarray] = {}
+        self._held_out: dict[tuple[int, int], tuple[np.ndarray, ...]] = {}
         self._loss = smooth_loss_of(config) if config.is_rough else None
         # A metric of probabilities needs held-out margins from inside each fold's training rows.
         is_calibrated = not self._loss and _asks_for_probabilities(config, data)
@@ -116,20 +117,13 @@ class FoldScorer:
         On a few hundred rows, it tells candidates apart far better than a count of errors does.
         The held-out rows are dealt into parts, so that even two folds give a standard error.
         """
-        data, formulation, splits = self._data, self._data.formulation, self._data.splits[view]
-        rows = np.concatenate([test for _, test in splits])
-        sizes = [len(test) for _, test in splits]
-        folds, at = np.repeat(range(len(splits)), sizes), data.positions[rows]
+        formulation = self._data.formulation
+        if (key := (view.start, view.stop)) not in self._held_out:
+            self._held_out[key] = self._held_out_rows(view)
+        at, folds, targets, weights, parts = self._held_out[key]
         # (rows, classes - 1, settings). A held-out row's residual is minus its decision value.
         values = solutions.intercept.T[formulation.row_pairs[:, at].T, folds[:, None]]
         values -= solutions.residual.T[at, :, folds]
-        weights = data.row_weights(
-            "balanced"
-            if self._loss in ("balanced", "ranking") and formulation.labels is not None
-            else None,
-            rows,
-        )
-        targets = formulation.row_targets()[:, at].T[..., None]
         if formulation.task == "regression":
             losses = (np.abs(values - targets) ** (2 if self._loss == "squared" else 1)).mean(1).T
         elif formulation.labels is None:
@@ -141,8 +135,18 @@ class FoldScorer:
             leads /= np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300
             tried = (1 - np.tanh(_SLOPES / 2 * leads.astype(np.float32))) ** 2 / 4
             losses = tried[(tried @ weights).argmin(axis=0), range(len(leads))]
-        parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
         return -(losses * weights) @ parts / (weights @ parts)
+
+    def _held_out_rows(self, view: slice) -> tuple[np.ndarray, ...]:
+        """Their positions, folds, targets and weights, and which part each is in."""
+        data, formulation, splits = self._data, self._data.formulation, self._data.splits[view]
+        rows = np.concatenate([test for _, test in splits])
+        at, sizes = data.positions[rows], [len(test) for _, test in splits]
+        is_balanced = self._loss in ("balanced", "ranking") and formulation.labels is not None
+        weights = data.row_weights("balanced" if is_balanced else None, rows)
+        parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
+        folds, targets = np.repeat(range(len(splits)), sizes), formulation.row_targets()[:, at]
+        return at, folds, targets.T[..., None], weights, parts.astype(float)
 
     def _predictions(
         self,
