@@ -191,3 +191,15 @@ def test_a_search_and_its_refit_share_one_matrix(cupy, monkeypatch):
     cupy.memory = 400_000  # Too little for a plan that counted the kept matrix twice.
     TunedSVC(space=SPACE | {"C": [0.3]}, **GRID | {"refit": True}).fit(*blobs(170))
     assert sizes == [170]
+
+
+def test_a_round_keeps_to_the_steps_that_the_watchdog_allows_for(cupy, monkeypatch):
+    limit, most = f"#define ROUND_STEPS {program.ROUND_STEPS}\n", 2
+    X, y = blobs(24)
+    monkeypatch.setattr(
+        solver, "SOLVER", program.SOLVER.replace(limit, f"#define ROUND_STEPS {most}\n")
+    )
+    monkeypatch.setattr(solver, "_ROUNDS", 1)
+    model = SVC(C=30, gamma=1, tol=1e-3, device="cuda").fit(X, y)
+    assert 20 < model.n_iter_[0] <= most * len(blocks(cupy))
+    assert optimality_gap(model, X, y) < 1e-3
