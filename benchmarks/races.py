@@ -21,7 +21,7 @@ from benchmarks.isolation import Stopwatch
 from benchmarks.suite import Data
 
 _COLD_RUNS, _TURNS = 3, 7
-_RANDOM_SEEDS, _RANDOM_COUNTS, _RANDOM_PATIENCE = 2, (4, 8, 16, 32, 64, 128), 10
+_RANDOM_SEEDS, _RANDOM_COUNTS, _RANDOM_PATIENCE = 2, [2**k for k in range(2, 12)], 30
 _REST = 0.05  # Seconds in which the last library's idle threads stop spinning.
 
 
@@ -37,7 +37,7 @@ def grid_race(data: Data) -> Row:
 def random_race(data: Data) -> Row:
     """Its candidates double until its cross-validated score is the default's, as means of seeds.
 
-    It is given up once it takes ten times as long, so its time is then a lower bound.
+    It is given up once it takes 30 times as long, so its time is then a lower bound.
     """
 
     def mean_run(search: Callable[[int], Any]) -> list[float]:
