@@ -71,11 +71,13 @@ def measure_optuna(stopwatch: Stopwatch, data: Data) -> Row:
 def _better_worker_count(data: Data) -> int:
     """One process with every thread, or a process for each core: a pilot decides, and warms up."""
     middle = {name: values[len(values) // 2] for name, values in grid_for(data).items()}
+    # It has the grid's ends in C too: at a large C, a fit gains little from a second thread.
+    candidates = [middle, *(middle | {"C": C} for C in grid_for(data)["C"][[0, -1]])]
     toy, seconds = toy_like(data), {}
     for n_workers in (1, THREADS):
         with Parallel(n_workers) as workers:
             _cv_scores(workers, toy, toy.folds, [middle] * 4)
-            pilot = partial(_cv_scores, workers, data, data.folds[: 2 * THREADS], [middle])
+            pilot = partial(_cv_scores, workers, data, data.folds[: 2 * THREADS], candidates)
             seconds[n_workers], _ = repeated(partial(timed, pilot), _PILOT_SECONDS)
     best = min(seconds, key=seconds.__getitem__)
     if best == 1:
