@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.data.table import Cells
+from svmtune.data.table import Cells, Texts, Values, as_texts
 from svmtune.data.values import (
     EXACT_INTEGER_LIMIT,
     as_written_number,
@@ -64,37 +64,28 @@ class Notation:
     def is_gap(self, text: str) -> bool:
         return is_gap(text) or (bool(self.missing) and meaning(text) in self._gaps)
 
-    def numbers(self, values: np.ndarray) -> Numbers:
-        units: dict[str, int] = {}
-        numbers, is_word = self._plain_numbers(values), np.zeros(len(values), bool)
-        if numbers is None:
-            texts, codes = _distinct(values)
-            read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in texts]
-            numbers = np.array(read, float)[codes]
-            is_word = np.array([number is None for number in read])[codes]
-            for code, text in enumerate(texts):
-                # Only a unit or a gap starts or ends with more than a digit and its sign.
-                is_bare = text[-1:].isdigit() and text.lstrip("-")[:1].isdigit()
-                if is_bare or read[code] is None or self.is_gap(text):
-                    continue
-                if (unit := split_unit(text)[1]) and unit not in units:
-                    units[unit] = int((codes == code).argmax())
-        if self.missing:
-            numbers[np.isin(numbers, [gap for gap in self._gaps if type(gap) is float])] = np.nan
-        return Numbers(numbers, is_word, units)
+    def numbers(self, values: Values) -> Numbers:
+        if isinstance(values, Texts) or (self.missing and np.isinf(values).any()):
+            read = self._read(as_texts(values))
+        else:
+            read = Numbers(values.astype(np.float64), np.zeros(len(values), bool), {})
+        if codes := [gap for gap in self._gaps if type(gap) is float]:
+            read.values[np.isin(read.values, codes)] = np.nan
+        return read
 
-    def _plain_numbers(self, values: np.ndarray) -> np.ndarray | None:
-        """Convert a whole column at once, which is several times faster, where that is right."""
-        if _is_text(values) and (
-            _holds(values, "_").any() or (self.decimal == "," and _holds(values, ".").any())
-        ):
-            return None
-        try:
-            with np.errstate(over="ignore"):
-                numbers = values.astype(np.float64)
-        except ValueError:
-            return None
-        return None if self.missing and np.isinf(numbers).any() else numbers
+    def _read(self, texts: Texts) -> Numbers:
+        units: dict[str, int] = {}
+        distinct, codes = texts.distinct, texts.codes
+        read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in distinct]
+        for code, text in enumerate(distinct):
+            # Only a unit or a gap starts or ends with more than a digit and its sign.
+            is_bare = text[-1:].isdigit() and text.lstrip("-")[:1].isdigit()
+            if is_bare or read[code] is None or self.is_gap(text):
+                continue
+            if (unit := split_unit(text)[1]) and unit not in units:
+                units[unit] = int((codes == code).argmax())
+        is_word = np.array([number is None for number in read], bool)
+        return Numbers(np.array(read, float)[codes], is_word[codes], units)
 
 
 def decimal_mark(
@@ -104,7 +95,7 @@ def decimal_mark(
 
     "1.234" alone is taken as it stands, unless `doubt_points`; "1,234" alone is ambiguous.
     """
-    columns = [cells for cells in columns if _is_text(cells.values)]
+    columns = [cells for cells in columns if isinstance(cells.values, Texts)]
     doubt_points = doubt_points or _any_number_holds(columns, "€")
     if not doubt_points and not _any_number_holds(columns, ","):
         return "." if _any_number_holds(columns, ".") else None
@@ -114,7 +105,7 @@ def decimal_mark(
     for cells in filter(_is_mostly_numbers, columns):
         marked = np.flatnonzero(_holds(cells.values, ",") | _holds(cells.values, "."))
         for row in marked[:SAMPLED_CELLS]:
-            text = cells.values[row]
+            text = str(cells.values[row])
             fitting = [mark for mark in ".," if as_written_number(text, mark) is not None]
             if len(fitting) == 1 or (fitting and text.lstrip("-+(").startswith(("$", "£", "¥"))):
                 votes[fitting[0]] += 1
@@ -195,7 +186,8 @@ def feature_numbers(cells: Cells, notation: Notation) -> Numbers:
     if n_different <= _MOST_BANDS or bare.units:
         return numbers
     if misread:
-        row, other = int((texts == misread[0]).argmax()), ",."[notation.decimal == ","]
+        row = int(as_texts(texts).where(misread[0].__eq__).argmax())
+        other = ",."[notation.decimal == ","]
         advice = f", or give {option('decimal', other)} if every number has it" * cells.from_csv
         raise ValueError(
             f"{cells.place(row)}: {quoted(str(cells.values[row]))} has another decimal mark than "
@@ -204,15 +196,12 @@ def feature_numbers(cells: Cells, notation: Notation) -> Numbers:
     return bare._replace(units={unit: int(numbers.is_word.argmax())})
 
 
-def without_unit(values: np.ndarray, unit: str) -> np.ndarray:
-    if not _is_text(values):
-        return values
-    texts, codes = _distinct(values)
-    found = map(_MEASUREMENT.fullmatch, texts)
-    bare = [
-        f["number"] if f and f["unit"] == unit else t for f, t in zip(found, texts, strict=True)
-    ]
-    return np.array(bare, values.dtype)[codes]
+def without_unit(values: Values, unit: str) -> Values:
+    def bare(text: str) -> str:
+        found = _MEASUREMENT.fullmatch(text)
+        return found["number"] if found and found["unit"] == unit else text
+
+    return values.mapped(bare) if isinstance(values, Texts) else values
 
 
 def holds_categories(cells: Cells, numbers: Numbers) -> bool:
@@ -221,21 +210,21 @@ def holds_categories(cells: Cells, numbers: Numbers) -> bool:
     if not is_word.any():
         return len(units) > 1
     # Numbers with the other decimal mark are no categories.
-    if all(map(is_number, cells.values[is_word])):
+    if all(map(is_number, _distinct(cells.values[is_word])[0])):
         return False
     finite = values[np.isfinite(values)]
     are_bands = bool(units) and len(np.unique(finite)) <= _MOST_BANDS
     return are_bands or len(units) > 1 or is_word.sum() > len(finite)
 
 
-def find_categories(values: np.ndarray, notation: Notation) -> tuple[str, ...]:
+def find_categories(values: Values, notation: Notation) -> tuple[str, ...]:
     """Return one spelling of each category, sorted so that the rows' order does not matter."""
     texts = [text for text in _distinct(values)[0] if not notation.is_gap(text)]
     return tuple(sorted({_key(text): text for text in sorted(texts)}.values()))
 
 
 def category_codes(
-    values: np.ndarray, categories: Sequence[str], notation: Notation
+    values: Values, categories: Sequence[str], notation: Notation
 ) -> tuple[np.ndarray, list[str]]:
     """Return the codes, with NaN for gaps, and the texts that are no category."""
     known = {_key(text): code for code, text in enumerate(categories)}
@@ -350,19 +339,11 @@ def _respelled(y: np.ndarray, classes: list[str], source: str) -> np.ndarray:
     return np.array(spelled)[codes]
 
 
-def _is_text(values: np.ndarray) -> bool:
-    return values.dtype.kind == "T"
-
-
-def _distinct(values: np.ndarray) -> tuple[list[str], np.ndarray]:
+def _distinct(values: Values) -> tuple[Sequence[str], np.ndarray]:
     """Return a column's different cells as text, and the place of each cell among them."""
-    if not _is_text(values):
-        numbers, codes = np.unique(values, return_inverse=True)
-        return list(map(cell_text, numbers.tolist())), codes
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(text, len(places)) for text in values.tolist()], np.intp)
-    return list(places), codes
+    texts = as_texts(values)
+    return texts.distinct, texts.codes
 
 
-def _holds(values: np.ndarray, mark: str) -> np.ndarray:
-    return np.strings.find(values, mark) >= 0
+def _holds(values: Values, mark: str) -> np.ndarray:
+    return as_texts(values).where(lambda text: mark in text)

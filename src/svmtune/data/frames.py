@@ -20,7 +20,7 @@ from svmtune.data.columns import (
 from svmtune.data.dates import as_seconds
 from svmtune.data.later import Coder
 from svmtune.data.schema import Schema
-from svmtune.data.table import TEXT, Block, ReadOptions, Table
+from svmtune.data.table import Block, ReadOptions, Table, Texts, Values
 from svmtune.data.values import cell_text
 from svmtune.messages import counted, errors_naming, shown_column
 
@@ -70,9 +70,9 @@ def read_frame(X: Any, takes_dates: bool = False) -> tuple[Schema, np.ndarray]:
         for column, cells in enumerate(by_column):
             numbers = None if declared[column] else feature_numbers(cells, notation)
             if numbers is None or holds_categories(cells, numbers):
-                values = _cells(columns[column], is_text=True)
-                categories[column] = find_categories(values, notation)
-                by_feature[column] = category_codes(values, categories[column], notation)[0]
+                texts = _cells(columns[column], is_text=True)
+                categories[column] = find_categories(texts, notation)
+                by_feature[column] = category_codes(texts, categories[column], notation)[0]
                 continue
             if numbers.is_word.any():
                 raise not_a_number(cells, numbers.is_word, notation, STRAY_WORD)
@@ -114,9 +114,8 @@ def code_table(data: Any, schema: Schema) -> np.ndarray | csr_matrix:
         found = counted(len(columns), "column")
         raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
     coder = Coder(table, schema, ReadOptions(), needs_target=False)
-    for feature, column in coder.used:
-        columns[column] = _cells(columns[column], feature in schema.categories)
-    block = Block(np.arange(len(columns[0])) + 1, columns)
+    used = {c: _cells(columns[c], feature in schema.categories) for feature, c in coder.used}
+    block = Block(np.arange(len(columns[0])) + 1, used)
     coder.settle_decimal(block, [])
     X = coder.code(block)
     coder.report()
@@ -155,10 +154,10 @@ def _columns(rows: Any) -> list[np.ndarray]:
     return list(values.T)
 
 
-def _cells(values: np.ndarray, is_text: bool) -> np.ndarray:
+def _cells(values: np.ndarray, is_text: bool) -> Values:
     if values.dtype.kind in ("iuf" if is_text else "biuf"):
         return values
     cells = values.tolist()
     if not is_text:
         cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in cells]
-    return np.array(list(map(cell_text, cells)), TEXT)
+    return Texts.of(map(cell_text, cells))

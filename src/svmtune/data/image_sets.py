@@ -9,7 +9,7 @@ import numpy as np
 from svmtune.data.columns import Notation, are_text, is_filled, read_labels
 from svmtune.data.formats import arrays
 from svmtune.data.schema import Dataset, Schema
-from svmtune.data.table import TEXT, Cells, ReadOptions
+from svmtune.data.table import Cells, ReadOptions, Texts, Values
 from svmtune.data.values import is_finite
 from svmtune.images.encoding import ImageEncoding
 from svmtune.images.gabor import GaborBank
@@ -69,6 +69,7 @@ def _labelled(
 ) -> tuple[list[Path] | np.ndarray, np.ndarray, str]:
     """Return image files or an array, the labels, and a word for the source."""
     X: list[Path] | np.ndarray
+    values: Values
     if Path(source).is_dir():
         if labels_file:
             raise ValueError(
@@ -78,7 +79,7 @@ def _labelled(
         X, names = labelled_files(source)
         # Bytes that are not text, which a file's name may hold, are spelled out.
         names = [os.fsencode(name).decode(errors="backslashreplace") for name in names]
-        kind, values = "folder", np.array(names, TEXT)
+        kind, values = "folder", Texts.of(names)
     elif _is_array(source):
         kind, X, values = _array(source, labels_file, labels_option)
     else:
@@ -104,14 +105,14 @@ def _is_array(source: str) -> bool:
 
 def _array(
     source: str, labels_file: str | None, labels_option: str | None
-) -> tuple[str, np.ndarray, np.ndarray]:
+) -> tuple[str, np.ndarray, Values]:
     """Return a word for the source, its images and, with a `labels_option`, their labels."""
     with errors_naming(source):
         if source.startswith(arrays.SAMPLE_PREFIX):
             kind, sample = arrays.load_sample(source)
             return kind, sample.data, sample.target
         kind, X, y = arrays.load_labelled(source, labels_file, labels_option, may_hold_target=False)
-        return kind, X, np.empty(0) if y is None else arrays.as_cells(y).ravel()
+        return kind, X, np.empty(0) if y is None else arrays.as_cells(y.ravel())
 
 
 def _pixels(source: str, X: list | np.ndarray, encoding: ImageEncoding) -> np.ndarray:

@@ -33,7 +33,7 @@ from svmtune.data.matching import (
     weights_by_position,
 )
 from svmtune.data.schema import Dataset, Schema, describe
-from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table
+from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table, as_texts, concatenated
 from svmtune.data.targets import stacked
 from svmtune.data.training import weights_note, without_mention_of
 from svmtune.messages import (
@@ -76,7 +76,9 @@ def read_test_table(
     no_target = (*coder.notation.missing, *map(str, schema.target_codes))
     for block in table.blocks:
         notation = replace(coder.notation, missing=no_target)
-        keep = np.all([is_filled(table.cells(block, c), notation) for c in columns], axis=0)
+        keep = np.ones(len(block.lines), bool)
+        for column in columns:
+            keep &= is_filled(table.cells(block, column), notation)
         unlabelled.append(block.lines[~keep])
         if keep.any():
             block = Block(block.lines[keep], [block.columns[c][keep] for c in range(table.width)])
@@ -107,7 +109,7 @@ def read_test_table(
 
 
 def _concatenated(parts: list[Cells]) -> Cells:
-    values = np.concatenate([part.values for part in parts])
+    values = concatenated([part.values for part in parts])
     lines = np.concatenate([part.lines for part in parts])
     return replace(parts[0], values=values, lines=lines)
 
@@ -185,9 +187,10 @@ class Coder:
         if is_word.any() and (unit := self.schema.units.get(feature)):
             numbers, is_word, units = self.notation.numbers(without_unit(cells.values, unit))
         if is_word.any():  # A data frame's truth values were fitted as 0 and 1.
-            lowered = np.strings.lower(cells.values)
+            lowered = as_texts(cells.values).mapped(str.lower)
             for number, word in enumerate(("false", "true")):
-                numbers[lowered == word], is_word[lowered == word] = number, False
+                rows = lowered.where(word.__eq__)
+                numbers[rows], is_word[rows] = number, False
         schema = self.schema
         takes_gaps = self.table.is_file and bool(
             schema.target or schema.categories or schema.with_gaps

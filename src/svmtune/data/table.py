@@ -4,19 +4,19 @@ import re
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import overload
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from svmtune.data.values import is_word
+from svmtune.data.values import cell_text, is_word
 from svmtune.messages import listed, option, quoted, shown_column
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
-TEXT = np.dtypes.StringDType()
 BLOCK_CELLS = 200_000
 MAX_COLUMNS = 1_000_000  # each costs about a kilobyte, however few the rows
 TOO_WIDE = f"more than {MAX_COLUMNS:,} columns, which is the limit for a table."
@@ -94,10 +94,82 @@ class Dialect:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """A column of text, coded so that work is done once for each different cell.
+
+    >>> texts = Texts.of(["red", "", "blue", "red"])
+    >>> texts.distinct, texts.codes.tolist(), texts[2], texts[2:].distinct
+    (['red', '', 'blue'], [0, 1, 2, 0], 'blue', ['blue', 'red'])
+    """
+
+    distinct: Sequence[str]  # stripped, in the order of their first rows; each has a row
+    codes: np.ndarray  # each row's place in `distinct`
+
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> "Texts":
+        places: dict[str, int] = {}
+        codes = [places.setdefault(cell, len(places)) for cell in cells]
+        return cls(list(places), np.array(codes, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @overload
+    def __getitem__(self, rows: int | np.integer) -> str: ...
+    @overload
+    def __getitem__(self, rows: slice | np.ndarray) -> "Texts": ...
+    def __getitem__(self, rows: int | np.integer | slice | np.ndarray) -> "str | Texts":
+        if isinstance(rows, int | np.integer):
+            return self.distinct[int(self.codes[rows])]
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        used, firsts, codes = np.unique(self.codes[rows], return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        distinct = [self.distinct[code] for code in used[order].tolist()]
+        return Texts(distinct, np.argsort(order).astype(np.int32)[codes])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tolist())
+
+    def tolist(self) -> list[str]:
+        return np.array(list(self.distinct), object)[self.codes].tolist()
+
+    def mapped(self, respell: Callable[[str], str]) -> "Texts":
+        spelled = Texts.of(map(respell, self.distinct))
+        return Texts(spelled.distinct, spelled.codes[self.codes])
+
+    def where(self, holds: Callable[[str], object]) -> np.ndarray:
+        """Return a mask of the rows of whose text something holds."""
+        return np.array([bool(holds(text)) for text in self.distinct], bool)[self.codes]
+
+
+Values = np.ndarray | Texts  # An array holds numbers, or Parquet's moments and durations.
+
+
+def as_texts(values: Values) -> Texts:
+    """Spell a column as a CSV would."""
+    if isinstance(values, Texts):
+        return values
+    distinct, codes = np.unique(values, return_inverse=True)
+    spelled = Texts.of(map(cell_text, distinct.tolist()))
+    return Texts(spelled.distinct, spelled.codes[codes])
+
+
+def concatenated(parts: Sequence[Values]) -> Values:
+    if len(arrays := [part for part in parts if isinstance(part, np.ndarray)]) == len(parts):
+        return np.concatenate(arrays)
+    texts = [*map(as_texts, parts)]
+    merged = Texts.of(text for part in texts for text in part.distinct)
+    starts = np.cumsum([0, *(len(part.distinct) for part in texts)])
+    codes = [merged.codes[start + part.codes] for start, part in zip(starts, texts, strict=False)]
+    return Texts(merged.distinct, np.concatenate(codes))
+
+
 @dataclass(frozen=True)
 class Block:
     lines: np.ndarray
-    columns: Sequence[np.ndarray] | Mapping[int, np.ndarray]  # each of numbers or of TEXT
+    columns: Sequence[Values] | Mapping[int, Values]
 
 
 class EmptyRows:
@@ -137,7 +209,7 @@ class NewRows:
 class Cells:
     """Some rows of one column, with their place in the file."""
 
-    values: np.ndarray
+    values: Values
     lines: np.ndarray
     name: str | int  # a position from 1 if there is no header
     unit: str
@@ -231,4 +303,4 @@ def text_blocks(rows: Iterable[Row], width: int) -> Iterator[Block]:
             cells += row
         if not lines:
             return
-        yield Block(np.array(lines), [np.array(cells[i::width], TEXT) for i in range(width)])
+        yield Block(np.array(lines), [Texts.of(cells[i::width]) for i in range(width)])

@@ -24,7 +24,7 @@ from svmtune.data.columns import (
 )
 from svmtune.data.dates import as_seconds
 from svmtune.data.schema import MAX_CATEGORIES, Column, Dataset, Schema, describe
-from svmtune.data.table import Block, Cells, Dialect, ReadOptions, Table
+from svmtune.data.table import Block, Cells, Dialect, ReadOptions, Table, Values, concatenated
 from svmtune.data.targets import label_pairs, stacked
 from svmtune.data.values import likeness
 from svmtune.messages import joined, listed, option, quoted, shown_column, warn
@@ -183,7 +183,7 @@ def _labelled_columns(
     if not used:
         raise ValueError("every column is ignored.")
     used |= {column for column in (roles.groups, roles.weights) if column is not None}
-    parts: dict[int, list[np.ndarray]] = {column: [] for column in used}
+    parts: dict[int, list[Values]] = {column: [] for column in used}
     lines, unlabelled = [], []
     for block in table.blocks:
         keep = np.ones(len(block.lines), bool)
@@ -202,7 +202,7 @@ def _labelled_columns(
         name = shown_column(table.name(roles.targets[0]))
         others = _such_as(table, {*roles.targets, roles.groups, roles.weights, *roles.ignored})
         raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
-    joined_up = Block(kept, {c: np.concatenate(parts.pop(c)) for c in used})
+    joined_up = Block(kept, {c: concatenated(parts.pop(c)) for c in used})
     columns = {column: table.cells(joined_up, column) for column in used}
     return columns, np.concatenate(unlabelled)
 

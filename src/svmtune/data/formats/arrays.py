@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.formats.text import open_packed
-from svmtune.data.table import TEXT, Block, Table, block_rows
+from svmtune.data.table import Block, Table, Texts, Values, block_rows
 from svmtune.data.values import cell_text
 from svmtune.messages import errors_naming, library_errors, listed, option, quoted
 
@@ -70,12 +70,12 @@ def load_labelled(
     return format, X, y
 
 
-def as_cells(values: np.ndarray) -> np.ndarray:
+def as_cells(values: np.ndarray) -> Values:
     if values.dtype.kind in "biuf":
         return np.asarray(values, np.uint8 if values.dtype.kind == "b" else None)
     if values.dtype.kind not in "SU":
         raise ValueError(f"an array of {quoted(str(values.dtype))} holds neither numbers nor text.")
-    return np.array(list(map(cell_text, values.ravel().tolist())), TEXT).reshape(values.shape)
+    return Texts.of(map(cell_text, values.tolist()))
 
 
 def _table(
@@ -85,8 +85,8 @@ def _table(
         step = 5 * block_rows(X.shape[1])  # numbers are lighter than text
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
-            columns = list(as_cells(X[rows]).T)
-            labels = [] if y is None else [as_cells(y[rows]).ravel()]
+            columns = [*map(as_cells, np.asarray(X[rows]).T)]
+            labels = [] if y is None else [as_cells(y[rows].ravel())]
             yield Block(np.arange(len(columns[0])) + start + 1, columns + labels)
 
     width = X.shape[1] + (y is not None)

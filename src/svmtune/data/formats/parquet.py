@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.data.table import TEXT, Block, Table, block_rows
+from svmtune.data.table import Block, Table, Texts, Values, block_rows
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text
 from svmtune.messages import import_extra, library_errors
 
@@ -44,11 +44,11 @@ def _blocks(file: Any, order: list[int], numeric: list[bool]) -> Iterator[Block]
             start += len(batch)
 
 
-def _column(values: Any, is_numeric: bool) -> np.ndarray:
+def _column(values: Any, is_numeric: bool) -> Values:
     if is_numeric:
         numbers = values.to_numpy(zero_copy_only=False)
         # A gap makes floats of whole numbers, which would round long ids.
         has_lost_digits = values.null_count and (np.abs(numbers) >= EXACT_INTEGER_LIMIT).any()
         if not (has_lost_digits and "int" in str(values.type)):
             return numbers
-    return np.array(list(map(cell_text, values.to_pylist())), TEXT)
+    return Texts.of(map(cell_text, values.to_pylist()))
