@@ -1,94 +1,164 @@
-"""Whether reading ten times the rows takes ten times the time and memory."""
+"""The time and the peak memory of reading a table, against pandas's.
 
-import tracemalloc
-from collections.abc import Callable
+Each reading has a process of its own. Neither figure includes the imports. It needs Linux.
+"""
+
+import argparse
+import gc
+import json
+import re
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-import arff
 import numpy as np
 import pandas as pd
-from sklearn.datasets import dump_svmlight_file
+import pyarrow as pa
+from pyarrow import parquet
 
-from svmtune.data.reading import read_training
+FORMATS = ("csv", "parquet")
+PART_CELLS = 200_000
+ROW_GROUP_BYTES = 2**27
 
-N_NUMERIC = 20
-COLOURS = ["red", "green", "blue"]
+
+def _numbers(random: np.random.Generator, rows: np.ndarray, width: int = 20) -> pd.DataFrame:
+    return pd.DataFrame(random.normal(size=(len(rows), width)).round(4)).add_prefix("x")
 
 
-def measure(n_rows: int = 10_000) -> dict[str, dict[str, float]]:
-    """Return a table row for each format. Memory is what Python and NumPy allocate."""
+def _pixels(random: np.random.Generator, rows: np.ndarray) -> pd.DataFrame:
+    shape = len(rows), 784
+    return pd.DataFrame(random.integers(256, size=shape) * (random.random(shape) < 0.2)).add_prefix(
+        "x"
+    )
+
+
+def _mixed(random: np.random.Generator, rows: np.ndarray) -> pd.DataFrame:
+    frame = _numbers(random, rows, 12)
+    frame.iloc[:, :4] = frame.iloc[:, :4].mask(random.random((len(rows), 4)) < 0.05)
+    return frame.assign(
+        count=random.integers(1000, size=len(rows)),
+        colour=random.choice(["red", "green", "blue", None], len(rows)),
+        city=random.choice([f"Town {number}" for number in range(200)], len(rows)),
+        note=random.choice(["late, twice", 'said "no"', "called\nback", "none"], len(rows)),
+    )
+
+
+def _with_ids(random: np.random.Generator, rows: np.ndarray) -> pd.DataFrame:
+    return _mixed(random, rows).assign(id=[f"customer-{row:09}" for row in rows])
+
+
+def _with_times(random: np.random.Generator, rows: np.ndarray) -> pd.DataFrame:
+    return _mixed(random, rows).assign(at=np.datetime64("2020-01-01", "us") + rows * 7_000_000)
+
+
+TABLES: dict[str, Callable[[np.random.Generator, np.ndarray], pd.DataFrame]] = {
+    "numbers": _numbers,
+    "wide": lambda random, rows: _numbers(random, rows, 784),
+    "pixels": _pixels,
+    "mixed": _mixed,
+    "ids": _with_ids,
+    "times": _with_times,
+}
+
+
+def measure(
+    sizes: Sequence[float] = (10,),
+    tables: Sequence[str] = (*TABLES,),
+    formats: Sequence[str] = FORMATS,
+    repeats: int = 5,
+) -> dict[str, dict[str, float]]:
+    """Return a table row for each file. `sizes` are in megabytes."""
     rows = {}
-    with TemporaryDirectory() as folder:
-        for name, (file, write) in FORMATS.items():
-            path = Path(folder, file)
-            # openpyxl is too slow for the full size, above all while memory is traced.
-            n = n_rows // 10 if name == "xlsx" else n_rows
-            costs = []
-            for size in (n, 10 * n):
-                write(_frame(size), path)
-                costs.append(_cost(str(path)))
-            (seconds, megabytes), (seconds_10, megabytes_10) = costs
-            rows[name] = {
-                "N": n,
-                "N s": seconds,
-                "10 N s": seconds_10,
-                "time x": seconds_10 / seconds,
-                "N MB": megabytes,
-                "10 N MB": megabytes_10,
-                "memory x": megabytes_10 / megabytes,
-            }
+    for size, table, format in product(sizes, tables, formats):
+        with TemporaryDirectory() as folder:
+            path = Path(folder, f"{table}.{format}")
+            _write(table, path, size * 1e6)
+            costs = [[_cost(who, path) for who in ("svmtune", "pandas")] for _ in range(repeats)]
+        (seconds, megabytes), (their_seconds, their_megabytes) = (
+            map(median, zip(*each, strict=True)) for each in zip(*costs, strict=True)
+        )
+        rows[f"{path.name}, {size:g} MB"] = {
+            "svmtune ms": 1000 * seconds,
+            "pandas ms": 1000 * their_seconds,
+            "time x": seconds / their_seconds,
+            "svmtune MB": megabytes,
+            "pandas MB": their_megabytes,
+            "memory x": megabytes / their_megabytes,
+        }
     return rows
 
 
-def _cost(source: str) -> tuple[float, float]:
-    seconds = []
-    for _ in range(3):
-        start = perf_counter()
-        read_training(source)
-        seconds.append(perf_counter() - start)
-    tracemalloc.start()  # in a run of its own, since tracing is slow
-    read_training(source)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return median(seconds), peak / 1e6
+def _write(table: str, path: Path, n_bytes: float) -> None:
+    """Write a file of about that size. For Parquet, it is the size of the table in memory."""
+    random = np.random.default_rng(0)
+    step = PART_CELLS // TABLES[table](random, np.arange(1)).shape[1]
+
+    def part(number: int) -> pd.DataFrame:
+        frame = TABLES[table](random, np.arange(step) + number * step)
+        return frame.assign(label=random.choice(["no", "yes"], step))
+
+    if path.suffix == ".csv":
+        with path.open("w") as file:
+            for number in range(sys.maxsize):
+                part(number).to_csv(file, index=False, header=not number)
+                if file.tell() >= n_bytes:
+                    return
+    first = pa.Table.from_pandas(part(0))
+    n_parts, in_group = max(1, round(n_bytes / first.nbytes)), ROW_GROUP_BYTES // first.nbytes
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for start in range(0, n_parts, in_group):
+            parts = map(part, range(start, min(start + in_group, n_parts)))
+            writer.write_table(pa.concat_tables(map(pa.Table.from_pandas, parts)))
 
 
-def _frame(n_rows: int) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(n_rows, N_NUMERIC)).round(4)).add_prefix("x")
-    return frame.assign(colour=rng.choice(COLOURS, n_rows), label=rng.integers(2, size=n_rows))
+def _cost(reader: str, path: Path) -> list[float]:
+    command = [sys.executable, "-m", "benchmarks.reading", "--read", reader, str(path)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    return np.array(frame.iloc[:, :N_NUMERIC]), np.array(frame["label"])
+def _read(reader: str, source: str) -> tuple[float, float]:
+    """Return the seconds, and the megabytes by which the process grew at its peak."""
+    import pyarrow.dataset  # noqa: F401 (Both readers import some modules only when called.)
+
+    from svmtune.data.formats import grid, parquet  # noqa: F401
+    from svmtune.data.reading import read_training
+
+    theirs = pd.read_csv if source.endswith(".csv") else pd.read_parquet
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts afresh.
+    before, start = _peak(), perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        (read_training if reader == "svmtune" else theirs)(source)
+    return perf_counter() - start, _peak() - before
 
 
-def _write_arff(frame: pd.DataFrame, path: Path) -> None:
-    kinds = [(name, COLOURS if name == "colour" else "REAL") for name in frame]
-    path.write_text(arff.dumps({"relation": "r", "attributes": kinds, "data": frame.to_numpy()}))
+def _peak() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
 
-def _write_idx(frame: pd.DataFrame, path: Path) -> None:
-    labels = path.with_name(path.name.replace("images-idx3", "labels-idx1"))
-    for values, file in zip(_arrays(frame), (path, labels), strict=True):
-        header = bytes([0, 0, 14, values.ndim]) + np.array(values.shape, ">u4").tobytes()
-        file.write_bytes(header + values.astype(">f8").tobytes())
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", type=float, default=[10], help="in megabytes")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=[*TABLES])
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--read", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.read:
+        print(json.dumps(_read(*options.read)))
+        return
+
+    from benchmarks.harness import print_table
+
+    rows = measure(options.sizes, options.tables, options.formats, options.repeats)
+    print_table("Reading a table, against pandas", rows)
 
 
-FORMATS: dict[str, tuple[str, Callable[[pd.DataFrame, Path], object]]] = {
-    "CSV": ("a.csv", lambda frame, path: frame.to_csv(path, index=False)),
-    "CSV, gzipped, decimal commas": (
-        "a.csv.gz",
-        lambda frame, path: frame.to_csv(path, index=False, sep=";", decimal=","),
-    ),
-    "xlsx": ("a.xlsx", lambda frame, path: frame.to_excel(path, index=False)),
-    "Parquet": ("a.parquet", lambda frame, path: frame.to_parquet(path)),
-    "ARFF": ("a.arff", _write_arff),
-    "LIBSVM text": ("a.txt", lambda frame, path: dump_svmlight_file(*_arrays(frame), str(path))),
-    "npy": ("a.npy", lambda frame, path: np.save(path, np.column_stack(_arrays(frame)))),
-    "npz": ("a.npz", lambda frame, path: np.savez(path, *_arrays(frame))),
-    "IDX": ("a-images-idx3-ubyte", _write_idx),
-}
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""How reading scales, and how fast a model predicts."""
+"""How fast a table is read, and how fast a model predicts."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +29,7 @@ def predicting(folders: Sequence[Path]) -> dict[str, Row]:
 def main() -> None:
     options = parse_options(__doc__, ["reading", "predicting"])
     if "reading" in options.races:
-        print_table("Reading N rows and ten times as many", reading.measure())
+        print_table("Reading a table, against pandas", reading.measure())
     if "predicting" in options.races:
         print_table("Predicting 10,000 rows", predicting(options.data))
 

@@ -179,7 +179,7 @@ def test_advice_that_names_only_the_option(files):
     for read, value in [
         (lambda **more: files.train(images, "X.npy", **more), labels),
         (lambda **more: files.test(images, training, "X.npy", **more), labels),
-        (lambda **more: files.train(CSV, **{"target": "Kind"} | more), "3"),
+        (lambda **more: files.train(CSV, **{"target": "sort"} | more), "3"),
     ]:
         with pytest.raises(ValueError, match="Give --") as said:
             read()

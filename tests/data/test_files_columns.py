@@ -47,7 +47,7 @@ def test_position_that_also_appears_in_the_first_row_of_data(files):
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [
-        (CSV, {"target": "Kind"}, 'no column "Kind": the header holds "a", "b", "kind"'),
+        (CSV, {"target": "sort"}, 'no column "sort": the header holds "a", "b", "kind"'),
         (CSV, {"target": "0"}, "from 1 to 3"),
         (CSV, {"ignore": ("-4",)}, "Give --ignore"),
         (CSV, {"ignore": ("kind",)}, "is the target"),

@@ -99,7 +99,6 @@ def test_damaged_files_are_read_or_refused(files, name):
     ("name", "module", "extra"),
     [
         ("a.xlsx", "openpyxl", "xlsx"),
-        ("a.parquet", "pyarrow.parquet", "parquet"),
         ("a.arff", "arff", "arff"),
     ],
 )
@@ -113,7 +112,7 @@ def test_text_formats_import_nothing_heavy(files):
     script = (
         "import sys; from svmtune.data.reading import read_training;"
         "[read_training(source) for source in sys.argv[1:]];"
-        "assert not {'sklearn', 'pandas', 'pyarrow', 'openpyxl', 'numba'} & set(sys.modules)"
+        "assert not {'sklearn', 'pandas', 'openpyxl', 'numba'} & set(sys.modules)"
     )
     sources = files.write(MIXED, "a.csv"), files.write(LIBSVM)
     assert finished([sys.executable, "-c", script, *sources]).returncode == 0

@@ -16,7 +16,6 @@ from svmtune.data.values import (
     cell_text,
     is_gap,
     is_number,
-    is_word,
     likeness,
     meaning,
     split_unit,
@@ -28,6 +27,9 @@ UNSEEN = -1  # the code of a category that training did not have
 MAX_ADVISED_WORDS = 3
 
 
+_FEW_TEXTS = 1000  # Up to here, Python reads a column's different cells as fast as Arrow.
+# No number, gap or currency has a mark of a date or a time between digits, or these letters.
+_SURELY_WORD = r"[0-9][-:/][0-9]|_|[bcdghjmopqsvwx]"
 _MOST_BANDS = 10  # So few amounts may be categories, such as "0%", "1-50%" and "100%".
 _WITH_UNIT = 0.9
 _MEASUREMENT = re.compile(r"(?P<number>[-+]?[\d.,]++)\s*+(?P<unit>(?:°|[^\W\d_])[\w°/ ]{0,11}\.?)")
@@ -65,27 +67,54 @@ class Notation:
         return is_gap(text) or (bool(self.missing) and meaning(text) in self._gaps)
 
     def numbers(self, values: Values) -> Numbers:
-        if isinstance(values, Texts) or (self.missing and np.isinf(values).any()):
+        """Read a column. The numbers may be the very array that was given."""
+        if (
+            isinstance(values, Texts)
+            or values.dtype.kind in "mM"
+            or (self.missing and np.isinf(values).any())
+        ):
             read = self._read(as_texts(values))
         else:
-            read = Numbers(values.astype(np.float64), np.zeros(len(values), bool), {})
+            read = Numbers(np.asarray(values, np.float64), np.zeros(len(values), bool), {})
         if codes := [gap for gap in self._gaps if type(gap) is float]:
-            read.values[np.isin(read.values, codes)] = np.nan
+            return read._replace(values=np.where(np.isin(read.values, codes), np.nan, read.values))
         return read
 
     def _read(self, texts: Texts) -> Numbers:
         units: dict[str, int] = {}
-        distinct, codes = texts.distinct, texts.codes
-        read = [np.nan if self.is_gap(t) else as_written_number(t, self.decimal) for t in distinct]
-        for code, text in enumerate(distinct):
+        numbers, is_word = np.full(len(texts.distinct), np.nan), np.zeros(len(texts.distinct), bool)
+        left: Iterable[tuple[int, str]] = enumerate(texts.distinct)
+        if len(texts.distinct) > _FEW_TEXTS:
+            from svmtune.data import arrow  # slow to import
+
+            strings = arrow.as_strings(texts.distinct)
+            numbers = np.array(arrow.plain_numbers(strings, self.decimal))
+            is_word = arrow.matches(strings, _SURELY_WORD)
+            # The user's word for a gap may look like anything.
+            words = [gap for gap in self._gaps if isinstance(gap, str)]
+            is_left = ~np.isfinite(numbers) & (~is_word | bool(words))
+            codes = np.flatnonzero(is_left | (np.abs(numbers) >= EXACT_INTEGER_LIMIT) * bool(words))
+            left = zip(codes.tolist(), arrow.Strings(arrow.taken(strings, codes)), strict=True)
+        for code, text in left:
+            marks_gap = self.is_gap(text)
+            number = np.nan if marks_gap else as_written_number(text, self.decimal)
+            numbers[code], is_word[code] = np.nan if number is None else number, number is None
             # Only a unit or a gap starts or ends with more than a digit and its sign.
             is_bare = text[-1:].isdigit() and text.lstrip("-")[:1].isdigit()
-            if is_bare or read[code] is None or self.is_gap(text):
+            if is_bare or marks_gap or number is None:
                 continue
             if (unit := split_unit(text)[1]) and unit not in units:
-                units[unit] = int((codes == code).argmax())
-        is_word = np.array([number is None for number in read], bool)
-        return Numbers(np.array(read, float)[codes], is_word[codes], units)
+                units[unit] = int((texts.codes == code).argmax())
+        return Numbers(numbers[texts.codes], is_word[texts.codes], units)
+
+    def suited(self, cells: Cells) -> Cells:
+        """Return the cells as text if their points were wrongly taken for decimal marks."""
+        return cells.as_written() if cells.has_points and self.decimal != "." else cells
+
+
+def may_use_commas(columns: Sequence[Cells]) -> bool:
+    """Tell whether a point among these columns' numbers could be other than a decimal mark."""
+    return _any_number_holds(columns, ",") or _any_number_holds(columns, "€")
 
 
 def decimal_mark(
@@ -95,10 +124,10 @@ def decimal_mark(
 
     "1.234" alone is taken as it stands, unless `doubt_points`; "1,234" alone is ambiguous.
     """
-    columns = [cells for cells in columns if isinstance(cells.values, Texts)]
-    doubt_points = doubt_points or _any_number_holds(columns, "€")
-    if not doubt_points and not _any_number_holds(columns, ","):
-        return "." if _any_number_holds(columns, ".") else None
+    if not doubt_points and not may_use_commas(columns):
+        has_points = any(cells.has_points for cells in columns)
+        return "." if has_points or _any_number_holds(columns, ".") else None
+    columns = [cells.as_written() if cells.has_points else cells for cells in columns]
     votes: Counter[str] = Counter()
     doubts: Counter[str] = Counter()
     first_doubt = None
@@ -127,12 +156,25 @@ def decimal_mark(
 
 
 def _any_number_holds(columns: Sequence[Cells], mark: str) -> bool:
-    return any(_holds(cells.values, mark).any() and _is_mostly_numbers(cells) for cells in columns)
+    return any(_is_mostly_numbers(cells) for cells in columns if _any_holds(cells.values, mark))
+
+
+def _any_holds(values: Values, mark: str) -> bool:
+    if not isinstance(values, Texts):
+        return False
+    if isinstance(values.distinct, list):
+        return any(mark in text for text in values.distinct)
+    from svmtune.data import arrow  # slow to import
+
+    return mark.encode() in arrow.content(arrow.as_strings(values.distinct))
 
 
 def _is_mostly_numbers(cells: Cells) -> bool:
-    sample = cells.values[:SAMPLED_CELLS].tolist()
-    return sum(map(is_number, sample)) >= sum(map(is_word, sample))
+    """Tell whether it is a column of text that mostly spells numbers."""
+    if not isinstance(cells.values, Texts):
+        return False
+    sample = Counter(cells.values[:SAMPLED_CELLS])
+    return sum(n if is_number(text) else -n for text, n in sample.items() if not is_gap(text)) >= 0
 
 
 def refuse_infinite(cells: Cells, numbers: np.ndarray, takes_gaps: bool = True) -> None:
@@ -174,7 +216,7 @@ def header_advice(cells: Cells, is_word: np.ndarray) -> str:
 def feature_numbers(cells: Cells, notation: Notation) -> Numbers:
     """Read a training column as numbers. Many different ones may all have one unit, as "5 kg"."""
     numbers = notation.numbers(cells.values)
-    words = cells.values[numbers.is_word][:SAMPLED_CELLS].tolist()
+    words = cells.values[np.flatnonzero(numbers.is_word)[:SAMPLED_CELLS]].tolist()
     units = Counter(found["unit"] for word in words if (found := _MEASUREMENT.fullmatch(str(word))))
     unit, count = next(iter(units.most_common(1)), ("", 0))
     if not unit or count < _WITH_UNIT * len(words):  # A few others are stray words among numbers.
@@ -210,7 +252,8 @@ def holds_categories(cells: Cells, numbers: Numbers) -> bool:
     if not is_word.any():
         return len(units) > 1
     # Numbers with the other decimal mark are no categories.
-    if all(map(is_number, _distinct(cells.values[is_word])[0])):
+    first = str(cells.values[int(is_word.argmax())])
+    if is_number(first) and all(map(is_number, _distinct(cells.values[is_word])[0])):
         return False
     finite = values[np.isfinite(values)]
     are_bands = bool(units) and len(np.unique(finite)) <= _MOST_BANDS
@@ -240,8 +283,12 @@ def _key(text: str) -> float | str:
 
 
 def is_filled(cells: Cells, notation: Notation) -> np.ndarray:
-    texts, codes = _distinct(cells.values)
-    return np.array([not notation.is_gap(text) for text in texts])[codes]
+    values = cells.values
+    if isinstance(values, np.ndarray) and not notation.missing:
+        return ~np.isnan(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        return ~np.isnan(notation.numbers(values).values)
+    return ~as_texts(values).where(notation.is_gap)
 
 
 def report_unlabelled(source: str, lines: np.ndarray, unit: str) -> list[str]:
@@ -253,12 +300,20 @@ def report_unlabelled(source: str, lines: np.ndarray, unit: str) -> list[str]:
     return [note]
 
 
+def with_times_spelled(cells: Cells) -> Cells:
+    are_times = isinstance(cells.values, np.ndarray) and cells.values.dtype.kind in "mM"
+    return cells.as_written() if are_times else cells
+
+
 def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.ndarray:
     """Return numbers if every cell is one, else text with one spelling a class."""
+    cells = with_times_spelled(cells)
     numbers, is_word, units = notation.numbers(cells.values)
     if not as_text and len(units) < 2:
         refuse_infinite(cells, numbers)
         is_long_id = np.abs(numbers) >= EXACT_INTEGER_LIMIT
+        if is_long_id.any():
+            cells = cells.as_written()
         if not is_word.any() and not (is_long_id.any() and _are_digits(cells)):
             return ints_if_whole(numbers)
     texts, codes = _distinct(cells.values)
@@ -269,6 +324,15 @@ def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.n
         )
     spelling = {meaning(text): text for text in reversed(texts)}
     return np.array([spelling[meaning(text)] for text in texts])[codes]
+
+
+def different_labels(cells: Cells, y: np.ndarray) -> list[str]:
+    """Return the classes of text that `read_labels` made, sorted, without sorting every row."""
+    if isinstance(cells.values, Texts):
+        rows = np.empty(len(cells.values.distinct), np.intp)
+        rows[cells.values.codes] = np.arange(len(y))
+        y = y[rows]
+    return np.unique(y).tolist()
 
 
 def read_weights(cells: Cells, notation: Notation) -> np.ndarray:
@@ -346,4 +410,9 @@ def _distinct(values: Values) -> tuple[Sequence[str], np.ndarray]:
 
 
 def _holds(values: Values, mark: str) -> np.ndarray:
-    return as_texts(values).where(lambda text: mark in text)
+    texts = as_texts(values)
+    if len(texts.distinct) <= _FEW_TEXTS:
+        return texts.where(lambda text: mark in text)
+    from svmtune.data import arrow  # slow to import
+
+    return arrow.matches(arrow.as_strings(texts.distinct), f"[{mark}]")[texts.codes]

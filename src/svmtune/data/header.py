@@ -1,19 +1,24 @@
-"""From the rows of a CSV or a sheet to a table: where it starts, and whether it has a header."""
+"""Where the table starts among the rows of a CSV or a sheet, and whether it has a header."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile, tee
 from statistics import median_high
 
+from svmtune.data import orange
 from svmtune.data.schema import Schema
 from svmtune.data.table import (
     INDEX_NAMES,
+    Block,
+    BlockReader,
     EmptyRows,
     ReadOptions,
     Row,
     Table,
+    named,
     position,
     text_blocks,
 )
@@ -23,76 +28,115 @@ from svmtune.messages import counted, option, quoted, warn
 HEAD_ROWS = 100
 COMMENT = re.compile(r"[#%|]|//")
 
+# Whether a text comes again in a column, anywhere below a line.
+Recurs = Callable[[str, int, int], bool]
 
-def table_from_rows(
+
+@dataclass
+class Layout:
+    source: str
+    separator: str | None  # None for a sheet
+    top: "_Lookahead"  # from the table's first row on
+    width: int
+    has_header: bool
+    lines_above: int  # the body starts below this line
+    declared: orange.Declared | None
+    has_notes: bool = False
+
+    @property
+    def unit(self) -> str:
+        return "line" if self.separator else "row"
+
+    @property
+    def body_width(self) -> int:
+        """The usual number of cells in a row, with any empty ones at its end."""
+        return len(self.top.head[-1][1])
+
+    def table(self, format: str, blocks: Iterator[Block] | BlockReader, empty: EmptyRows) -> Table:
+        if not self.has_header:
+            format += ", no header"
+        elif self.top.line > 1:
+            format += f", header on {self.unit} {self.top.line}"
+        names = self.top.first if self.has_header else None
+        table = Table(self.source, format, names, self.width, blocks, self.unit, empty=empty)
+        table = replace(table, separator=self.separator)
+        return self.declared.applied_to(table) if self.declared else table
+
+    def fitted(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Give the body's rows the table's width, or refuse them."""
+        width, unit, separator = self.width, self.unit, self.separator
+        for line, cells in rows:
+            if len(cells) != width:
+                beyond = [cell for cell in cells[width:] if cell]
+                # In a CSV, more cells than the header's mean a stray separator, not a note.
+                is_note = self.has_header and (not separator or len(cells) == self.top.stored_width)
+                if (beyond and not is_note) or (len(cells) < width and separator):
+                    raise ValueError(
+                        f"{unit} {line} has {counted(len(cells), 'cell')}, but {unit} "
+                        f"{self.top.line} has {width}. {_ragged_remedy(self.top)}"
+                    )
+                if beyond and not self.has_notes:
+                    self.has_notes, note = True, f"{quoted(beyond[0])} in {unit} {line}"
+                    warn(
+                        self.source,
+                        f"cells right of the named columns were ignored, such as {note}.",
+                    )
+                cells = cells[:width] + [""] * (width - len(cells))
+            yield line, cells
+
+
+def find_layout(
     source: str,
-    format: str,
     rows: Iterator[Row],
     options: ReadOptions,
     schema: Schema | None,
     separator: str | None = None,
-) -> Table:
-    """Make a table of the rows of a CSV or, without a `separator`, of a sheet."""
-    unit = "line" if separator else "row"
-    empty = EmptyRows()
-    filled = _filled(rows, empty, is_sheet=not separator)
-    top, titles, has_header = _locate_table(filled, options, schema)
-    if has_header or titles:
-        empty.forget_up_to(top.line)
-    width = len(top.first)
+    recurs: Recurs | None = None,
+) -> Layout:
+    """Find the table among the filled rows of a CSV or, without a `separator`, of a sheet."""
+    first = list(islice(rows, 3))
+    rows = chain(first, rows)
+    if separator and options.header in (None, 1) and (found := orange.declared(source, first)):
+        top = _Lookahead(chain(first[:1], (row for row in rows if row[0] > orange.LINES)))
+        return Layout(source, separator, top, len(top.first), True, orange.LINES, found)
+    top, titles, has_header = _locate_table(rows, options, schema, recurs)
+    lines_above = top.line if has_header else top.line - 1 if titles else 0
+    layout = Layout(source, separator, top, len(top.first), has_header, lines_above, None)
+    unit = layout.unit
     if not has_header:
-        format += ", no header"
         # The last feature may be a gap in all the first rows.
-        width = min(top.stored_width, max(top.extent, schema.n_features if schema else 0))
+        layout.width = min(top.stored_width, max(top.extent, schema.n_features if schema else 0))
         if unmarked := [line for line, cells in titles if not COMMENT.match(cells[0])]:
             warn(source, f"{unit} {unmarked[0]} holds a single text, and was taken for a title.")
-    elif top.line > 1:
-        format += f", header on {unit} {top.line}"
-    if has_header and not options.header and _could_be_data(top.first, schema):
+    elif not options.header and _could_be_data(top.first, schema):
         warn(
             source,
             f"{unit} {top.line} holds numbers but was taken for a header; "
             f"if it is data, give {option('header', 0)}.",
         )
-    remedy = _ragged_remedy(top)
-
-    def body(rows: Iterator[Row], first_line: int, stored_width: int) -> Iterator[Row]:
-        has_notes = False
-        for line, cells in rows:
-            if len(cells) != width:
-                beyond = [cell for cell in cells[width:] if cell]
-                # In a CSV, more cells than the header's mean a stray separator, not a note.
-                is_note = has_header and (not separator or len(cells) == stored_width)
-                if (beyond and not is_note) or (len(cells) < width and separator):
-                    found = f"{unit} {line} has {counted(len(cells), 'cell')}"
-                    raise ValueError(f"{found}, but {unit} {first_line} has {width}. {remedy}")
-                if beyond and not has_notes:
-                    has_notes, note = True, f"{quoted(beyond[0])} in {unit} {line}"
-                    warn(source, f"cells right of the named columns were ignored, such as {note}.")
-                cells = cells[:width] + [""] * (width - len(cells))
-            yield line, cells
-
-    blocks = text_blocks(
-        body(islice(top.rows, has_header, None), top.line, top.stored_width), width
-    )
-    names = top.first if has_header else None
-    return Table(source, format, names, width, blocks, unit, separator=separator, empty=empty)
+    return layout
 
 
-def _filled(rows: Iterator[Row], empty: EmptyRows, *, is_sheet: bool) -> Iterator[Row]:
-    """Yield the rows that hold anything, and note the others as far as the table's end.
+def table_from_rows(
+    source: str, format: str, rows: Iterator[Row], options: ReadOptions, schema: Schema | None
+) -> Table:
+    """Make a table of the rows of a sheet."""
+    empty = EmptyRows()
+    layout = find_layout(source, _filled(rows, empty), options, schema)
+    empty.forget_up_to(layout.lines_above)
+    body = layout.fitted(islice(layout.top.rows, layout.has_header, None))
+    return layout.table(format, text_blocks(body, layout.width), empty)
 
-    As pandas reads them, a sheet ends at its last value, and a CSV at its last line with cells.
-    """
+
+def _filled(rows: Iterator[Row], empty: EmptyRows) -> Iterator[Row]:
+    """Yield the rows that hold anything, and note the others as far as the sheet's last value."""
     last_line = 0
     for line, cells in rows:
         if any(cells):
             last_line = line
             yield line, cells
         else:
-            empty.add(line, is_blank=not (cells or is_sheet))
-            if cells and not is_sheet:
-                last_line = line
+            empty.add(line, is_blank=False)
     empty.forget_after(last_line)
 
 
@@ -117,7 +161,8 @@ def _ragged_remedy(top: "_Lookahead") -> str:
 class _Lookahead:
     """The rows from some row on, which can be looked at without using them up."""
 
-    def __init__(self, rows: Iterator[Row]) -> None:
+    def __init__(self, rows: Iterator[Row], search: Recurs | None = None) -> None:
+        self.search = search  # Without it, a look at the whole file holds all its rows.
         self.rows = tee(rows, 1)[0]
         self.head = list(islice(copy(self.rows), HEAD_ROWS))
         if not self.head:
@@ -128,11 +173,15 @@ class _Lookahead:
         self.extent = max(extents)
         # A few cells right of a row of names are notes, not a column.
         are_notes = 2 * sum(extent > extents[0] for extent in extents) < len(extents) - 1
-        is_named = are_notes and sum(map(is_word, first)) > sum(map(is_number, first))
+        is_named = (
+            extents[0] < self.extent
+            and are_notes
+            and sum(map(is_word, first)) > sum(map(is_number, first))
+        )
         self.first = first[: extents[0] if is_named else self.extent]
 
     def after(self, n_rows: int) -> "_Lookahead":
-        return _Lookahead(islice(copy(self.rows), n_rows, None))
+        return _Lookahead(islice(copy(self.rows), n_rows, None), self.search)
 
     def with_row_names(self) -> "_Lookahead | None":
         """Return the rows with the header that R leaves one cell short filled up, if it is so."""
@@ -147,10 +196,13 @@ class _Lookahead:
             and len({*firsts}) == len(firsts)
             and (all(map(str.isdecimal, firsts)) or all(map(is_word, firsts)))
         ):
-            return _Lookahead(chain([(self.line, ["", *names])], islice(copy(self.rows), 1, None)))
+            rows = chain([(self.line, ["", *names])], islice(copy(self.rows), 1, None))
+            return _Lookahead(rows, self.search)
         return None
 
     def recurs(self, column: int, whole_file: bool = False) -> bool:
+        if whole_file and self.search:
+            return self.recurs(column) or self.search(self.first[column], column, self.line)
         rows = islice(copy(self.rows), 1, None if whole_file else HEAD_ROWS)
         return any(cells[column : column + 1] == [self.first[column]] for _, cells in rows)
 
@@ -162,13 +214,13 @@ class _Lookahead:
 
 
 def _locate_table(
-    rows: Iterator[Row], options: ReadOptions, schema: Schema | None
+    rows: Iterator[Row], options: ReadOptions, schema: Schema | None, search: Recurs | None
 ) -> tuple[_Lookahead, list[Row], bool]:
     """Return the rows from the table's first on, those above, and whether the first is a header."""
     if options.header:
         ahead = _Lookahead(_from_line(rows, options.header))
         return ahead.with_row_names() or ahead, [], True
-    ahead = _Lookahead(rows)
+    ahead = _Lookahead(rows, search)
     if options.header is None and schema and schema.names and (usual := schema.dialect.header):
         for n, (line, cells) in enumerate(takewhile(lambda row: row[0] <= usual, copy(ahead.rows))):
             if line == usual and set(schema.names) <= set(cells):
@@ -183,8 +235,8 @@ def _locate_table(
         if _holds_names(below) if schema is None else _is_later_header(below, schema):
             return below, [], True
     # One name alone is more likely a title.
-    if (named := rest.with_row_names()) and (schema or len(named.first) > 2):
-        return named, [], True
+    if (filled := rest.with_row_names()) and (schema or len(filled.first) > 2):
+        return filled, [], True
     if schema is None:
         return rest, titles, _is_training_header(rest, [*options.targets, "-1"][0].strip())
     return rest, titles, _is_later_header(rest, schema)
@@ -238,11 +290,13 @@ def _holds_names(ahead: _Lookahead) -> bool:
 
 def _is_training_header(ahead: _Lookahead, target: str) -> bool:
     first = ahead.first
-    if target in first:
-        named = first.index(target)
-        if is_word(target) and not ahead.recurs(named, whole_file=True):
+    if (column := named(target, first)) is not None:
+        with suppress(ValueError):  # This mostly saves a look at the whole file.
+            if target != "-1" and _has_header(ahead, column):
+                return True
+        if is_word(target) and not ahead.recurs(column, whole_file=True):
             return True
-        if target != "-1" and _has_header(ahead, named):
+        if target != "-1" and _has_header(ahead, column):
             return True
     if (column := position(target, len(first))) is None:
         return _holds_names(ahead)  # only to word the error that follows
@@ -256,10 +310,10 @@ def _has_header(ahead: _Lookahead, target: int) -> bool:
     features = [first[column] for column in columns if first[column]]
     names_numbers = any(map(ahead.is_word_above_numbers, columns))
     if features and all(map(is_word, features)):
-        n_recurring = sum(map(ahead.recurs, [*columns, target]))
         # A lone word among empty cells is more likely a slip in a row of data.
         if names_numbers and (len(features) == len(columns) or not ahead.recurs(target)):
             return True
+        n_recurring = sum(map(ahead.recurs, [*columns, target]))
         if ahead.is_word_above_numbers(target) or (is_word(label) and not n_recurring):
             return True
         if not is_word(label) or 2 * n_recurring > len(features):

@@ -1,7 +1,7 @@
 """Tables that come after training, to test on or to predict, coded as the training table was."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +50,7 @@ SHOWN_CATEGORIES = 5
 
 def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[NewRows]:
     coder, is_empty = Coder(table, schema, options, needs_target=False), True
-    for block in table.blocks:
+    for block in coder.blocks():
         coder.settle_decimal(block, [])
         is_empty = False
         X = _as_trained(coder.code(block), schema)
@@ -64,7 +64,7 @@ def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Ite
 def read_test_table(
     table: Table, schema: Schema, options: ReadOptions, text_labels: bool
 ) -> Dataset:
-    weights_column = weights_by_name(table, options.weights)
+    weights_column = weights_by_name(table, schema, options.weights)
     coder = Coder(table, schema, options, needs_target=True, weights=weights_column)
     if weights_column is not None:
         refuse_other_role(table, coder.match, schema, weights_column)
@@ -74,20 +74,23 @@ def read_test_table(
     are_text = [isinstance(pair[0], str) for pair in pairs] or [text_labels] * len(columns)
     coded, targets, weight_parts, unlabelled = [], [], [], []
     no_target = (*coder.notation.missing, *map(str, schema.target_codes))
-    for block in table.blocks:
+    written = [] if weights_column is None else [weights_column]
+    for block in coder.blocks(columns, written + [*columns] * any(are_text)):
         notation = replace(coder.notation, missing=no_target)
         keep = np.ones(len(block.lines), bool)
         for column in columns:
             keep &= is_filled(table.cells(block, column), notation)
         unlabelled.append(block.lines[~keep])
         if keep.any():
-            block = Block(block.lines[keep], [block.columns[c][keep] for c in range(table.width)])
-            targets.append([table.cells(block, column) for column in columns])
-            voters = [] if any(are_text) else list(targets[-1])
+            block = block.take(keep)
+            found = [table.cells(block, column) for column in columns]
+            voters = [] if any(are_text) else list(found)
             if weights_column is not None:
-                weight_parts.append(table.cells(block, weights_column))
+                weight_parts.append(replace(table.cells(block, weights_column), spell=None))
                 voters.append(weight_parts[-1])
             coder.settle_decimal(block, also=voters)
+            # The means to spell a block's cells would keep all its text in memory.
+            targets.append([replace(coder.notation.suited(cells), spell=None) for cells in found])
             coded.append(coder.code(block))
     shown, labels = [shown_column(table.name(column)) for column in columns], []
     if not coded:
@@ -143,6 +146,14 @@ class Coder:
         self._n_unseen: Counter[int] = Counter()
         self._n_gaps = np.zeros(schema.n_features, np.int64)
 
+    def blocks(
+        self, further: Collection[int] = (), written: Collection[int] = ()
+    ) -> Iterator[Block]:
+        """Read the features, the kept columns, `further` ones, and some as they are `written`."""
+        as_written = {*self.kept, *written}
+        as_written |= {column for feature, column in self.used if feature in self.schema.categories}
+        return self.table.read({*as_written, *further, *(c for _, c in self.used)}, as_written)
+
     def settle_decimal(self, block: Block, also: list[Cells]) -> None:
         if self._knows_decimal:
             return
@@ -166,7 +177,7 @@ class Coder:
     def code(self, block: Block) -> np.ndarray:
         by_feature = np.zeros((self.schema.n_features, len(block.lines)))
         for feature, column in self.used:
-            cells = self.table.cells(block, column)
+            cells = self.notation.suited(self.table.cells(block, column))
             if feature in self.schema.categories:
                 by_feature[feature] = self._codes(feature, cells)
             else:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from svmtune.data.schema import Column, Schema
-from svmtune.data.table import INDEX_NAMES, Table, position
+from svmtune.data.table import INDEX_NAMES, Table, named, position
 from svmtune.data.values import composed
 from svmtune.messages import counted, listed, option, shown_column, warn
 
@@ -127,13 +127,18 @@ def _by_position(
     return matches.pop()
 
 
-def weights_by_name(table: Table, wanted: str | None) -> int | None:
+def weights_by_name(table: Table, schema: Schema, wanted: str | None) -> int | None:
     """Return the column that the header names as `wanted`, if there is one."""
     if wanted is None or table.names is None:
         return None
     names = [composed(name) for name in table.names]
     name = composed(wanted.strip())
-    return names.index(name) if name in names else None
+    column = named(name, names)
+    # A file may lack the weights, and have a feature that is named like them.
+    is_feature = (
+        column is not None and name not in names and table.names[column] in (schema.names or ())
+    )
+    return None if is_feature else column
 
 
 def refuse_other_role(table: Table, match: Match, schema: Schema, weights: int) -> None:
@@ -155,7 +160,7 @@ def weights_by_position(table: Table, match: Match, schema: Schema, wanted: str)
         return None
     wanted = wanted.strip()
     for trained in schema.ignored:
-        if trained.name == wanted:
+        if trained.name is not None and trained.name.casefold() == wanted.casefold():
             # A header that lacks the name has something else in that place.
             return None if table.names else trained.position
     column = position(wanted, table.width)

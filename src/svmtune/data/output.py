@@ -22,11 +22,7 @@ Columns = Mapping[str, Sequence[Any]]  # Some rows, by column: text, numbers or 
 # skips either both or neither.
 _BLANK = object()
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_LIBRARIES = {
-    ".xlsx": ("openpyxl", "xlsx"),
-    ".parquet": ("pyarrow.parquet", "parquet"),
-    ".pq": ("pyarrow.parquet", "parquet"),
-}
+_PARQUET = (".parquet", ".pq")
 _UNWRITTEN = {*UNREAD_FORMATS, *ARCHIVES, ".gz", ".arff", ".npy", ".npz", ".html", ".xml"}
 _UNWRITTEN |= {".xls", ".xlsm", ".xlsb", ".ods", ".numbers"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -34,7 +30,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _SHEET_DIGITS = 2**20, 2**14, 2**
 
 
 def names_a_table(path: str | None) -> bool:
-    return _ending(path) in (*_SEPARATORS, *_LIBRARIES)
+    return _ending(path) in (*_SEPARATORS, *_PARQUET, ".xlsx")
 
 
 def check_format(path: str | None) -> None:
@@ -42,8 +38,8 @@ def check_format(path: str | None) -> None:
     with errors_naming(str(path)):
         if (ending := _ending(path)) in _UNWRITTEN:
             raise ValueError(f"{ending} files are not written. Use .csv, .tsv, .xlsx or .parquet.")
-        if ending in _LIBRARIES:
-            import_extra(*_LIBRARIES[ending])
+        if ending == ".xlsx":
+            import_extra("openpyxl", "xlsx")
 
 
 def side_by_side(*parts: Iterable[tuple[object, Sequence[Any]]]) -> Columns:
@@ -83,7 +79,7 @@ def write_table(path: str, blocks: Iterable[Columns]) -> None:
     with atomic_write(path) as file:
         if ending == ".xlsx":
             _write_sheet(file, blocks)
-        elif ending in _LIBRARIES:
+        elif ending in _PARQUET:
             _write_parquet(file, blocks)
         else:
             texts = as_csv(blocks, has_header=True, separator=_SEPARATORS.get(ending, ","))
@@ -126,7 +122,7 @@ def _spelled(found: re.Match[str]) -> str:
 
 
 def _write_sheet(file: BinaryIO, blocks: Iterable[Columns]) -> None:
-    openpyxl = import_extra(*_LIBRARIES[".xlsx"])
+    openpyxl = import_extra("openpyxl", "xlsx")
     book = openpyxl.Workbook(write_only=True)
 
     def cell_of(value: Any) -> Any:
@@ -155,20 +151,20 @@ def _write_sheet(file: BinaryIO, blocks: Iterable[Columns]) -> None:
 
 def _write_parquet(file: BinaryIO, blocks: Iterable[Columns]) -> None:
     """The blocks are held to the end, since a later one may widen a column's type."""
-    arrow = import_extra("pyarrow", "parquet")
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    from svmtune.data.arrow import from_list
+
     chunks: dict[str, list[Any]] = {}
     for block in blocks:
         for name, cells in block.items():
             # Parquet has no blank lines, and pandas gives those of the input no rows either.
             values = [cell for cell in cells if cell is not _BLANK]
-            try:
-                chunk = arrow.array(values)
-            except (ValueError, TypeError, OverflowError):  # Numbers among text, or huge ones.
-                chunk = arrow.array([None if cell is None else str(cell) for cell in values])
-            chunks.setdefault(name, []).append(chunk)
+            chunks.setdefault(name, []).append(from_list(values))
     columns = {}
     for name, parts in chunks.items():
         kinds = {str(part.type) for part in parts}
         widest = next((k for k in ("string", "double", "int64", "bool") if k in kinds), "null")
-        columns[name] = arrow.chunked_array([part.cast(widest) for part in parts])
-    import_extra(*_LIBRARIES[".parquet"]).write_table(arrow.table(columns), file)
+        columns[name] = pa.chunked_array([part.cast(widest) for part in parts])
+    pyarrow.parquet.write_table(pa.Table.from_arrays([*columns.values()], [*columns]), file)

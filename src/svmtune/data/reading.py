@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from svmtune.data import image_sets
 from svmtune.data.columns import are_text, match_classes
-from svmtune.data.formats import arff, arrays, libsvm, parquet, xlsx
+from svmtune.data.formats import arff, arrays, libsvm, xlsx
+from svmtune.data.formats.delimited import read_csv
 from svmtune.data.formats.libsvm import LibsvmText
-from svmtune.data.formats.text import TextError, read_csv, read_lines
+from svmtune.data.formats.text import TextError, TextFile
 from svmtune.data.later import read_table_blocks, read_test_table
 from svmtune.data.schema import Dataset, Schema
 from svmtune.data.table import Dialect, NewRows, ReadOptions, Table
@@ -139,6 +140,8 @@ def _open_self_contained(
     if name.endswith((".xlsx", ".xlsm")):
         return xlsx.read(source, options, schema, files)
     if name.endswith((".parquet", ".pq")):
+        from svmtune.data.formats import parquet  # slow to import
+
         return parquet.read(source, files)
     if name.endswith((".xls", ".ods", ".numbers")):
         raise ValueError("this kind of spreadsheet is not supported. Save it as xlsx or CSV.")
@@ -148,16 +151,16 @@ def _open_self_contained(
             f"subfolder for each class, or on an array with {option('features')}."
         )
     usual = schema.dialect if schema else Dialect()
-    lines = files.enter_context(closing(read_lines(source, options.encoding or usual.encoding)))
-    head = _first_lines(source, lines)
-    ending, rest = Path(name.removesuffix(".gz")).suffix, chain(head, lines)
+    text = files.enter_context(closing(TextFile(source, options.encoding or usual.encoding)))
+    head = _first_lines(source, text.lines())
+    ending, rest = Path(name.removesuffix(".gz")).suffix, text.lines(is_last_time=True)
     is_csv = ending in (".csv", ".tsv") or options.separator or usual.separator == " "
     if ending == ".arff":
         table = arff.read(source, rest)
     elif not is_csv and libsvm.looks_like_libsvm(head, schema):
         return LibsvmText(source, rest)
     else:
-        table = read_csv(source, rest, options, schema)
+        table = read_csv(text, options, schema)
     return table if options.encoding else replace(table, assumed_encoding=usual.encoding)
 
 

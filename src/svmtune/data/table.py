@@ -4,8 +4,9 @@ import re
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import overload
 
@@ -126,8 +127,7 @@ class Texts:
             return self
         used, firsts, codes = np.unique(self.codes[rows], return_index=True, return_inverse=True)
         order = np.argsort(firsts)
-        distinct = [self.distinct[code] for code in used[order].tolist()]
-        return Texts(distinct, np.argsort(order).astype(np.int32)[codes])
+        return Texts(_picked(self.distinct, used[order]), np.argsort(order).astype(np.int32)[codes])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tolist())
@@ -144,6 +144,14 @@ class Texts:
         return np.array([bool(holds(text)) for text in self.distinct], bool)[self.codes]
 
 
+def _picked(texts: Sequence[str], places: np.ndarray) -> Sequence[str]:
+    if isinstance(texts, list | tuple):
+        return [texts[place] for place in places.tolist()]
+    from svmtune.data import arrow
+
+    return arrow.Strings(arrow.taken(arrow.as_strings(texts), places))
+
+
 Values = np.ndarray | Texts  # An array holds numbers, or Parquet's moments and durations.
 
 
@@ -152,15 +160,24 @@ def as_texts(values: Values) -> Texts:
     if isinstance(values, Texts):
         return values
     distinct, codes = np.unique(values, return_inverse=True)
+    if values.dtype.kind in "mM":  # Nanoseconds would be listed as whole numbers.
+        distinct = distinct.astype(f"{values.dtype.kind}8[us]")
     spelled = Texts.of(map(cell_text, distinct.tolist()))
     return Texts(spelled.distinct, spelled.codes[codes])
 
 
 def concatenated(parts: Sequence[Values]) -> Values:
+    if len(parts) == 1:
+        return parts[0]
     if len(arrays := [part for part in parts if isinstance(part, np.ndarray)]) == len(parts):
         return np.concatenate(arrays)
     texts = [*map(as_texts, parts)]
-    merged = Texts.of(text for part in texts for text in part.distinct)
+    if all(isinstance(part.distinct, list) for part in texts):
+        merged = Texts.of(text for part in texts for text in part.distinct)
+    else:
+        from svmtune.data import arrow
+
+        merged = arrow.merged(part.distinct for part in texts)
     starts = np.cumsum([0, *(len(part.distinct) for part in texts)])
     codes = [merged.codes[start + part.codes] for start, part in zip(starts, texts, strict=False)]
     return Texts(merged.distinct, np.concatenate(codes))
@@ -170,6 +187,24 @@ def concatenated(parts: Sequence[Values]) -> Values:
 class Block:
     lines: np.ndarray
     columns: Sequence[Values] | Mapping[int, Values]
+    spell: Callable[[int], Values] | None = None  # gives a column as it is written
+    pointed: frozenset[int] = frozenset()  # numbers for which a point was taken as the decimal mark
+
+    def take(self, is_kept: np.ndarray) -> "Block":
+        if is_kept.all():
+            return self
+        given, spell = self.columns, self.spell
+        places = given if isinstance(given, Mapping) else range(len(given))
+        return Block(
+            self.lines[is_kept],
+            {column: given[column][is_kept] for column in places},
+            None if spell is None else lambda column: spell(column)[is_kept],
+            self.pointed,
+        )
+
+
+# Reads a file from its start. It takes the columns to read, and those of them to leave as written.
+BlockReader = Callable[[Collection[int], Collection[int]], Iterator[Block]]
 
 
 class EmptyRows:
@@ -214,6 +249,14 @@ class Cells:
     name: str | int  # a position from 1 if there is no header
     unit: str
     from_csv: bool = False
+    spell: Callable[[], Values] | None = None
+    has_points: bool = False  # see `Block.pointed`
+
+    def as_written(self) -> "Cells":
+        """Return a CSV's numbers or Parquet's times as text. It may read the file again."""
+        if self.spell is None or isinstance(self.values, Texts):
+            return self
+        return replace(self, values=self.spell(), spell=None, has_points=False)
 
     @property
     def shown(self) -> str:
@@ -229,11 +272,13 @@ class Table:
     format: str  # opens the description
     names: list[str] | None
     width: int
-    blocks: Iterator[Block]  # can be read once
+    blocks: Iterator[Block] | BlockReader  # for `read`
     unit: str = "row"  # what a message calls a row
     declared_text: frozenset[int] = frozenset()
     two_valued: frozenset[int] = frozenset()  # those of `declared_text` that can take no third
     ends_in_labels: bool = False  # the last column came from an array of labels
+    declared_targets: tuple[int, ...] = ()
+    declared_aside: frozenset[int] = frozenset()  # no features, by the file's word
     separator: str | None = None  # of a CSV
     empty: EmptyRows = field(default_factory=EmptyRows)
     assumed_encoding: str | None = None  # the training file's, if this was read in it unasked
@@ -256,9 +301,24 @@ class Table:
     def name(self, column: int) -> str | int:
         return (self.names[column] if self.names else "") or column + 1
 
+    def read(self, used: Collection[int], as_written: Collection[int]) -> Iterator[Block]:
+        """Yield blocks with at least the `used` columns. Only a `BlockReader` can do so twice.
+
+        A CSV's column is text if it is wanted `as_written`, and so are Parquet's times. Otherwise
+        each block of a CSV has numbers where its cells are plain numbers or gaps.
+        """
+        return self.blocks(used, as_written) if callable(self.blocks) else self.blocks
+
     def cells(self, block: Block, column: int) -> Cells:
-        values, from_csv = block.columns[column], self.separator is not None
-        return Cells(values, block.lines, self.name(column), self.unit, from_csv)
+        return Cells(
+            block.columns[column],
+            block.lines,
+            self.name(column),
+            self.unit,
+            from_csv=self.separator is not None,
+            spell=None if block.spell is None else partial(block.spell, column),
+            has_points=column in block.pointed,
+        )
 
     def as_written(self, block: Block, columns: Iterable[int]) -> dict[str, list]:
         """Return some columns by name, for writing out again. A missing number is None."""
@@ -272,8 +332,8 @@ class Table:
     def find(self, wanted: str, option_name: str) -> int:
         """Return the column that an option names."""
         wanted = wanted.strip()
-        if self.names and wanted in self.names:
-            return self.names.index(wanted)
+        if (column := named(wanted, self.names or [])) is not None:
+            return column
         if (column := position(wanted, self.width)) is None:
             known = f"the header holds {listed(self.names)}" if self.names else "there is no header"
             raise ValueError(
@@ -281,6 +341,14 @@ class Table:
                 f"from the header, or a position from 1 to {self.width}."
             )
         return column
+
+
+def named(wanted: str, names: list[str]) -> int | None:
+    """Return the column of that name, or else the only one whose name differs just in case."""
+    if wanted in names:
+        return names.index(wanted)
+    alike = [column for column, name in enumerate(names) if name.casefold() == wanted.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def position(text: str, width: int) -> int | None:

@@ -2,29 +2,35 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from svmtune.data.columns import (
+    AmbiguousMark,
     Notation,
     category_codes,
     decimal_mark,
+    different_labels,
     feature_numbers,
     find_categories,
     header_advice,
     holds_categories,
     is_filled,
+    may_use_commas,
     missing_advice,
     not_a_number,
     read_labels,
     read_weights,
     refuse_infinite,
     report_unlabelled,
+    with_times_spelled,
 )
 from svmtune.data.dates import as_seconds
+from svmtune.data.gathering import Growing, as_matrix, on_lines, read_again
 from svmtune.data.schema import MAX_CATEGORIES, Column, Dataset, Schema, describe
-from svmtune.data.table import Block, Cells, Dialect, ReadOptions, Table, Values, concatenated
+from svmtune.data.table import Block, Cells, Dialect, ReadOptions, Table
 from svmtune.data.targets import label_pairs, stacked
 from svmtune.data.values import likeness
 from svmtune.messages import joined, listed, option, quoted, shown_column, warn
@@ -55,25 +61,25 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     lines = next(iter(columns.values())).lines
     written = table.as_written(Block(lines, {c: columns[c].values for c in roles.kept}), roles.kept)
     text = roles.text | table.declared_text
-    voters = [columns[c] for c in (*roles.features, *roles.targets) if c not in text]
+    voters = [c for c in (*roles.features, *roles.targets) if c not in text]
     if roles.weights is not None:
-        voters.append(columns[roles.weights])
-    notation = replace(notation, decimal=options.decimal or decimal_mark(voters) or ".")
+        voters.append(roles.weights)
+    notation = replace(notation, decimal=_settle_decimal(table, columns, voters, options.decimal))
 
     targets = [_read_target(table, c, columns[c], roles, notation) for c in roles.targets]
-    pairs, shown = label_pairs(targets), [columns[c].shown for c in roles.targets]
+    pairs = label_pairs(targets) if len(targets) > 1 else ()
+    shown, labels = [columns[c].shown for c in roles.targets], set[str]()
+    for column, target in zip(roles.targets, targets, strict=True):
+        labels.update(different_labels(columns[column], target) if target.dtype.kind == "U" else ())
     y = stacked(targets, shown, pairs) if targets else np.ones(len(lines), int)
-    if targets and not options.targets:
+    if targets and not (options.targets or table.declared_targets):
         _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
     weights = None if roles.weights is None else read_weights(columns[roles.weights], notation)
     coded, categories, units = _read_features(table, columns, roles, notation)
-    X = np.empty((len(y), len(coded)))
     kept = list(coded)
     two_valued = table.two_valued & categories.keys()
-    for start in range(0, len(kept), 64):  # a column at a time would stride through all of X
-        part = [coded.pop(column) for column in kept[start : start + 64]]
-        X[:, start : start + 64] = np.array(part).T
+    X, has_gaps = as_matrix([coded.pop(column) for column in kept])
 
     def aside(column: int) -> Column:
         name = table.names[column] if table.names else None
@@ -86,11 +92,11 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         n_features=len(kept),
         names=tuple(table.names[column] for column in kept) if table.names else None,
         categories={i: categories[column] for i, column in enumerate(kept) if column in categories},
-        with_gaps=tuple(np.flatnonzero(np.isnan(X).any(axis=0)).tolist()),
+        with_gaps=tuple(np.flatnonzero(has_gaps).tolist()),
         target=aside(roles.targets[0]) if targets else None,
         more_targets=tuple(map(aside, roles.targets[1:])),
         label_pairs=pairs,
-        labels=tuple(sorted({v for t in targets if t.dtype.kind == "U" for v in t.tolist()})),
+        labels=tuple(sorted(labels)),
         groups=None if roles.groups is None else aside(roles.groups),
         ignored=tuple(map(aside, sorted(ignored))),
         decimal=notation.decimal,
@@ -139,8 +145,12 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
         )
     ignored = {table.find(name, "ignore") for name in options.ignore} - {groups, weights}
     has_labels = table.ends_in_labels and table.width - 1 not in ignored
+    text = {table.find(name, "text") for name in options.text}
+    aside = table.declared_aside - {*targets, *text, groups, weights}
     if not targets and (has_labels or not options.no_target):
-        targets = [table.width - 1]
+        last = max(set(range(table.width)) - aside, default=table.width - 1)
+        targets = [*table.declared_targets] or [last]
+    ignored |= aside - {*targets}
     set_aside = {groups, weights, *ignored}
     for target in set_aside.intersection(targets):
         assert target is not None
@@ -152,7 +162,6 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
     drops_index = table.has_index and 0 not in (*targets, groups, weights)
     taken = {*targets, *set_aside}
     features = [column for column in range(drops_index, table.width) if column not in taken]
-    text = {table.find(name, "text") for name in options.text}
     kept = sorted({table.find(name, "keep") for name in options.keep})
     ignored = ignored - {0} if drops_index else ignored
     return _Roles(targets, groups, weights, ignored, text, features, drops_index, kept)
@@ -160,7 +169,7 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
 
 def _separator_advice(table: Table) -> str:
     """Return a sentence that names a mark which splits every line alike, if there is one."""
-    block = next(table.blocks, None) if table.separator else None
+    block = next(table.read([0], as_written=[0]), None) if table.separator else None
     texts = (table.names or []) + (block.columns[0][:100].tolist() if block else [])
     for mark in dict.fromkeys(re.findall(r"[^\w.+\-\"\n]", texts[-1] if block else "")):
         if len({text.count(mark) for text in texts}) == 1:
@@ -175,6 +184,12 @@ def _such_as(table: Table, taken: set[int | None]) -> str:
     return f", such as {option('target', table.name(free[-1]))}" if len(free) > 1 else ""
 
 
+def _wanted_as_written(table: Table, roles: _Roles) -> set[int]:
+    """Return the columns whose spelling counts even if they hold only plain numbers."""
+    further = {column for column in (roles.groups, roles.weights) if column is not None}
+    return {*roles.kept, *roles.text, *table.declared_text, *further}
+
+
 def _labelled_columns(
     table: Table, roles: _Roles, notation: Notation
 ) -> tuple[dict[int, Cells], np.ndarray]:
@@ -183,17 +198,18 @@ def _labelled_columns(
     if not used:
         raise ValueError("every column is ignored.")
     used |= {column for column in (roles.groups, roles.weights) if column is not None}
-    parts: dict[int, list[Values]] = {column: [] for column in used}
-    lines, unlabelled = [], []
-    for block in table.blocks:
+    parts = {column: Growing() for column in used}
+    lines, unlabelled, pointed = [], [], set[int]()
+    for block in table.read(used, _wanted_as_written(table, roles)):
         keep = np.ones(len(block.lines), bool)
         for target in roles.targets:
             keep &= is_filled(table.cells(block, target), notation)
-        rows = slice(None) if keep.all() else keep
-        lines.append(block.lines[rows])
         unlabelled.append(block.lines[~keep])
-        for column in used:
-            parts[column].append(block.columns[column][rows])
+        block = block.take(keep)
+        lines.append(block.lines)
+        pointed |= block.pointed
+        for column in used if keep.any() else ():
+            parts[column].add(block.columns[column])
     if not lines:
         raise ValueError("there is a header but no data.")
     if not len(kept := np.concatenate(lines)):
@@ -202,9 +218,34 @@ def _labelled_columns(
         name = shown_column(table.name(roles.targets[0]))
         others = _such_as(table, {*roles.targets, roles.groups, roles.weights, *roles.ignored})
         raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
-    joined_up = Block(kept, {c: concatenated(parts.pop(c)) for c in used})
+    # Text far down a CSV's column shows that the numbers above it were needed as written.
+    whole = read_again(table, [c for c in used if table.separator and parts[c].is_mixed], kept)
+    pointed -= whole.keys()
+    whole |= {column: parts.pop(column).whole() for column in used - whole.keys()}
+    spell = (lambda c: read_again(table, [c], kept)[c]) if callable(table.blocks) else None
+    joined_up = Block(kept, whole, spell, frozenset(pointed))
     columns = {column: table.cells(joined_up, column) for column in used}
     return columns, np.concatenate(unlabelled)
+
+
+def _settle_decimal(
+    table: Table, columns: dict[int, Cells], voters: list[int], given: str | None
+) -> str:
+    """Return the decimal mark. Columns whose points may not be one are replaced by their text."""
+    pointed = [column for column, cells in columns.items() if cells.has_points]
+    if given == "." or not (given or may_use_commas([columns[c] for c in voters])):
+        return "."
+    lines = next(iter(columns.values())).lines
+    if pointed and not given:
+        # Further points could only confirm a point, so the first block mostly settles it.
+        block = on_lines(next(table.read(pointed, as_written=pointed)), lines)
+        sample = columns | {column: table.cells(block, column) for column in pointed}
+        with suppress(AmbiguousMark):
+            if decimal_mark([sample[c] for c in voters]) == ".":
+                return "."
+    for column, texts in read_again(table, pointed, lines).items():
+        columns[column] = replace(columns[column], values=texts, has_points=False)
+    return given or decimal_mark([columns[c] for c in voters]) or "."
 
 
 def _read_target(
@@ -240,7 +281,7 @@ def _read_features(
     """Return the coded features that have any value, and their categories and units."""
     coded, categories, units, empty = {}, {}, {}, []
     for column in roles.features:
-        cells = columns.pop(column)
+        cells = with_times_spelled(columns.pop(column))
         is_unnamed = table.names is not None and not table.names[column]
         if is_unnamed and is_filled(cells, notation).any():
             remedy = option("ignore", cells.name)
@@ -324,7 +365,7 @@ def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str 
             f"numbers into classes of text. Mend it{missing_advice(cells, is_word)}. "
             f"If they are classes, give {option('text', cells.name)}."
         )
-    return _doubt_spelling(cells, np.unique(y).tolist())
+    return _doubt_spelling(cells, different_labels(cells, y))
 
 
 def _doubt_spelling(cells: Cells, texts: Sequence[str]) -> str | None:

@@ -107,7 +107,7 @@ def _load(source: str) -> tuple[str, dict[str, np.ndarray]]:
             return "npz", {key: np.asarray(archive[key]) for key in archive}
     if not NAME.fullmatch(source):
         raise ValueError("this is not named as an npy, npz or IDX file.")
-    with library_errors("IDX"), open_packed(source, "rb") as packed:
+    with library_errors("IDX"), open_packed(source) as packed:
         return "IDX", {"X": _idx_array(packed.read())}
 
 

@@ -1,22 +1,25 @@
 """Parquet, through pyarrow."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet, types
 
+from svmtune.data import arrow
 from svmtune.data.table import Block, Table, Texts, Values, block_rows
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text
-from svmtune.messages import import_extra, library_errors
+from svmtune.messages import library_errors
 
 KIND = "Parquet"
 
 
 def read(source: str, files: ExitStack) -> Table:
-    parquet = import_extra("pyarrow.parquet", "parquet")
-    types = import_extra("pyarrow.types", "parquet")
     with library_errors(KIND):
         stream = files.enter_context(Path(source).open("rb"))  # noqa: SIM115
         # With a buffer, a large row group is not loaded whole.
@@ -28,27 +31,74 @@ def read(source: str, files: ExitStack) -> Table:
     order.sort(key=lambda i: fields[i].name not in index)
     if not order:
         raise ValueError("there are no columns.")
-    kinds = [fields[i].type for i in order]
-    numeric = [types.is_integer(kind) or types.is_floating(kind) for kind in kinds]
-    text = frozenset(column for column, kind in enumerate(kinds) if types.is_dictionary(kind))
-    names = [fields[i].name.strip() for i in order]
-    return Table(source, KIND, names, len(names), _blocks(file, order, numeric), declared_text=text)
+    text = frozenset(c for c, i in enumerate(order) if types.is_dictionary(fields[i].type))
+    stored = [fields[i].name for i in order]
+    names = [name.strip() for name in stored]
+    return Table(
+        source, KIND, names, len(names), partial(_blocks, file, stored), declared_text=text
+    )
 
 
-def _blocks(file: Any, order: list[int], numeric: list[bool]) -> Iterator[Block]:
-    start = 1
+def _blocks(
+    file: Any, names: list[str], used: Collection[int], as_written: Collection[int]
+) -> Iterator[Block]:
+    start, wanted = 1, [names[column] for column in used]
+    # A column is asked for by its path, which is not its name if that is empty or has a point.
+    are_paths = all(name and "." not in name for name in wanted)
+    n_rows = block_rows(len(names)) * (1 if len(names) < 50 else 8)
     with library_errors(KIND):
-        for batch in file.iter_batches(block_rows(len(order)), use_threads=False):
-            columns = list(map(_column, map(batch.column, order), numeric))
+        for batch in file.iter_batches(n_rows, columns=wanted if are_paths else None):
+            arrays = batch.columns if are_paths else [*map(batch.column, wanted)]
+            columns = {c: _column(a, c in as_written) for c, a in zip(used, arrays, strict=True)}
             yield Block(np.arange(start, start + len(batch)), columns)
             start += len(batch)
 
 
-def _column(values: Any, is_numeric: bool) -> Values:
-    if is_numeric:
-        numbers = values.to_numpy(zero_copy_only=False)
-        # A gap makes floats of whole numbers, which would round long ids.
-        has_lost_digits = values.null_count and (np.abs(numbers) >= EXACT_INTEGER_LIMIT).any()
-        if not (has_lost_digits and "int" in str(values.type)):
+def _column(array: Any, as_written: bool) -> Values:
+    kind = array.type
+    if types.is_floating(kind) or types.is_integer(kind):
+        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        numbers = arrow.to_numpy(array, f"{letter}{kind.byte_width}")
+        if not array.null_count:
             return numbers
-    return Texts.of(map(cell_text, values.to_pylist()))
+        numbers = np.where(arrow.to_mask(array.is_valid()), numbers, np.nan)
+        # A gap makes floats of whole numbers, which would round long ids.
+        if letter == "f" or not (np.abs(numbers) >= EXACT_INTEGER_LIMIT).any():
+            return numbers
+    elif not as_written and (dtype := _time_dtype(kind)):
+        times = arrow.to_numpy(array, f"i{kind.byte_width}").astype(np.int64).view(dtype)
+        if array.null_count:
+            times[~arrow.to_mask(array.is_valid())] = "NaT"
+        return times
+    return _texts(array)
+
+
+def _time_dtype(kind: Any) -> str | None:
+    if types.is_timestamp(kind):
+        return f"datetime64[{kind.unit}]"  # Arrow holds UTC, whatever the zone.
+    if types.is_date(kind):
+        return "datetime64[D]" if types.is_date32(kind) else "datetime64[ms]"
+    return f"timedelta64[{kind.unit}]" if types.is_time(kind) or types.is_duration(kind) else None
+
+
+def _texts(array: Any) -> Texts:
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if types.is_string(array.type) or types.is_large_string(array.type):
+        if array.null_count:
+            array = pc.coalesce(array, arrow.as_strings([""]).cast(array.type)[0])
+        coded = arrow.as_texts(array)
+        stripped = arrow.stripped(strings := arrow.as_strings(coded.distinct))
+        if stripped.equals(strings):
+            return coded
+        spelled = arrow.as_texts(stripped)
+        return Texts(spelled.distinct, spelled.codes[coded.codes])
+    if types.is_timestamp(array.type) and array.type.unit == "ns":
+        with suppress(pa.ArrowInvalid):  # Listing nanoseconds imports pandas.
+            array = array.cast(pa.timestamp("us", array.type.tz))
+    try:
+        encoded = array.dictionary_encode(null_encoding="encode")
+    except pa.ArrowNotImplementedError:  # as for lists
+        return Texts.of(map(cell_text, array.to_pylist()))
+    spelled = Texts.of(map(cell_text, encoded.dictionary.to_pylist()))
+    return Texts(spelled.distinct, spelled.codes[arrow.to_numpy(encoded.indices, np.int32)])
