@@ -6,16 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from svmtune.cli.options import Searching, TaskName
+from svmtune.cli.settings import scoring_names
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Dataset
 from svmtune.data.targets import as_one_class
+from svmtune.data.whole_targets import are_mostly_rare, has_order
 from svmtune.messages import errors_naming, listed, quoted
 from svmtune.svm.formulation import Classification, Formulation, Regression
 from svmtune.svm.variants import OneClass
 from svmtune.workflow.settings import Settings
 
-_MOST_PLAIN_CLASSES = 20
-_FEWEST_ROWS_OF_A_CLASS = 5
+_REGRESSION_METRICS = (
+    "r2",
+    "explained_",
+    "neg_mean_",
+    "neg_median_",
+    "neg_root_",
+    "neg_max_",
+    "max_",
+    "d2_absolute",
+)
 
 
 def with_task(data: Dataset, options: Searching, where: str) -> tuple[Dataset, type[Formulation]]:
@@ -34,7 +44,10 @@ def with_task(data: Dataset, options: Searching, where: str) -> tuple[Dataset, t
                 )
         return data, OneClass
     if y.ndim == 1:
-        return data, pick_task(y, options.task, n_folds, where)
+        task = options.task
+        if task is TaskName.auto:
+            task = TaskName.regression if _is_measured(data, options) else TaskName.classification
+        return data, pick_task(y, task, n_folds, where)
     is_multilabel = bool(data.schema.label_pairs) and options.task is not TaskName.regression
     if options.task is TaskName.classification and not is_multilabel:
         raise ValueError(f"{where}: as classes, several targets must each hold two values.")
@@ -51,9 +64,7 @@ def with_task(data: Dataset, options: Searching, where: str) -> tuple[Dataset, t
 def pick_task(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[Formulation]:
     """Classification or regression, if the target is fit for it."""
     labels, counts = np.unique(y, return_counts=True)
-    is_measured = (
-        _looks_measured(labels, counts) if task is TaskName.auto else task is TaskName.regression
-    )
+    is_measured = task is TaskName.regression
     if is_measured and y.dtype.kind not in "biuf":
         raise ValueError(f"{where}: regression needs a target of numbers, not {listed(labels)}.")
     if len(labels) == 1:
@@ -67,12 +78,26 @@ def pick_task(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[F
     return Regression
 
 
-def _looks_measured(labels: np.ndarray, counts: np.ndarray) -> bool:
-    """Fractions are measurements. So are whole numbers with many values, some of them rare."""
+def _is_measured(data: Dataset, options: Searching) -> bool:
+    """Fractions are measurements. So are whole numbers that seldom repeat or have an order."""
+    labels, counts = np.unique(data.y, return_counts=True)
     if labels.dtype.kind not in "iuf" or len(labels) <= 2:
         return False
-    has_many = len(labels) > _MOST_PLAIN_CLASSES or 2 * len(labels) > counts.sum()
-    return labels.dtype.kind == "f" or bool(has_many and counts.min() < _FEWEST_ROWS_OF_A_CLASS)
+    if labels.dtype.kind == "f" or are_mostly_rare(counts):
+        return True
+    if data.schema.images is not None or _asks_for_classes(options):
+        return False
+    return has_order(data.X, data.y, data.schema.categories)
+
+
+def _asks_for_classes(options: Searching) -> bool:
+    """Whether any option is one that only a classifier takes."""
+    given = options.class_weight, options.calibration, options.threshold, options.positive
+    return (
+        any(each is not None for each in given)
+        or any("class_weight" in each for each in options.space or ())
+        or not all(name.startswith(_REGRESSION_METRICS) for name in scoring_names(options.scoring))
+    )
 
 
 def _check_classes(labels: np.ndarray, counts: np.ndarray, n_folds: int, where: str) -> None:
