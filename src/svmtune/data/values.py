@@ -19,6 +19,9 @@ AMOUNTS = [
     re.compile(rf"(?P<sign>[-+(]?)(?P<unit>{CURRENCY})\s*+(?P<rest>[-+(]?{DIGITS}\)?|-)"),
     re.compile(rf"(?P<sign>[-+(]?)(?P<rest>{DIGITS})(?P<unit>%|{CURRENCY})\)?"),
 ]
+# "(1)" numbers an item. A closing minus needs decimals: "2-" may be a grade, "18-" an age band.
+BARE_LOSS = re.compile(rf"\((?!\d\))\s*+({DIGITS})\)|(\d[\d.,'\s]*[.,]\d+)-")
+ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
 def as_number(text: str) -> float | None:
@@ -35,6 +38,8 @@ def split_unit(text: str) -> tuple[str, str]:
     (('12.5', '%'), ('-1,200', '$'), ('7', ''))
     """
     text = text.replace("\N{MINUS SIGN}", "-")
+    if loss := BARE_LOSS.fullmatch(text):
+        return "-" + (loss[1] or loss[2]).rstrip(), ""
     amount = AMOUNTS[0].fullmatch(text) or AMOUNTS[1].fullmatch(text)
     if not amount or text.count("(") != text.count(")"):
         return text, ""
@@ -71,12 +76,12 @@ def is_finite(text: str) -> bool:
 
 
 def composed(text: str) -> str:
-    """Return the text with each accent encoded in the usual one of its two ways."""
-    return unicodedata.normalize("NFC", text)
+    """Return the text with each accent encoded in the usual way, and with plain spaces."""
+    return text if text.isascii() else ODD_SPACE.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def meaning(text: str) -> float | str:
-    """Return a key shared by "1" and "1.0", and by the two ways to encode an accent."""
+    """Return a key shared by "1" and "1.0", and by the ways to encode an accent or a space."""
     number = as_number(text)
     if number is not None and abs(number) < EXACT_INTEGER_LIMIT:
         return number
