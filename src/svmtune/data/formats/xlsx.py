@@ -1,5 +1,6 @@
 """Excel workbooks, through openpyxl."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,6 +15,13 @@ from svmtune.data.values import cell_text
 from svmtune.messages import import_extra, library_errors, listed, option, quoted
 
 KIND = "xlsx"
+# A cell with a formula and no value. One whose value is the empty text has the type "str".
+_UNCALCULATED = re.compile(
+    rb"""<(?:\w+:)?c(?![^>]*\st=["']str["'])(\s[^>]*+)?(?<!/)>\s*+"""
+    rb"<(?:\w+:)?f\b[^>]*+>(?:[^<]*+</(?:\w+:)?f>)?\s*+"
+    rb"(?:<(?:\w+:)?v\s*+(?:/>|></(?:\w+:)?v>)\s*+)?</(?:\w+:)?c>"
+)
+_CHUNK, _LONGEST_CELL = 2**20, 2**16
 
 
 def read(source: str, options: ReadOptions, schema: Schema | None, files: ExitStack) -> Table:
@@ -22,8 +30,25 @@ def read(source: str, options: ReadOptions, schema: Schema | None, files: ExitSt
         file = files.enter_context(Path(source).open("rb"))  # noqa: SIM115
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     sheet = _choose(book.worksheets, options.sheet, schema.dialect.sheet if schema else None)
+    _refuse_uncalculated(sheet)
     format = f"xlsx, sheet {quoted(sheet.title)}"
     return table_from_rows(source, format, _rows(sheet), options, schema)
+
+
+def _refuse_uncalculated(sheet: Any) -> None:
+    """openpyxl shows such a cell as empty, and a second pass for formulas would double the time."""
+    found, text = None, b""
+    with library_errors(KIND), sheet._get_source() as xml:
+        while not found and (chunk := xml.read(_CHUNK)):
+            text = text[-_LONGEST_CELL:] + chunk
+            found = _UNCALCULATED.search(text) if b"f>" in text else None
+    if found:
+        name = re.search(rb"""\sr=["'](\w+)""", found[1] or b"")
+        cell = f"cell {name[1].decode()}" if name else "a cell"
+        raise ValueError(
+            f"{cell} of sheet {quoted(sheet.title)} has a formula that was never calculated, so "
+            "it has no value. Open the workbook in Excel or LibreOffice, and save it again."
+        )
 
 
 def _choose(sheets: list[Any], wanted: str | None, usual: str | None) -> Any:
