@@ -5,7 +5,7 @@ import pytest
 from oracles import blobs
 from sklearn import config_context, svm
 from sklearn.metrics import accuracy_score, make_scorer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 
 from svmtune import TunedSVC
 
@@ -68,3 +68,11 @@ def test_metadata_that_no_scorer_asks_for_is_refused():
     for search in searches(scoring=accuracy(True)):
         with pytest.raises(TypeError, match="costs"):
             search.fit(X, Y, costs=COSTS)
+
+
+def test_aliased_weights_reach_the_scorer_under_cross_validation():
+    ours, theirs = (
+        cross_validate(search, X, Y, cv=2, params={"score_weight": WEIGHTS})["test_score"]
+        for search in searches(scoring=accuracy("score_weight"))
+    )
+    assert ours == pytest.approx(theirs)

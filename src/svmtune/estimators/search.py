@@ -251,7 +251,15 @@ class Search(BaseEstimator):
         MetadataRequest or MetadataRouter
         """
         scorers = scorers_by_name(self.scoring, self._formulation)
-        asking = {n: s for n, s in scorers.items() if requests_of(s).keys() - {WEIGHTS}}
+        # Weights under their own name are the search's request. Under an alias they are not.
+        asking = {
+            name: scorer
+            for name, scorer in scorers.items()
+            if any(
+                key != WEIGHTS or isinstance(alias, str)
+                for key, alias in requests_of(scorer).items()
+            )
+        }
         if not asking:
             return super().get_metadata_routing()
         router = MetadataRouter(type(self).__name__).add_self_request(self)
