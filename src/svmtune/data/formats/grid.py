@@ -1,23 +1,25 @@
 """The cells of some rows of a CSV, split and turned into numbers or text by Arrow."""
 
 import csv
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from svmtune.data import arrow
 from svmtune.data.formats.text import count_lines
 from svmtune.data.header import Layout
 from svmtune.data.table import Block, Row, Texts, Values
-from svmtune.data.values import as_number, is_gap
 
 NEWLINE, SPACE, PLUS, MINUS, POINT, ZERO = b"\n +-.0"
+PROBED_ROWS = 8
 
 
 class Part(NamedTuple):
@@ -27,17 +29,34 @@ class Part(NamedTuple):
 
 
 class Cells:
-    """Strings with the bytes at their ends, which settle most questions about them."""
+    """All the cells of some rows in one array, so that a wide table is no slower than a long one.
 
-    def __init__(self, strings: Any) -> None:
-        self.strings = strings
+    The bytes at a cell's ends settle most questions about it.
+    """
+
+    def __init__(self, strings: Any, width: int, *, is_by_row: bool) -> None:
+        self.strings, self.width, self.is_by_row = strings, width, is_by_row
+        self.n_rows = len(strings) // width
         self.offsets, self.bytes = arrow.offsets_and_bytes(strings)
         self.lengths = np.diff(self.offsets)
-        # An empty cell gets its neighbours' bytes.
-        places = self.offsets.astype(np.intp)
+        places = self.offsets.astype(np.intp)  # An empty cell gets its neighbours' bytes.
         self.first = self.bytes.take(places[:-1], mode="clip")
         places -= 1
         self.last = self.bytes.take(places[1:], mode="clip")
+
+    def by_column(self, each: np.ndarray) -> np.ndarray:
+        """Return a view of one value for each cell, with a column in each row."""
+        return each.reshape(self.width, self.n_rows, order="F" if self.is_by_row else "C")
+
+    def columns_of(self, places: np.ndarray) -> np.ndarray:
+        return places % self.width if self.is_by_row else places // self.n_rows
+
+    def taken(self, columns: Sequence[int], rows: np.ndarray | None = None) -> Any:
+        """Return some columns' strings, one column after another."""
+        down, across = (self.width, 1) if self.is_by_row else (1, self.n_rows)
+        rows = np.arange(self.n_rows) if rows is None else rows
+        places = np.add.outer(across * np.array(columns, np.intp), down * rows)
+        return arrow.taken(self.strings, places.ravel())
 
     def may_have_spaces(self) -> bool:
         # As signed numbers, the bytes of all characters beyond ASCII are below a space too.
@@ -57,58 +76,69 @@ class Cells:
 
 @dataclass(frozen=True)
 class Grid:
-    """Stripped cells in one array, a column after another, so that a wide table is no slower."""
+    """Rows that hold anything, with their cells stripped."""
 
     cells: Cells
-    width: int
     lines: np.ndarray  # of the rows, from 0
     empty: list[tuple[int, bool]]
 
     def part(self, start: int, used: Collection[int], text: Collection[int]) -> Part:
         """Return the `used` columns, as numbers where they are plain ones and not `text`."""
         empty = [(start + line, is_blank) for line, is_blank in self.empty]
-        if not (n_rows := len(self.lines)):
+        if not len(self.lines):
             return Part(Block(self.lines, {}), set(), empty)
-        strings = self.cells.strings
 
         def spell(column: int) -> Texts:
-            return arrow.as_texts(strings.slice(column * n_rows, n_rows))
+            return arrow.as_texts(self.cells.taken([column]))
 
-        numbers = self._numbers([column for column in used if column not in text])
-        columns: dict[int, Values] = {c: numbers[c] if c in numbers else spell(c) for c in used}
-        block = Block(start + self.lines, columns, spell, self._pointed(numbers))
-        return Part(block, columns.keys() - numbers.keys(), empty)
+        is_plain = np.zeros(self.cells.width, bool)
+        is_plain[[*used]], is_plain[[*text]] = True, False
+        numbers, is_plain = self._numbers(is_plain)
+        plain = np.flatnonzero(is_plain)
+        columns: dict[int, Values] = dict(zip(plain.tolist(), numbers[plain], strict=True))
+        others = {column for column in used if column not in columns}
+        columns |= {column: spell(column) for column in others}
+        block = Block(start + self.lines, columns, spell, self._pointed(numbers, plain))
+        return Part(block, others, empty)
 
-    def _numbers(self, columns: list[int]) -> dict[int, np.ndarray]:
-        """Return those of the columns that hold only gaps and plain, finite numbers."""
-        cells, n_rows = self.cells, len(self.lines)
-        is_plain = np.zeros(self.width, bool)
-        # Arrow is slow to fail, and the first row shows most columns of text.
-        firsts = arrow.taken(cells.strings, np.array(columns, int) * n_rows).to_pylist()
-        is_plain[columns] = [as_number(text) is not None or is_gap(text) for text in firsts]
+    def _numbers(self, is_plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers by column, and which of the columns hold only finite ones and gaps."""
+        cells = self.cells
         if not is_plain.any():
-            return {}
+            return np.empty((cells.width, 0)), is_plain
         is_number = ((cells.last - ZERO < 10) | (cells.last == POINT)) & (cells.lengths > 0)
-        by_column = is_number.reshape(self.width, n_rows)
-        others = np.flatnonzero(~by_column & is_plain[:, None])
-        others = others[cells.lengths[others] > 0]
-        is_plain[others[~arrow.are_gaps(arrow.taken(cells.strings, others))] // n_rows] = False
-        is_plain[cells.have_leading_zeros() // n_rows] = False
-        by_column[~is_plain] = False
+        is_other = ~is_number & (cells.lengths > 0)
+        cells.by_column(is_other)[~is_plain] = False
+        if len(others := np.flatnonzero(is_other)):
+            words = others[~arrow.are_gaps(arrow.taken(cells.strings, others))]
+            is_plain[cells.columns_of(words)] = False
+        is_plain[cells.columns_of(cells.have_leading_zeros())] = False
+        cells.by_column(is_number)[~is_plain] = False
         try:
-            numbers = arrow.parsed(cells.strings, is_number).reshape(self.width, n_rows)
-        except ValueError:
-            numbers = np.full((self.width, n_rows), np.inf)
+            numbers = cells.by_column(arrow.parsed(cells.strings, is_number))
+        except ValueError:  # Some word ends in a digit.
+            numbers = np.full((cells.width, cells.n_rows), np.inf)
             for column in np.flatnonzero(is_plain).tolist():
                 with suppress(ValueError):
-                    strings = cells.strings.slice(column * n_rows, n_rows)
-                    numbers[column] = arrow.parsed(strings, by_column[column])
-        is_plain &= ~np.isinf(numbers).any(axis=1)
-        return {column: numbers[column] for column in np.flatnonzero(is_plain).tolist()}
+                    is_wanted = cells.by_column(is_number)[column]
+                    numbers[column] = arrow.parsed(cells.taken([column]), is_wanted)
+        if (is_infinite := np.isinf(numbers)).any():
+            is_plain &= ~is_infinite.any(axis=1)
+        return numbers, is_plain
 
-    def _pointed(self, columns: Iterable[int]) -> frozenset[int]:
-        content, ends = self.cells.bytes.tobytes(), self.cells.offsets[:: len(self.lines)].tolist()
-        return frozenset(c for c in columns if content.find(POINT, ends[c], ends[c + 1]) >= 0)
+    def _pointed(self, numbers: np.ndarray, columns: np.ndarray) -> frozenset[int]:
+        """Return those of the columns of numbers that are written with a point."""
+        if not len(columns) or not (self.cells.bytes == POINT).any():
+            return frozenset()
+        # A large fraction in the first rows saves a look at most such columns.
+        top = np.abs(numbers[columns, :PROBED_ROWS])
+        is_pointed = ((top % 1 > 0) & (top > 0.01)).any(axis=1)
+        if len(others := np.flatnonzero(~is_pointed)):
+            strings = self.cells.taken(columns[others].tolist())
+            ends = arrow.offsets_and_bytes(strings)[0][:: self.cells.n_rows].tolist()
+            content = arrow.content(strings)
+            is_pointed[others] = [content.find(POINT, *span) >= 0 for span in pairwise(ends)]
+        return frozenset(columns[is_pointed].tolist())
 
 
 def release_memory() -> None:
@@ -122,9 +152,9 @@ def part_of_rows(
     rows = list(rows)
     empty = [(line, not cells) for line, cells in rows if not any(cells)]
     filled = [*layout.fitted(row for row in rows if any(row[1]))]
-    strings = arrow.as_strings(cells[c] for c in range(layout.width) for _, cells in filled)
+    strings = arrow.as_strings(cell for _, cells in filled for cell in cells)
     lines = np.array([line for line, _ in filled], int)
-    return Grid(Cells(strings), layout.width, lines, empty).part(0, used, text)
+    return Grid(Cells(strings, layout.width, is_by_row=True), lines, empty).part(0, used, text)
 
 
 def split(chunk: bytes, separator: str, width: int, stored_width: int) -> Grid | None:
@@ -134,26 +164,24 @@ def split(chunk: bytes, separator: str, width: int, stored_width: int) -> Grid |
     """
     if stored_width < width or (cells := _raw_cells(chunk, separator, stored_width)) is None:
         return None
-    n_rows = len(cells.lengths) // stored_width
-    lines = _lines(cells, n_rows, chunk, separator)
+    lines = _lines(cells, chunk, separator)
     if lines is None or cells.lengths.max() >= csv.field_size_limit():
         return None
     if cells.may_have_spaces():
         # Arrow takes a quote after a space for part of the text.
         if b' "' in chunk and arrow.matches(cells.strings, '^ +"').any():
             return None
-        cells = Cells(arrow.stripped(cells.strings))
-    has_text = cells.lengths.reshape(stored_width, n_rows) > 0
+        cells = Cells(arrow.stripped(cells.strings), stored_width, is_by_row=cells.is_by_row)
+    has_text = cells.by_column(cells.lengths > 0)
     if has_text[width:].any():
         return None
     is_filled, empty = has_text.any(axis=0), []
     if not is_filled.all():
         texts, blanks = chunk.split(b"\n"), b" " if separator == "\t" else b" \t"
         empty = [(line, not texts[line].strip(blanks)) for line in lines[~is_filled].tolist()]
-        cells = Cells(arrow.taken(cells.strings, np.flatnonzero(np.tile(is_filled, width))))
-    elif stored_width > width:
-        cells = Cells(cells.strings.slice(0, width * n_rows))
-    return Grid(cells, width, lines[is_filled], empty)
+    if empty or stored_width > width:
+        cells = Cells(cells.taken(range(width), np.flatnonzero(is_filled)), width, is_by_row=False)
+    return Grid(cells, lines[is_filled], empty)
 
 
 def _raw_cells(chunk: bytes, separator: str, width: int) -> Cells | None:
@@ -165,6 +193,28 @@ def _raw_cells(chunk: bytes, separator: str, width: int) -> Cells | None:
         while b"  " in chunk:
             chunk = chunk.replace(b"  ", b" ")
         chunk = chunk.replace(b"\n ", b"\n").removeprefix(b" ")
+    if not separator.isascii():
+        return None
+    return _split_bare(chunk, separator, width) or _split_quoted(chunk, separator, width)
+
+
+def _split_bare(chunk: bytes, separator: str, width: int) -> Cells | None:
+    """Split at every mark. On 784 columns, Arrow's CSV reader takes five times as long."""
+    if b'"' in chunk:
+        return None
+    length = len(chunk) - chunk.endswith(b"\n")
+    ends, content = np.array([0, length], np.int32), chunk.replace(b"\n", separator.encode())
+    whole = pa.Array.from_buffers(pa.string(), 1, [None, *map(pa.py_buffer, (ends, content))])
+    strings = pc.split_pattern(whole, separator, memory_pool=arrow.POOL).values
+    if len(strings) != width * count_lines(chunk):
+        return None
+    cells = Cells(strings, width, is_by_row=True)
+    firsts = np.arange(width, len(strings), width)  # Each cell before them had one mark after it.
+    marks = np.frombuffer(chunk, np.uint8)[cells.offsets[firsts] + firsts - 1]
+    return cells if (marks == NEWLINE).all() else None
+
+
+def _split_quoted(chunk: bytes, separator: str, width: int) -> Cells | None:
     names, as_strings = _columns(width)
     try:
         table = pyarrow.csv.read_csv(
@@ -178,11 +228,13 @@ def _raw_cells(chunk: bytes, separator: str, width: int) -> Cells | None:
             as_strings,
             arrow.POOL,
         )
-    except ValueError:  # A row has another width, or the separator is beyond ASCII.
+    except ValueError:  # A row has another width.
         return None
     batches = table.to_batches()
     parts = [batch.column(column) for column in range(width) for batch in batches]
-    return Cells(pa.concat_arrays(parts, arrow.POOL)) if len(table) else None
+    return (
+        Cells(pa.concat_arrays(parts, arrow.POOL), width, is_by_row=False) if len(table) else None
+    )
 
 
 @lru_cache(1)
@@ -192,16 +244,16 @@ def _columns(width: int) -> tuple[list[str], Any]:
     return names, pyarrow.csv.ConvertOptions(check_utf8=False, column_types=kinds, null_values=[])
 
 
-def _lines(cells: Cells, n_rows: int, chunk: bytes, separator: str) -> np.ndarray | None:
+def _lines(cells: Cells, chunk: bytes, separator: str) -> np.ndarray | None:
     """Return each row's first line, from 0, unless a quote seems to be left open."""
+    n_rows, last = cells.n_rows, cells.width - 1
     if b'"' not in chunk:
         return np.arange(n_rows)
     breaks = np.flatnonzero(cells.bytes[: cells.offsets[-1]] == NEWLINE)
     if n_rows + len(breaks) != count_lines(chunk):
         return None
     columns, rows = np.divmod(np.searchsorted(cells.offsets, breaks, "right") - 1, n_rows)
-    last = len(cells.lengths) // n_rows - 1
-    for text in arrow.taken(cells.strings, last * n_rows + rows[columns == last]).to_pylist():
+    for text in cells.taken([last], rows[columns == last]).to_pylist():
         if text.partition("\n")[2].count(separator) >= max(1, last):
             return None
     heights = 1 + np.bincount(rows, minlength=n_rows)

@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 from pyarrow import parquet, types
 
 from svmtune.data import arrow
+from svmtune.data.ahead import done_ahead
 from svmtune.data.table import Block, Table, Texts, Values, block_rows
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text
 from svmtune.messages import library_errors
 
 KIND = "Parquet"
+WIDE, WIDE_BLOCKS = 50, 4  # Each column of a block takes time, so many get longer blocks.
 
 
 def read(source: str, files: ExitStack) -> Table:
@@ -42,16 +44,23 @@ def read(source: str, files: ExitStack) -> Table:
 def _blocks(
     file: Any, names: list[str], used: Collection[int], as_written: Collection[int]
 ) -> Iterator[Block]:
-    start, wanted = 1, [names[column] for column in used]
+    wanted = [names[column] for column in used]
     # A column is asked for by its path, which is not its name if that is empty or has a point.
     are_paths = all(name and "." not in name for name in wanted)
-    n_rows = block_rows(len(names)) * (1 if len(names) < 50 else 8)
+    n_rows = block_rows(len(names)) * (1 if len(names) < WIDE else WIDE_BLOCKS)
+
+    def convert(batch: Any) -> tuple[int, dict[int, Values]]:
+        arrays = zip(used, batch.columns if are_paths else map(batch.column, wanted), strict=True)
+        return len(batch), {
+            column: _column(array, column in as_written) for column, array in arrays
+        }
+
+    start = 1
     with library_errors(KIND):
-        for batch in file.iter_batches(n_rows, columns=wanted if are_paths else None):
-            arrays = batch.columns if are_paths else [*map(batch.column, wanted)]
-            columns = {c: _column(a, c in as_written) for c, a in zip(used, arrays, strict=True)}
-            yield Block(np.arange(start, start + len(batch)), columns)
-            start += len(batch)
+        batches = file.iter_batches(n_rows, columns=wanted if are_paths else None)
+        for count, columns in done_ahead(partial(convert, batch) for batch in batches):
+            yield Block(np.arange(start, start + count), columns)
+            start += count
 
 
 def _column(array: Any, as_written: bool) -> Values:
