@@ -206,3 +206,29 @@ def test_rows_in_other_units_get_one_warning(table, trained, tmp_path):
     for command in ("predict", "evaluate"):
         stderr = svmtune(command, trained[0], tmp_path / "new.csv").stderr
         assert stderr.count('so far from the training data in column "f2"') == 1
+
+
+def test_predict_and_evaluate_import_neither_pandas_nor_scikit_learn(table, trained, tmp_path):
+    rows = table.assign(at=pd.date_range("2020", periods=150, unit="ns"), is_new=True, n=1)
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    rows.astype({"colour": "category"}).to_parquet(tmp_path / "new.parquet")
+    script = (
+        "import atexit, os, sys; from svmtune.cli.app import main;"
+        "atexit.register(lambda: {'pandas', 'sklearn'} & set(sys.modules) and os._exit(9)); main()"
+    )
+    kept = "--keep", "at", "--keep", "is_new", "--keep", "n", "-o", tmp_path / "out.parquet"
+    for arguments in (
+        ["evaluate", trained[0], tmp_path / "new.csv"],
+        ["predict", trained[0], tmp_path / "new.parquet", *kept],
+    ):
+        assert finished([sys.executable, "-c", script, *map(str, arguments)]).returncode == 0
+
+
+@pytest.mark.filterwarnings("default")
+def test_one_far_row_among_many_is_found(table, trained, tmp_path):
+    rows = pd.concat([table] * 20, ignore_index=True)
+    rows.to_csv(new := tmp_path / "new.csv", index=False)
+    assert "so far from" not in svmtune("predict", trained[0], new).stderr
+    rows.loc[1001, "f1"] = -1e6
+    rows.to_csv(new, index=False)
+    assert "1 of 3,000 rows is so far from" in svmtune("predict", trained[0], new).stderr

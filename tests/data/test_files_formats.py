@@ -109,12 +109,13 @@ def test_missing_extra_is_named(files, monkeypatch, name, module, extra):
 
 
 def test_text_formats_import_nothing_heavy(files):
+    many = "a;b;y\n" + "".join(f'{n},5; "id{n}";1\n\n' for n in range(50_000))
     script = (
         "import sys; from svmtune.data.reading import read_training;"
         "[read_training(source) for source in sys.argv[1:]];"
         "assert not {'sklearn', 'pandas', 'openpyxl', 'numba'} & set(sys.modules)"
     )
-    sources = files.write(MIXED, "a.csv"), files.write(LIBSVM)
+    sources = files.write(MIXED, "a.csv"), files.write(LIBSVM), files.write(many, "b.csv")
     assert finished([sys.executable, "-c", script, *sources]).returncode == 0
 
 

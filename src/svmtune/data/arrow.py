@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from svmtune.data.table import Texts
 from svmtune.data.values import GAPS
 
 # Arrow's own allocator keeps tens of megabytes for each thread, and NumPy cannot reuse them.
@@ -86,6 +85,10 @@ def to_mask(array: Any) -> np.ndarray:
     return np.unpackbits(bits, bitorder="little")[array.offset :][: len(array)].view(bool)
 
 
+def are_valid(array: Any) -> np.ndarray:
+    return to_mask(pc.is_valid(array, memory_pool=POOL))
+
+
 def taken(array: Any, places: np.ndarray) -> Any:
     return pc.take(array, from_numpy(places), memory_pool=POOL)
 
@@ -140,15 +143,15 @@ def plain_numbers(strings: Any, decimal: str) -> np.ndarray:
     return parsed(strings, is_plain)
 
 
-def as_texts(strings: Any) -> Texts:
-    """Code strings that are stripped and have no nulls."""
-    coded = pc.dictionary_encode(strings, memory_pool=POOL)
-    return Texts(Strings(coded.dictionary), to_numpy(coded.indices, np.int32))
+def coded(strings: Any) -> tuple[Strings, np.ndarray]:
+    """Return the different strings, and each one's place among them. None may be null."""
+    found = pc.dictionary_encode(strings, memory_pool=POOL)
+    return Strings(found.dictionary), to_numpy(found.indices, np.int32)
 
 
-def merged(parts: Iterable[Sequence[str]]) -> Texts:
+def merged(parts: Iterable[Sequence[str]]) -> tuple[Strings, np.ndarray]:
     """Code several lists of texts as one column, which may exceed 2 GB."""
     arrays = [pc.cast(as_strings(part), pa.large_string(), memory_pool=POOL) for part in parts]
     chunks = pc.dictionary_encode(pa.chunked_array(arrays), memory_pool=POOL).chunks
     codes = np.concatenate([to_numpy(chunk.indices, np.int32) for chunk in chunks])
-    return Texts(Strings(chunks[-1].dictionary), codes)
+    return Strings(chunks[-1].dictionary), codes

@@ -5,6 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,7 +14,7 @@ import numpy as np
 
 from svmtune.data.reading import ARCHIVES, UNREAD_FORMATS
 from svmtune.data.table import NewRows
-from svmtune.data.writing import atomic_write, csv_text
+from svmtune.data.writing import are_plain, atomic_write, csv_text, plain_csv_text
 from svmtune.messages import errors_naming, import_extra, printable
 
 Columns = Mapping[str, Sequence[Any]]  # Some rows, by column: text, numbers or None.
@@ -88,14 +89,33 @@ def write_table(path: str, blocks: Iterable[Columns]) -> None:
 
 def as_csv(blocks: Iterable[Columns], has_header: bool, separator: str = ",") -> Iterator[str]:
     for number, block in enumerate(blocks):
-        yield csv_text(_rows(block, has_header and not number), separator)
+        text = csv_text(_rows(dict.fromkeys(block, ()), has_header and not number), separator)
+        if _is_plain(block):
+            yield text + plain_csv_text(zip(*block.values(), strict=True), separator)
+        else:
+            yield text + csv_text(_rows(block, has_header=False), separator)
+
+
+def _is_plain(block: Columns) -> bool:
+    """Tell whether every cell can be written as it is."""
+    texts: set[str] = set()
+    for cells in block.values():
+        if not (kinds := {*map(type, cells)}) <= {str, int, float, bool, type(None)}:
+            return False
+        if str in kinds:
+            texts.update(cell for cell in {*cells} if isinstance(cell, str))
+    return are_plain(texts) and not _CONTROLS.search("".join(texts))
 
 
 def as_lines(blocks: Iterable[Columns]) -> Iterator[str]:
     """Spell one column without a header. An empty cell is `""`, since readers skip blank lines."""
     for block in blocks:
         [values] = block.values()
-        yield "".join(f"{_as_line(value)}\n" for value in values)
+        if {*map(type, values)} <= {int, float}:
+            lines = [*map(str, values)]
+        else:  # There are few classes.
+            lines = [*map(lru_cache(None, typed=True)(_as_line), values)]
+        yield "\n".join([*lines, ""])
 
 
 def _as_line(value: object) -> str:

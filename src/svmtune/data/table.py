@@ -177,7 +177,7 @@ def concatenated(parts: Sequence[Values]) -> Values:
     else:
         from svmtune.data import arrow
 
-        merged = arrow.merged(part.distinct for part in texts)
+        merged = Texts(*arrow.merged(part.distinct for part in texts))
     starts = np.cumsum([0, *(len(part.distinct) for part in texts)])
     codes = [merged.codes[start + part.codes] for start, part in zip(starts, texts, strict=False)]
     return Texts(merged.distinct, np.concatenate(codes))

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -79,6 +79,17 @@ def csv_text(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
         has_marks = any(isinstance(cell, str) and not _MARKS.isdisjoint(cell) for cell in row)
         (quoting if has_marks else bare).writerow(map(spreadsheet_safe, row))
     return text.getvalue()
+
+
+def plain_csv_text(rows: Iterable[Sequence[object]], separator: str) -> str:
+    """Return what `csv_text` does, several times as fast, for rows whose texts `are_plain`."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def are_plain(texts: Collection[str]) -> bool:
+    return _MARKS.isdisjoint("".join(texts)) and all(spreadsheet_safe(t) is t for t in texts)
 
 
 def spreadsheet_safe(cell: object) -> object:

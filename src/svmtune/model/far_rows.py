@@ -13,6 +13,7 @@ from svmtune.messages import counted, joined, shown_column
 from svmtune.model.model import Model
 
 _MOST_FAR_ROWS, _PREPROCESSED_STEP, _VANISHED = 128, 32, 1e-6
+_SPREAD_ROWS = 128
 
 
 def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) -> str | None:
@@ -30,6 +31,8 @@ def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) ->
     if is_opaque := sources is None:
         # A preprocessor may cost more than the SVM, so it sees only a few rows again.
         X = take_rows(X, np.arange(0, n_rows, _PREPROCESSED_STEP))
+    elif _stays_in_range(model, points, X):
+        return None
     with np.errstate(all="ignore"):
         Z, is_sparse = model.features(X), sparse.issparse(points.vectors)
         moved = sparse.csr_matrix(Z) if is_sparse else dense(Z) - points.origin
@@ -41,11 +44,8 @@ def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) ->
     if not len(far):
         return None
     features = np.unique(moved[far].indices) if is_sparse else np.arange(Z.shape[1])
-    vectors, values = points.vectors[:, features], dense(moved[far][:, features])
-    low, high = (dense(end(axis=0)).ravel() for end in (vectors.min, vectors.max))
     # A narrow kernel vanishes between ordinary rows too. Those stay near the training range.
-    excess = np.maximum(low - values, values - high)
-    is_out = excess > np.maximum(high - low, np.median(high - low))
+    is_out = _are_out_of_range(points.vectors[:, features], dense(moved[far][:, features]))
     if not (count := int(is_out.any(axis=1).sum())):
         return None
     features = features[np.argsort(-is_out.sum(axis=0), kind="stable")[: is_out.any(axis=0).sum()]]
@@ -59,3 +59,23 @@ def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) ->
         f"the training data{where * bool(columns)} that the model returns its intercept, the same "
         "guess for any such row. Check the units, and look for codes of missing values."
     )
+
+
+def _are_out_of_range(vectors: Any, values: np.ndarray) -> np.ndarray:
+    low, high = (dense(end(axis=0)).ravel() for end in (vectors.min, vectors.max))
+    excess = np.maximum(low - values, values - high)
+    return excess > np.maximum(high - low, np.median(high - low))
+
+
+def _stays_in_range(model: Model, points: FeaturePoints, X: Any) -> bool:
+    """Clear many rows by those with a column's extremes, so that not all are transformed twice."""
+    is_numbers = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2
+    if not is_numbers or len(X) < 4 * (_SPREAD_ROWS + 2 * X.shape[1]):
+        return False
+    if sparse.issparse(points.vectors) or model.schema.gap_codes:  # A code may hide an extreme.
+        return False
+    extremes = [(end.reduce(X) == X).argmax(axis=0) for end in (np.fmin, np.fmax)]
+    rows = np.concatenate([*extremes, np.arange(0, len(X), len(X) // _SPREAD_ROWS)])
+    with np.errstate(all="ignore"):
+        moved = dense(model.features(X[rows])) - points.origin
+        return not _are_out_of_range(points.vectors, moved).any()

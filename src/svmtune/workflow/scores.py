@@ -5,6 +5,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,21 @@ from svmtune.messages import errors_naming, listed
 from svmtune.model.predictions import Predictions, are_labels
 from svmtune.tuning.metrics import (
     ABOUT_ONE_CLASS,
+    OWN_METRICS,
     SINGLE,
     Metric,
     Metrics,
     best_constant,
     has_name,
+    is_of_margins,
     shown,
 )
 from svmtune.tuning.result import SearchResult
 
 Z_95 = 1.959964
 _FEWEST_RESAMPLES, _RESAMPLED_ROWS = 200, 10**7
+# A part needs enough rows of every class for its score to be nearly normal.
+_MOST_PARTS, _FEWEST_PARTS, _PART_ROWS_A_CLASS = 200, 20, 25
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,8 @@ class RowScore(Score):
             members = [np.flatnonzero(groups == each) for each in np.unique(groups)]
         elif self.metric == "accuracy" and predicted.weights is None:
             return wilson_interval(self.value, self.n_rows)
+        elif ends := self._interval_from_parts(random):
+            return ends
         scores, count = [], self.n_rows if members is None else len(members)
         affordable = max(_RESAMPLED_ROWS // self.n_rows, _FEWEST_RESAMPLES)
         for _ in range(min(affordable, self.most_resamples)):
@@ -110,6 +117,34 @@ class RowScore(Score):
             return math.nan, math.nan
         low, high = np.quantile(scores, [0.025, 0.975]).tolist()
         return low, high
+
+    def _interval_from_parts(self, random: np.random.Generator) -> tuple[float, float] | None:
+        """Student's interval from the scores of disjoint parts, if the rows are very many.
+
+        It costs one score of all the rows, where a bootstrap costs hundreds.
+        """
+        from scipy.special import stdtrit
+
+        predicted = self.predicted
+        if self.n_rows <= _RESAMPLED_ROWS // _FEWEST_RESAMPLES or self.metric not in OWN_METRICS:
+            return None
+        if (truth := predicted.truth).ndim > 1:
+            return None
+        classes = () if predicted.classes is None else predicted.classes
+        counts = [np.count_nonzero(truth == label) for label in classes]
+        if counts and not is_of_margins(self.metric):
+            guesses = (np.count_nonzero(predicted.values() == label) for label in classes)
+            counts += filter(None, guesses)
+        n_parts = min(_MOST_PARTS, min(counts, default=self.n_rows) // _PART_ROWS_A_CLASS)
+        if n_parts < _FEWEST_PARTS:
+            return None
+        parts = np.array_split(random.permutation(self.n_rows), n_parts)
+        with warnings.catch_warnings(action="ignore"):
+            scores = np.array([self.function(_part(predicted, rows)) for rows in parts])
+        if not np.isfinite(scores).all():
+            return None
+        reach = float(stdtrit(n_parts - 1, 0.975) * scores.std() / math.sqrt(n_parts - 1))
+        return self.value - reach, min(self.value + reach, highest_possible(self.metric))
 
     @cached_property
     def baseline(self) -> float:
@@ -126,7 +161,8 @@ class RowScore(Score):
                 f"against the baseline's {shown(self.metric, self.baseline)}."
             )
             found.append(no_better(evidence))
-        is_mixed = self.predicted.classes is not None and len(np.unique(self.predicted.truth)) > 1
+        truth = self.predicted.truth
+        is_mixed = self.predicted.classes is not None and (truth != truth.flat[0]).any()
         if is_mixed and (values == values[0]).all():
             found.append(one_class("The model predicts one class for every row."))
         return found
@@ -167,6 +203,15 @@ class Permutations:
             f"shuffled target reached the nested {self.metric} of {shown(self.metric, self.score)}"
             f"; their mean is {shown(self.metric, self.scores.mean())}"
         )
+
+
+def _part(predicted: Predictions, which: np.ndarray) -> Predictions:
+    """Do as `Predictions.take`, without a pass over all the samples."""
+    if isinstance(predicted.rows, slice):
+        return predicted.take(which)
+    names = ("values", "decisions", "probabilities")[: 2 + predicted.has_probabilities]
+    parts: dict[str, Any] = {n: lambda n=n: getattr(predicted, n)()[which] for n in names}
+    return replace(predicted, rows=predicted.rows[which], **parts)
 
 
 def _constant(metric: str, predicted: Predictions) -> Predictions:

@@ -89,7 +89,7 @@ class Grid:
             return Part(Block(self.lines, {}), set(), empty)
 
         def spell(column: int) -> Texts:
-            return arrow.as_texts(self.cells.taken([column]))
+            return Texts(*arrow.coded(self.cells.taken([column])))
 
         is_plain = np.zeros(self.cells.width, bool)
         is_plain[[*used]], is_plain[[*text]] = True, False

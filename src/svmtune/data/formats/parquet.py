@@ -70,14 +70,14 @@ def _column(array: Any, as_written: bool) -> Values:
         numbers = arrow.to_numpy(array, f"{letter}{kind.byte_width}")
         if not array.null_count:
             return numbers
-        numbers = np.where(arrow.to_mask(array.is_valid()), numbers, np.nan)
+        numbers = np.where(arrow.are_valid(array), numbers, np.nan)
         # A gap makes floats of whole numbers, which would round long ids.
         if letter == "f" or not (np.abs(numbers) >= EXACT_INTEGER_LIMIT).any():
             return numbers
     elif not as_written and (dtype := _time_dtype(kind)):
         times = arrow.to_numpy(array, f"i{kind.byte_width}").astype(np.int64).view(dtype)
         if array.null_count:
-            times[~arrow.to_mask(array.is_valid())] = "NaT"
+            times[~arrow.are_valid(array)] = "NaT"
         return times
     return _texts(array)
 
@@ -95,12 +95,13 @@ def _texts(array: Any) -> Texts:
         array = array.dictionary_decode()
     if types.is_string(array.type) or types.is_large_string(array.type):
         if array.null_count:
-            array = pc.coalesce(array, arrow.as_strings([""]).cast(array.type)[0])
-        coded = arrow.as_texts(array)
+            nothing = pc.cast(arrow.as_strings([""]), array.type, memory_pool=arrow.POOL)
+            array = pc.coalesce(array, nothing[0], memory_pool=arrow.POOL)
+        coded = Texts(*arrow.coded(array))
         stripped = arrow.stripped(strings := arrow.as_strings(coded.distinct))
         if stripped.equals(strings):
             return coded
-        spelled = arrow.as_texts(stripped)
+        spelled = Texts(*arrow.coded(stripped))
         return Texts(spelled.distinct, spelled.codes[coded.codes])
     if types.is_timestamp(array.type) and array.type.unit == "ns":
         with suppress(pa.ArrowInvalid):  # Listing nanoseconds imports pandas.
