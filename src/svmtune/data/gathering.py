@@ -32,7 +32,7 @@ class Growing:
         if self._dtype is None or values.dtype != self._dtype:
             self._close_buffer()
             self._dtype = values.dtype
-        self._buffer += values.tobytes()
+        self._buffer += np.ascontiguousarray(values).view(np.uint8).data
 
     def _close_buffer(self) -> None:
         if self._dtype is not None:

@@ -40,6 +40,7 @@ QUOTED_OR_TAB = re.compile(r'("[^"]*")|\t')
 CELL_BYTES = 2  # the fewest that a cell and its separator take, so no chunk exceeds a block
 COLUMN_BYTES = 1_000  # of a chunk at least, since Arrow spends some time on each of its columns
 MOST_WIDE_BYTES = 2**24
+MANY_CHUNKS, LONGER_CHUNKS = 100, 4  # Longer ones are quicker, and small beside a large table.
 SEARCHED_BYTES = 2**18
 LINES_OF_A_CELL = 100  # how far back the start of a row is sought
 
@@ -197,6 +198,8 @@ class _Body:
         size = CELL_BYTES * width * block_rows(width)
         if width > 100:
             size = max(size, min(COLUMN_BYTES * width, MOST_WIDE_BYTES))
+        if self.is_for_training and self.text.n_bytes > MANY_CHUNKS * size:
+            size *= LONGER_CHUNKS
         for chunk in self.text.chunks(size, line, is_last_time=not self.is_for_training):
             chunk = rest + chunk
             end = _end_of_rows(chunk) if 2 * len(chunk) > size else len(chunk)  # the last is short

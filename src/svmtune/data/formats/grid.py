@@ -53,9 +53,11 @@ class Cells:
 
     def taken(self, columns: Sequence[int], rows: np.ndarray | None = None) -> Any:
         """Return some columns' strings, one column after another."""
+        if len(columns) == 1 and rows is None and not self.is_by_row:
+            return self.strings.slice(columns[0] * self.n_rows, self.n_rows)
         down, across = (self.width, 1) if self.is_by_row else (1, self.n_rows)
         rows = np.arange(self.n_rows) if rows is None else rows
-        places = np.add.outer(across * np.array(columns, np.intp), down * rows)
+        places = across * np.array(columns, np.intp)[:, None] + down * rows
         return arrow.taken(self.strings, places.ravel())
 
     def may_have_spaces(self) -> bool:
@@ -64,14 +66,10 @@ class Cells:
 
     def have_leading_zeros(self) -> np.ndarray:
         """Return the places of the cells that start with a zero and a digit, after any sign."""
+        is_pair = np.append((self.bytes[:-1] == ZERO) & (self.bytes[1:] - ZERO < 10), False)
         is_signed = (self.first == MINUS) | (self.first == PLUS)
-        found = []
-        for n_signs, may_have in enumerate([self.first == ZERO, is_signed]):
-            places = np.flatnonzero(may_have & (self.lengths > 1 + n_signs))
-            starts = self.offsets.take(places).astype(np.intp) + n_signs
-            are_so = (self.bytes.take(starts) == ZERO) & (self.bytes.take(starts + 1) - ZERO < 10)
-            found.append(places[are_so])
-        return np.concatenate(found)
+        may_have = is_pair.take(self.offsets[:-1] + is_signed, mode="clip")
+        return np.flatnonzero(may_have & (self.lengths > is_signed.view(np.int8) + 1))
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,7 @@ class Grid:
         if len(others := np.flatnonzero(~is_pointed)):
             strings = self.cells.taken(columns[others].tolist())
             ends = arrow.offsets_and_bytes(strings)[0][:: self.cells.n_rows].tolist()
-            content = arrow.content(strings)
+            content, ends = arrow.content(strings), [end - ends[0] for end in ends]
             is_pointed[others] = [content.find(POINT, *span) >= 0 for span in pairwise(ends)]
         return frozenset(columns[is_pointed].tolist())
 

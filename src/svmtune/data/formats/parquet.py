@@ -34,25 +34,24 @@ def read(source: str, files: ExitStack) -> Table:
     if not order:
         raise ValueError("there are no columns.")
     text = frozenset(c for c, i in enumerate(order) if types.is_dictionary(fields[i].type))
-    stored = [fields[i].name for i in order]
-    names = [name.strip() for name in stored]
-    return Table(
-        source, KIND, names, len(names), partial(_blocks, file, stored), declared_text=text
-    )
+    names = [fields[i].name.strip() for i in order]
+    blocks = partial(_blocks, file, order)
+    return Table(source, KIND, names, len(names), blocks, declared_text=text)
 
 
 def _blocks(
-    file: Any, names: list[str], used: Collection[int], as_written: Collection[int]
+    file: Any, order: list[int], used: Collection[int], as_written: Collection[int]
 ) -> Iterator[Block]:
-    wanted = [names[column] for column in used]
+    names, used = file.schema_arrow.names, sorted(used, key=order.__getitem__)
+    wanted = [names[order[column]] for column in used]
     # A column is asked for by its path, which is not its name if that is empty or has a point.
     are_paths = all(name and "." not in name for name in wanted)
     n_rows = block_rows(len(names)) * (1 if len(names) < WIDE else WIDE_BLOCKS)
 
     def convert(batch: Any) -> tuple[int, dict[int, Values]]:
-        arrays = zip(used, batch.columns if are_paths else map(batch.column, wanted), strict=True)
+        arrays = batch.columns if are_paths else [batch.column(order[c]) for c in used]
         return len(batch), {
-            column: _column(array, column in as_written) for column, array in arrays
+            c: _column(a, c in as_written) for c, a in zip(used, arrays, strict=True)
         }
 
     start = 1

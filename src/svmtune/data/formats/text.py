@@ -7,6 +7,7 @@ import os
 import zlib
 from collections.abc import Generator, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -36,6 +37,10 @@ class TextFile:
 
     def __init__(self, source: str, encoding: str | None) -> None:
         self.source, self._encoding = source, encoding or "UTF-8"
+        is_file = os.path.isfile(source)  # noqa: PTH113 (Path raises for a name that is too long.)
+        # On macOS, /dev/stdin goes on where it was, even if it leads to a file.
+        self._can_reopen = is_file and not source.startswith(("/dev/stdin", "/dev/fd/"))
+        self.n_bytes = Path(source).stat().st_size if is_file else 0
         self._opened: list[Generator[bytes, None, None]] = []
         self._kept: list[bytes] = []  # what a pipe has given
 
@@ -65,9 +70,7 @@ class TextFile:
             yield b"".join(parts)
 
     def _parts(self, size: int, is_last_time: bool) -> Iterator[bytes]:
-        # On macOS, /dev/stdin goes on where it was, even if it leads to a file.
-        is_file = os.path.isfile(self.source)  # noqa: PTH113 (Path raises for a name that is too long.)
-        if is_file and not self.source.startswith(("/dev/stdin", "/dev/fd/")):
+        if self._can_reopen:
             self._opened.append(_chunks(self.source, self._encoding, size))
             yield from self._opened[-1]
             return
