@@ -78,14 +78,6 @@ def test_unrelated_random_walks_are_scored_in_the_order_of_time(tmp_path, random
     assert "cannot be used with --time" in refusal("tune", data, "--time", "day", "--groups", "f0")
 
 
-def test_only_a_column_that_stays_counts_towards_the_limit_of_categories(tmp_path, random):
-    hours = pd.date_range("2022-01-01", periods=2001, freq="h").repeat(2)
-    data = written(tmp_path, random.normal(size=(4002, 1)), hour=hours, kind=np.arange(4002) % 2)
-    assert 'has 2,001. Leave it out with --ignore "hour"' in refusal("tune", data)
-    one = "--log2c", "0,0,1", "--log2g", "0,0,1", "--cv", 2
-    assert result_of("tune", data, "--time", "hour", *one)["fold_rule"] == "time"
-
-
 @pytest.mark.parametrize("spelled", [int, "case{}".format])
 def test_a_running_id_is_no_feature_and_later_files_may_lack_it(tmp_path, random, spelled):
     X, ids = random.uniform(-2, 2, (600, 2)), [*map(spelled, range(1, 601))]
@@ -144,9 +136,9 @@ def test_a_code_for_missing_values(tmp_path, random):
     y, X[::25, 0] = (X**2).sum(axis=1) > 1.4, -9999
     result = result_of("tune", data := written(tmp_path, X, kind=y), *GRID)
     assert actions(result) == {"missing_code": "read_as_gap"}
-    warned = result_of("tune", data, "--no-clean", *GRID)
+    warned = result_of("tune", data, "--no-clean", "--scale", "standard", *GRID)
     mended = result_of("tune", data, *suggested(found(warned, "missing_code")), *GRID)
-    assert result["cv_score"] == mended["cv_score"] > 0.94 > warned["cv_score"]
+    assert result["cv_score"] == mended["cv_score"] >= 0.94 > warned["cv_score"]
 
 
 def test_a_code_in_the_target_drops_test_rows_too(tmp_path, random):

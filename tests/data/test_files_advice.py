@@ -40,7 +40,7 @@ def advice(read):
         assert not re.search(r'"[^"]*[$`][^"]*"', run)
         words, options = shlex.split(run), {}
         for flag, value in zip(words[::2], words[1::2], strict=True):
-            if (name := flag[2:]) in ("missing", "ignore", "text"):
+            if (name := flag[2:]) in ("missing", "ignore", "text", "number"):
                 options[name] = (*options.get(name, ()), value)
             else:
                 options[name] = int(value) if name == "header" else value
@@ -79,7 +79,11 @@ TRAINING = {  # the content, any options that it starts with, and the result of 
     "utf-16-le": (CSV.encode("utf-16-le"), {}, [WHOLE]),
     "wrong encoding": (CSV, {"encoding": "utf-16"}, [WHOLE]),
     "wide title": ("our,big,pet,survey\n" + CSV, {}, [WHOLE]),
-    "two headers": ("in,May,2020\na,1,kind\n" + HEADERLESS, {}, [has_gaps(1), shape(4, 2), WHOLE]),
+    "two headers": (
+        "in,May,2020\na,1,kind\n" + HEADERLESS,
+        {},
+        [has_gaps(1), has_gaps(1), shape(4, 2), WHOLE],
+    ),
     "header or data": ("400,410,kind\n" + HEADERLESS, {}, [WHOLE, shape(4, 2)]),
     "numbers as header": ("0,1,2\n5,6,1\n", {}, [shape(2, 2)]),
     "repeated names": ("1,1,2\n5,6,1\n", {"header": 1}, [shape(2, 2)]),
@@ -87,17 +91,25 @@ TRAINING = {  # the content, any options that it starts with, and the result of 
     "one mark": ("a;y\n1.234;0\n2.345;0\n1,5;0\n", {}, [holds([[1234], [2345], [1.5]], [0] * 3)]),
     "wrong mark": (CSV, {"decimal": ","}, [WHOLE]),
     "both marks": ("a;b;y\n1,5;2.5;0\n3,5;4.5;1\n", {}, []),
-    "stray words": (CSV + "1,no idea,cat\n2,$x`,dog\n", {}, [has_gaps(2), has_text(1)]),
-    "many stray words": (column(lambda i: f"w{i}" if i < 5 else 1), {}, [has_text(0)]),
+    "stray words": (
+        CSV + "1,no idea,cat\n2,$x`,dog\n",
+        {},
+        [has_gaps(2), has_gaps(2), has_text(1)],
+    ),
+    "many stray words": (
+        column(lambda i: f"w{i}" if i < 5 else i / 4),
+        {},
+        [has_gaps(5), has_text(0)],
+    ),
     "stray among many": (
         column(lambda i: "oops" if i == 9 else i + 0.5, 2100),
         {},
-        [has_gaps(1), shape(2100, 1)],
+        [has_gaps(1), has_gaps(1), has_text(0)],
     ),
     "stray among amounts": (
         column(lambda i: f"${i % 20}" if i != 9 else "tba"),
         {},
-        [has_gaps(1), has_text(0)],
+        [has_gaps(1), has_gaps(1), has_text(0)],
     ),
     "infinity": (CSV + "1,inf,cat\n2,-inf,cat\n", {}, [has_gaps(2)]),
     "unnamed feature": ("a,,b,kind\n1.5,9,2,cat\n-3,9,400,dog\n5,9,0,cat\n", {}, [WHOLE]),
@@ -117,7 +129,11 @@ TRAINING = {  # the content, any options that it starts with, and the result of 
     "units": (column(lambda i: f"{i % 12} {['kg', 'lb'][i % 2]}"), {}, [shape(30, 1), has_text(0)]),
     "word in the target": (column(lambda i: 1) + "1,1,oops\n", {}, [shape(30, 2), shape(31, 2)]),
     "sheets.xlsx": (workbook(pets=ROWS, cars=ROWS[:2]), {}, [WHOLE]),
-    "error.xlsx": (workbook(pets=[*ROWS, [1, "#REF!", "cat"]]), {}, [has_gaps(1), has_text(1)]),
+    "error.xlsx": (
+        workbook(pets=[*ROWS, [1, "#REF!", "cat"]]),
+        {},
+        [has_gaps(1), has_gaps(1), has_text(1)],
+    ),
 }
 
 
@@ -128,7 +144,9 @@ def test_advice_on_a_training_file(files, name):
     assert len(remedies) == len(checks)
     for remedy, check in zip(remedies, checks, strict=True):
         with warnings.catch_warnings(action="error"):
-            warnings.filterwarnings("ignore", ".*(without a target|without any value)")
+            warnings.filterwarnings(
+                "ignore", ".*(without a target|without any value|read as a gap)"
+            )
             assert check(files.train(content, name, **given | remedy))
 
 

@@ -30,7 +30,7 @@ def test_schema_and_description(files):
     assert data.groups.tolist() == ["p", "p", "q"]
     assert (data.schema.names, data.schema.categories) == (("size", "colour"), {1: ("blue", "red")})
     assert data.description == (
-        'CSV, separator ";", decimal mark ",", target "kind", 1 text column ("colour"), 1 gap, '
+        'CSV, separator ";", decimal mark ",", target "kind", 1 gap, '
         'groups from column "site", 1 column ignored ("note"), 1 row without a target dropped'
     )
 

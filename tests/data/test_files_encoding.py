@@ -19,7 +19,8 @@ from scipy.sparse import csr_matrix
 
 from svmtune.data.frames import code_table
 from svmtune.data.schema import Schema
-from svmtune.features.encoding import OneHot, TableEncoding, needs_encoding
+from svmtune.features.columns import OneHot
+from svmtune.features.encoding import TableEncoding, needs_encoding
 from svmtune.store.schema import schema_from_json, schema_to_json
 from svmtune.store.steps import step_from_file, step_to_file
 

@@ -26,7 +26,7 @@ from data_files import (
 from scipy.io import savemat
 
 from svmtune.data.reading import read_test, read_training
-from svmtune.data.schema import MAX_CATEGORIES, Schema
+from svmtune.data.schema import Schema
 from svmtune.features.encoding import TableEncoding
 from svmtune.store.steps import step_from_file, step_to_file
 
@@ -253,7 +253,7 @@ def test_arff_weights_are_reported_and_percent_signs_kept(files):
 
 @pytest.mark.parametrize(("absent", "present"), ["01", "ny"])
 def test_a_two_valued_attribute_is_one_column(files, absent, present):
-    n = MAX_CATEGORIES + 1
+    n = 2001
     header = "".join(f"@attribute w{i} {{{absent},{present}}}\n" for i in range(n))
     rows = "".join(
         "{" + "".join(f"{i} {present}," for i in range(row, n, 2)) + f"{n} {row}}}\n"

@@ -1,4 +1,3 @@
-import datetime
 import io
 
 import numpy as np
@@ -66,7 +65,7 @@ def test_dtypes(values, dtype, coded, categories, names):
 
 
 def test_plain_numbers_are_no_raw_frame():
-    frame = pd.DataFrame({"a": [1.5, np.inf], "b": [True, False], "c": ["1", "2"], "d": [1, 2]})
+    frame = pd.DataFrame({"a": [1.5, np.inf], "b": [True, False], "d": [1, 2]})
     for X in (frame, frame.convert_dtypes(), frame[:0], frame.a, np.array([[NAN]]), [["red"]]):
         assert not is_raw_frame(X)
 
@@ -79,13 +78,8 @@ def test_truth_values_in_a_file_suit_a_model_of_a_frame(tmp_path):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        (pd.to_datetime(["2020-01-01", None, "2021-01-01"]), "holds dates or times"),
-        (pd.date_range("2020", periods=3, tz="UTC"), "holds dates or times"),
-        (pd.period_range("2020", periods=3, freq="M"), "holds periods"),
-        (pd.to_timedelta([1, 2, 3], "D"), "holds dates or times"),
-        ([datetime.date(2020, 1, 1)] * 3, "holds dates or times"),
         ([[1], [2], [3]], "holds a list"),
-        ([1, "two", 3], '"two" is not a number.*dtype "category"'),
+        ([1, "two", 3], '"two" is not a number.*"x": "category"'),
         ([1, np.inf, NAN], "is not a finite number"),
         (["1,234", "2,345", None], "decimals or thousands"),
     ],

@@ -58,7 +58,7 @@ def test_there_are_no_weights_unless_asked_for(files):
 
 def test_other_columns_are_described_as_before(files):
     data = files.train("1,7,red,cat\n2,8,blue,dog\n3,9,red,cat\n", weights="1", ignore=("1", "2"))
-    ending = "1 text column (3), 1 column ignored (2), weights from column 1"
+    ending = "1 column ignored (2), weights from column 1"
     assert data.description.endswith(ending)
 
 

@@ -111,10 +111,18 @@ def test_the_classes_follow_a_refit():
     assert search.classes_.tolist() == ["first", "other"]
 
 
-@pytest.mark.parametrize("preprocessor", [None, FunctionTransformer(np.asarray)])
+def test_a_refit_on_a_table_finds_the_columns_by_name():
+    search = fitted(FRAME)
+    expected = clone(search.best_estimator_).fit(FRAME, Y).predict(FRAME)
+    search.best_estimator_.fit(FRAME.iloc[:, ::-1], Y)
+    assert search.predict(FRAME).tolist() == expected.tolist()
+    with pytest.raises(ValueError, match="missing"):
+        search.best_estimator_.fit(FRAME.iloc[:, :5], Y)
+
+
 @pytest.mark.parametrize("columns", [slice(5), slice(None, None, -1)])
-def test_a_refit_on_other_columns_is_never_mistaken_for_the_search(preprocessor, columns, tmp_path):
-    search = fitted(FRAME, preprocessor=preprocessor)
+def test_a_refit_on_other_columns_is_never_mistaken_for_the_search(columns, tmp_path):
+    search = fitted(FRAME, preprocessor=FunctionTransformer(np.asarray))
     search.best_estimator_.fit(FRAME.iloc[:, columns], Y)
     with pytest.raises(ValueError, match="fitted again on other columns"):
         search.predict(FRAME)

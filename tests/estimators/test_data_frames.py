@@ -8,7 +8,7 @@ import pytest
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -38,7 +38,10 @@ def table(n_rows=120):
 def encoder(*scalers):
     numbers = make_pipeline(SimpleImputer(strategy="median"), *scalers)
     texts = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    return make_column_transformer((numbers, ["size", "weight"]), (texts, ["colour", "grade"]))
+    gaps = MissingIndicator(), ["size"]
+    return make_column_transformer(
+        (numbers, ["size", "weight"]), gaps, (texts, ["colour", "grade"])
+    )
 
 
 X, TARGET, LABELS = table()

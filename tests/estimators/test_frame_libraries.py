@@ -135,19 +135,17 @@ def test_labels_weights_and_groups_may_be_columns_of_the_library(convert):
 
 
 @each_library
-def test_a_single_fit_takes_text_and_refuses_dates(convert):
-    table = TABLES["text"]
+@pytest.mark.parametrize("table", [TABLES["text"], DATED], ids=["text", "dates"])
+def test_a_single_fit_takes_text_and_dates(convert, table):
     assert_allclose(SVR().fit(convert(table), Y).predict(table), SVR().fit(table, Y).predict(table))
-    with pytest.raises(ValueError, match='"day" holds dates or times'):
-        SVR().fit(convert(DATED), Y)
 
 
-def test_polars_needs_neither_pandas_nor_arrow():
+def test_polars_does_not_need_pandas():
     code = """
 import sys
 class Missing:
     def find_spec(self, name, *_):
-        if name in ("pandas", "pyarrow"):
+        if name == "pandas":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Missing())
 import polars as pl
@@ -179,8 +177,7 @@ def test_dates_are_read_as_the_command_reads_them(table, clean, tmp_path):
 
 
 @pytest.mark.parametrize("length", ["W", "Q", "Y"])
-def test_periods_that_are_not_written_as_dates_get_advice_that_works(length):
+def test_a_period_counts_as_its_start(length):
     periods = DAYS.mask(ORDER < 60, DAYS - pd.Timedelta(days=400)).dt.to_period(length)
-    with pytest.raises(ValueError, match=r'"day" holds periods.*\.dt\.start_time'):
-        search().fit(NUMBERS.assign(day=periods), Y)
-    search().fit(NUMBERS.assign(day=periods.dt.start_time), Y)
+    tables = NUMBERS.assign(day=periods), NUMBERS.assign(day=periods.dt.start_time)
+    assert_allclose(*(search().fit(table, Y).predict(table) for table in tables))

@@ -178,15 +178,17 @@ def tune_table(folder, third_column):
 
 def test_a_table_of_numbers_exports_with_a_word_about_its_gaps(tmp_path):
     model, X = tune_table(tmp_path, ["", 1, 2, 3, 4] * 8)
-    with pytest.warns(UserWarning, match=r'missing value as 0.*"c"'):
+    with pytest.warns(UserWarning, match=r'missing value as 0.*"c".*4:1 for "c"'):
         export(model, tmp_path / "m", to="libsvm")
     X = np.column_stack([X, np.arange(40) % 4])
     np.testing.assert_array_equal(run(tmp_path / "m", X)[0], model.predict(X))
+    marked, X[:, 2] = np.c_[X[:, :2], np.full(40, 2.5), np.ones(40)], np.nan
+    np.testing.assert_array_equal(run(tmp_path / "m", marked)[0], model.predict(X))
 
 
 def test_text_columns_are_refused(tmp_path):
     model, _ = tune_table(tmp_path, ["red", "green", "blue"] * 12)
-    with pytest.raises(ValueError, match=r'text columns.*"c"'):
+    with pytest.raises(ValueError, match=r'categories.*"c"'):
         export(model, tmp_path / "m", to="libsvm")
 
 

@@ -128,11 +128,15 @@ def test_files_of_version_3_still_open(name, tmp_path):
         assert getattr(model, attribute) == pytest.approx(value)
 
 
-@pytest.mark.parametrize(
-    "name", ["table", "select", "pooled", "auto", "low-rank", "formula", "weighted", "cleaned"]
-)
-def test_files_of_version_4_still_open(name, tmp_path):
-    with tarfile.open(FIXTURES / "models-v4.tar.xz") as fixture:
+STORED = {
+    4: ["table", "select", "pooled", "auto", "low-rank", "formula", "weighted", "cleaned"],
+    5: ["kinds", "wide"],
+}
+
+
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in STORED for name in STORED[v]])
+def test_files_of_later_versions_still_open(version, name, tmp_path):
+    with tarfile.open(FIXTURES / f"models-v{version}.tar.xz") as fixture:
         fixture.extractall(tmp_path, filter="data")
     expected = json.loads((tmp_path / "expected.json").read_text())[name]
     model, rows = load(tmp_path / f"{name}.svmt"), expected["rows"]
@@ -174,7 +178,7 @@ def rewritten(source, target, change=lambda document: document, compression=zipf
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 5}, "format version 5.*Upgrade svmtune"),
+        ({"version": 6}, "format version 6.*Upgrade svmtune"),
         ({"format": "keras"}, "not an svmtune model"),
         ({"estimator": "os.system"}, "damaged"),
         ({"svms": {"kernel": "__import__('os')"}}, "not allowed"),

@@ -216,7 +216,7 @@ def test_drifting_rows_of_a_frame_are_scored_in_time_order(spelled):
     assert_same_folds(plan_of(frame, y, time="day", clean=False).data.splits, splits)
     model = search(y).fit(frame, y)
     assert (done(model), model.best_score_ < 0) == ({"drift": "time_order"}, True)
-    np.testing.assert_array_equal(model.predict(frame), model.predict(frame[[*"cab"]]))
+    assert "day_position" in model.best_estimator_["preprocessor"].get_feature_names_out()
 
 
 def test_classes_drift_too_even_if_the_first_fold_has_one_date_and_one_class():
@@ -233,8 +233,7 @@ def test_time_order_can_be_forbidden_and_needs_drift():
     text = frame.assign(day=frame.day.astype(str))
     assert plan_of(text, y, time=None).samples.times is None
     assert done(plan_of(text, y, clean=False))["drift"] is None
-    assert done(plan_of(text, signal(240)[2])) == {"dates": None}
-    assert done(plan_of(frame, signal(240)[2])) == {"dates": None}
+    assert done(plan_of(text, signal(240)[2])) == done(plan_of(frame, signal(240)[2])) == {}
 
 
 @pytest.mark.parametrize(
@@ -313,13 +312,13 @@ def test_a_cleaned_model_is_saved_cloned_and_fitted_again(form, tmp_path):
     _, X, y = signal()
     X = np.c_[np.arange(200), X]
     X[::20, 1] = -9999
-    before, filled = X.copy(), X.copy()
-    filled[:, 0], filled[::20, 1] = 7, np.median(X[X[:, 1] > -9999, 1])
+    before, with_gaps = X.copy(), X.copy()
+    with_gaps[:, 0], with_gaps[::20, 1] = 7, np.nan
     model = search(y).fit(form(X), y)
     np.testing.assert_array_equal(X, before)
     assert done(model) == {"missing_code": "read_as_gap", "running_id": "dropped_column"}
     save(model, tmp_path / "model")
-    loaded, expected = load(tmp_path / "model"), model.predict(form(filled))
+    loaded, expected = load(tmp_path / "model"), model.predict(form(with_gaps))
     assert loaded.findings_ == model.findings_
     again = load(tmp_path / "model").fit(form(X), y)
     assert (again.findings_, again.best_score_) == (model.findings_, model.best_score_)

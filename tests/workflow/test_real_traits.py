@@ -51,22 +51,22 @@ def test_a_telling_code_neither_hides_its_rows_nor_drowns_its_column(random):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_the_filling_beyond_the_real_values_is_saved_and_fitted_again(random, form, tmp_path):
+def test_the_indicator_of_a_code_is_saved_and_fitted_again(random, form, tmp_path):
     X, y = prices(random)
     space = {"C": 10, "gamma": 0.5, "epsilon": 0.1}
     model = search(y, search="grid", space=space).fit(form(X), y)
-    assert "just beyond the real ones" in model.findings_[0]["message"]
+    assert model.best_estimator_["preprocessor"].get_feature_names_out()[-1] == "x0_missing"
     save(model, tmp_path / "model")
     again = load(tmp_path / "model").fit(form(X), y)
     assert again.findings_ == model.findings_
-    filled = form(np.where(X == 999, 99 + 45, X))
+    assert model.score(form(X[X[:, 0] == 999]), y[X[:, 0] == 999]) > 0
     for each in (load(tmp_path / "model"), again):
-        np.testing.assert_allclose(each.predict(form(X)), model.predict(filled), atol=0.02)
+        np.testing.assert_allclose(each.predict(form(X)), model.predict(form(X)), atol=0.02)
 
 
-def test_a_telling_code_stays_where_no_filling_is_safe(random):
+def test_a_telling_code_stays_where_other_gaps_would_share_its_indicator(random):
     X, y = prices(random)
-    assert done(X, y, kernel="linear")["missing_code"] is None
+    assert done(X, y, kernel="linear")["missing_code"] == "read_as_gap"
     X[::7, 0] = np.nan
     assert done(pd.DataFrame(X, columns=["price", "x"]), y)["missing_code"] is None
 
@@ -140,11 +140,8 @@ def dated(random, trend):
     return pd.DataFrame(X, columns=[*"abc"]).assign(day=days), y
 
 
-def test_dates_without_drift_are_called_dates(random):
-    (finding,) = findings(*dated(random, trend=0))
-    assert (finding["kind"], finding["action"]) == ("dates", "dropped_column")
-    assert 'time="day"' in finding["message"]
-    assert "like an id" not in finding["message"]
+def test_dates_without_drift_are_no_fault(random):
+    assert not findings(*dated(random, trend=0))
 
 
 @pytest.mark.parametrize("seed", range(6))

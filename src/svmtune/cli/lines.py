@@ -10,7 +10,8 @@ import numpy as np
 from svmtune.cli.terminal import printable
 from svmtune.data.findings import Finding
 from svmtune.data.schema import Schema
-from svmtune.messages import counted, joined, quoted
+from svmtune.data.table import COLUMN_KINDS, Kind
+from svmtune.messages import counted, joined, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.report.error_plots import per_class, per_target
@@ -26,6 +27,13 @@ Counts = Mapping[Any, int]  # Each class's rows.
 
 _LOPSIDED = 3  # The largest class over the smallest.
 _GUESSES = {"regression": "the mean", "multilabel": "each label's commoner value"}
+_KIND_TITLES = {
+    "number": "Numbers",
+    "category": "Categories",
+    "date": "Dates, times",
+    "free text": "Free text",
+    "id": "Ids",
+}
 _ENDINGS = {
     "stalled": "finished once the score had levelled off",
     "time_limit": "stopped at the time limit",
@@ -73,6 +81,30 @@ def class_lines(counts: Counts) -> Lines:
     if len(counts) > 8:
         sizes = [f"from {min(counts.values()):,} to {max(counts.values()):,} rows each"]
     return [("Classes", joined(sizes))] if counts else []
+
+
+def column_kinds(schema: Schema) -> dict[str, Kind] | None:
+    """Each column's kind, by its name or its position from 1. None if the data was no table."""
+    if schema.images or schema.sparse or schema.first_index is not None:
+        return None
+    return {str(schema.feature_name(f)): schema.kind_of(f) for f in range(schema.n_features)}
+
+
+def kind_lines(schema: Schema) -> Lines:
+    """A line for each kind of column that a table has."""
+    if column_kinds(schema) is None:
+        return []
+    if not (schema.non_numeric or schema.ids):
+        return [(_KIND_TITLES["number"], "every feature")]
+    names: dict[Kind, list[str]] = {kind: [] for kind in COLUMN_KINDS}
+    for feature in range(schema.n_features):
+        names[schema.kind_of(feature)].append(shown_column(schema.feature_name(feature)))
+    # Whatever is not named is a number, so the other kinds are listed in full.
+    return [
+        (_KIND_TITLES[kind], (joined if kind == "number" else ", ".join)(found))
+        for kind, found in names.items()
+        if found
+    ]
 
 
 def n_candidates(result: SearchResult) -> int:

@@ -55,6 +55,9 @@ class Notation:
     decimal: Annotated[
         str | None, typer_option("MARK", "The decimal mark: a point or a comma.")
     ] = None
+    date_order: Annotated[
+        str | None, typer_option("ORDER", "dmy or mdy, for dates such as 03/04/2021.")
+    ] = None
     header: Annotated[int | None, typer_option("LINE", "The header's line, or 0 for none.")] = None
     encoding: Annotated[str | None, typer_option("NAME", "Of a text file; by default UTF-8.")] = (
         None
@@ -67,8 +70,22 @@ class Columns:
     ignore: Annotated[
         list[str] | None, typer_option("COLUMN", "Leave a column out. Repeatable.")
     ] = None
+    number: Annotated[
+        list[str] | None,
+        typer_option("COLUMN", "Read a column as numbers, and its words as gaps. Repeatable."),
+    ] = None
     text: Annotated[
         list[str] | None, typer_option("COLUMN", "Read a column as categories. Repeatable.")
+    ] = None
+    date: Annotated[
+        list[str] | None, typer_option("COLUMN", "Read a column as dates or times. Repeatable.")
+    ] = None
+    free_text: Annotated[
+        list[str] | None, typer_option("COLUMN", "Learn from a column's words. Repeatable.")
+    ] = None
+    id: Annotated[
+        list[str] | None,
+        typer_option("COLUMN", "Take a column for an id, and no feature. Repeatable."),
     ] = None
     groups: Annotated[
         str | None, typer_option("COLUMN", "A column of groups, which no fold may split.")

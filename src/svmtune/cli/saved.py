@@ -19,8 +19,8 @@ from svmtune.cli.predict import (
     with_cutoff,
 )
 from svmtune.cli.settings import scoring_names
-from svmtune.data.columns import ints_if_whole
 from svmtune.data.findings import Finding
+from svmtune.data.labels import ints_if_whole
 from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.table import ReadOptions
@@ -160,6 +160,7 @@ def run_info(model_file: str, wants_json: bool) -> None:
         "outliers": schema.outliers,
         "n_features": schema.n_features,
         "features": schema.names,
+        "column_kinds": shared.column_kinds(schema),
         "classes": shared.class_facts(counts),
         "scale": public_name(result.scale_of_best) if result else None,
         "kernel": text_of(record.model.svms[0].kernel),
@@ -193,6 +194,7 @@ def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
         lines.append(("Target" + "s" * (len(targets) > 1), joined(map(shown_column, targets))))
     lines += shared.label_lines(schema)
     lines.append(("Features", features + reduced))
+    lines += shared.kind_lines(schema)
     if None in counts.values():
         lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
     else:

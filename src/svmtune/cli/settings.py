@@ -9,9 +9,10 @@ import numpy as np
 
 from svmtune.cli.options import Discover, Outputs, ScaleName, Searching, TaskName, Tune
 from svmtune.cli.space import grids_of, powers_of_two, settings_in, sizes_in, split_list
+from svmtune.data.categories import matcher
 from svmtune.data.folds import LEAVE_ONE_OUT
 from svmtune.data.schema import Schema
-from svmtune.data.values import as_number, meaning
+from svmtune.data.values import as_number
 from svmtune.discovery.methods import FormulaSettings
 from svmtune.kernels.catalogue import family
 from svmtune.kernels.points import Measure
@@ -160,7 +161,8 @@ def _formula_settings(method: Discover) -> dict[str, Any]:
 
 def label_named(text: str, classes: np.ndarray) -> Any:
     """The class that some text names, or None."""
-    return {meaning(str(label)): label for label in classes.tolist()}.get(meaning(text.strip()))
+    place = matcher([*map(str, classes.tolist())])(text.strip())
+    return None if place is None else classes.tolist()[place]
 
 
 def positive_class(text: str | None, classes: np.ndarray | None) -> Any:

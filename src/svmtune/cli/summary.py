@@ -9,10 +9,10 @@ from svmtune.cli.lines import Counts, Lines
 from svmtune.cli.terminal import printable
 from svmtune.data.findings import Finding
 from svmtune.data.schema import Dataset
-from svmtune.features.encoding import needs_encoding
+from svmtune.features.encoding import TableEncoding, needs_encoding
 from svmtune.features.reduction import Reduction
 from svmtune.features.scaling import public_name
-from svmtune.messages import counted, option, quoted
+from svmtune.messages import counted, joined, option, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.variants import OneClass
@@ -69,6 +69,13 @@ class Run:
     @property
     def is_one_class(self) -> bool:
         return self.plan.task is OneClass
+
+    @property
+    def is_encoded(self) -> bool:
+        """Whether the features are anything but the table's numbers as they stand."""
+        first = self.model.steps[0] if self.model and self.model.steps else None
+        has_logarithms = isinstance(first, TableEncoding) and bool(first.logarithms)
+        return has_logarithms or needs_encoding(self.plan.samples.schema, self.data.X)
 
     @property
     def has_made_up_outliers(self) -> bool:
@@ -137,7 +144,8 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
     shape = f"{known['n_rows']:,} rows, {known['n_features']:,} features"
     shape += f", {known['n_classes']} classes" if known["n_classes"] else ""
     picked = ", picked from the target (--task sets it)" * run.task_was_picked
-    found = [("Data", f"{shape} ({known['read_as']})"), *shared.class_lines(run.counts)]
+    found = [("Data", f"{shape} ({known['read_as']})"), *shared.kind_lines(run.plan.samples.schema)]
+    found += shared.class_lines(run.counts)
     signs = "; it predicts 1 for an inlier and -1 for an outlier" * run.is_one_class
     found += [("Task", known["task"] + picked + signs), *shared.label_lines(run.data.schema)]
     if run.has_made_up_outliers:
@@ -146,15 +154,43 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
     if rule := known["fold_rule"]:
         found.append(("Folds", f"{known['n_folds']:,}, {_FOLD_RULES[rule]}"))
     if (per_fold := known["encoded_per_fold"]) is not None:
-        found.append(
-            ("Encoding", f"text one-hot and gaps filled by the median, {_FITTED[per_fold]}")
-        )
+        found.append(("Encoding", ", ".join([*_encoding_words(run), _FITTED[per_fold]])))
     scale = known["scale"]
-    found.append(("Scaling", f"{scale}, {_FITTED[known['scaled_per_fold']]}" if scale else "none"))
+    words = f"{scale}, {_FITTED[known['scaled_per_fold']]}" if scale else "none"
+    if run.plan.samples.schema.free_text and run.plan.settings.rescales_table:
+        words = "the encoding standardises any numbers and dates, and not the words"
+    found.append(("Scaling", words))
     if isinstance(reduction := run.plan.request.recipe.preprocessor, Reduction):
         steps = ", then ".join(_REDUCTIONS[name] for name in reduction.parameters)
         found.append(("Features", f"{steps}, {_FITTED[True]}"))
     return found
+
+
+def _encoding_words(run: Run) -> list[str]:
+    """What the model makes of the columns."""
+    steps = run.model.steps if run.model else ()
+    if not (steps and isinstance(encoding := steps[0], TableEncoding)):
+        return []
+    schema = run.plan.samples.schema
+    n_pooled = sum(
+        len(schema.categories[each.feature]) - len(each.codes)
+        for each in encoding.one_hot
+        if each.feature not in schema.two_valued
+    )
+    n_words = sum(each.width for each in encoding.words)
+    logarithms = joined(shown_column(schema.feature_name(f)) for f, _ in encoding.logarithms)
+    parts = {
+        "categories one-hot"
+        + f" with {n_pooled:,} rare ones pooled" * bool(n_pooled): encoding.one_hot,
+        "times as position and cycles": encoding.times,
+        f"TF-IDF of {counted(n_words, 'word')}": encoding.words,
+        "gaps filled by the median" + " and marked" * bool(encoding.gap_indicators): {
+            *schema.with_gaps
+        }
+        & {*encoding.numeric},
+        f"the logarithm of {logarithms}": logarithms,
+    }
+    return [words for words, is_used in parts.items() if is_used]
 
 
 def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
@@ -300,9 +336,8 @@ def facts(run: Run) -> dict[str, Any]:
         "kernel": recipe.kernel,
         "scale": public_name(result.scale_of_best),
         "scaled_per_fold": result.scaled_per_fold,
-        "encoded_per_fold": not run.plan.first_steps
-        if needs_encoding(run.plan.samples.schema, data.X)
-        else None,
+        "column_kinds": shared.column_kinds(run.plan.samples.schema),
+        "encoded_per_fold": not run.plan.first_steps if run.is_encoded else None,
         "search": run.search_name,
         "solver": (run.model or result).solver.name,
         "rank": result.solver.rank,

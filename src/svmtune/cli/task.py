@@ -45,6 +45,9 @@ def with_task(data: Dataset, options: Searching, where: str) -> tuple[Dataset, t
         return data, OneClass
     if y.ndim == 1:
         task = options.task
+        if task is TaskName.regression and y.dtype.kind == "U" and np.strings.isdecimal(y).all():
+            y = y.astype(float)  # Leading zeros made them look like codes.
+            data = replace(data, y=y, schema=replace(data.schema, labels=()))
         if task is TaskName.auto:
             task = TaskName.regression if _is_measured(data, options) else TaskName.classification
         return data, pick_task(y, task, n_folds, where)
@@ -87,7 +90,7 @@ def _is_measured(data: Dataset, options: Searching) -> bool:
         return True
     if data.schema.images is not None or _asks_for_classes(options):
         return False
-    return has_order(data.X, data.y, data.schema.categories)
+    return has_order(data.X, data.y, data.schema.non_numeric)
 
 
 def _asks_for_classes(options: Searching) -> bool:

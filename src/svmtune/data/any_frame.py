@@ -34,6 +34,16 @@ def as_frame(X: Any) -> "DataFrame[Any] | None":
     return narwhals.from_arrow(X, backend="pyarrow") if hasattr(X, "__arrow_c_stream__") else None
 
 
+def as_series(y: Any) -> "Series[Any] | None":
+    """Return y behind the common interface, or None if it is no column of a data frame."""
+    if not hasattr(type(y), "is_null") and not hasattr(type(y), "isna"):
+        return None
+    import narwhals.stable.v2 as narwhals
+
+    series = narwhals.from_native(y, pass_through=True, series_only=True)
+    return series if isinstance(series, narwhals.Series) else None
+
+
 def column_names(frame: "DataFrame[Any]") -> list[str] | None:
     """Return the names as text. pandas numbers the columns of a frame that has none."""
     names: list[Any] = frame.columns
@@ -41,8 +51,15 @@ def column_names(frame: "DataFrame[Any]") -> list[str] | None:
 
 
 def column_values(series: "Series[Any]") -> np.ndarray:
-    """Return an array of numbers if that loses nothing, or else of objects with None for a gap."""
+    """Return numbers or times if that loses nothing, or else objects with None for a gap."""
+    import narwhals.stable.v2 as narwhals
+
     kind = series.dtype
+    if kind in (narwhals.Datetime, narwhals.Duration):
+        if getattr(kind, "time_zone", None):
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        if (times := series.to_numpy()).dtype.kind in "mM":
+            return times
     if kind.is_float() or ((kind.is_integer() or kind.is_boolean()) and not series.null_count()):
         return series.to_numpy()
     # With gaps, `to_numpy` rounds long integers, and gives an Arrow dictionary's a category.

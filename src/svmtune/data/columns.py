@@ -1,4 +1,4 @@
-"""Reads one column as numbers, as categories or as labels."""
+"""Reads one column as numbers."""
 
 import re
 from collections import Counter
@@ -13,24 +13,21 @@ from svmtune.data.table import Cells, Texts, Values, as_texts
 from svmtune.data.values import (
     EXACT_INTEGER_LIMIT,
     as_written_number,
-    cell_text,
     is_gap,
     is_number,
-    likeness,
     meaning,
     split_unit,
 )
-from svmtune.messages import counted, joined, listed, option, quoted, warn
+from svmtune.messages import option, quoted
 
 SAMPLED_CELLS = 200
-UNSEEN = -1  # the code of a category that training did not have
 MAX_ADVISED_WORDS = 3
 
 
-_FEW_TEXTS = 1000  # Up to here, Python reads a column's different cells as fast as Arrow.
+FEW_TEXTS = 1000  # Up to here, Python reads a column's different cells as fast as Arrow.
 # No number, gap or currency has a mark of a date or a time between digits, or these letters.
 _SURELY_WORD = r"[0-9][-:/][0-9]|_|[bcdghjmopqsvwx]"
-_MOST_BANDS = 10  # So few amounts may be categories, such as "0%", "1-50%" and "100%".
+MOST_BANDS = 10  # So few amounts may be categories, such as "0%", "1-50%" and "100%".
 _WITH_UNIT = 0.9
 _MEASUREMENT = re.compile(r"(?P<number>[-+]?[\d.,]++)\s*+(?P<unit>(?:°|[^\W\d_])[\w°/ ]{0,11}\.?)")
 
@@ -66,6 +63,13 @@ class Notation:
     def is_gap(self, text: str) -> bool:
         return is_gap(text) or (bool(self.missing) and meaning(text) in self._gaps)
 
+    def are_gaps(self, texts: Sequence[str]) -> np.ndarray:
+        if len(texts) <= FEW_TEXTS or self.missing:
+            return np.array([*map(self.is_gap, texts)], bool)
+        from svmtune.data import arrow  # slow to import
+
+        return arrow.are_gaps(arrow.as_strings(texts))
+
     def numbers(self, values: Values) -> Numbers:
         """Read a column. The numbers may be the very array that was given."""
         if (
@@ -84,7 +88,7 @@ class Notation:
         units: dict[str, int] = {}
         numbers, is_word = np.full(len(texts.distinct), np.nan), np.zeros(len(texts.distinct), bool)
         left: Iterable[tuple[int, str]] = enumerate(texts.distinct)
-        if len(texts.distinct) > _FEW_TEXTS:
+        if len(texts.distinct) > FEW_TEXTS:
             from svmtune.data import arrow  # slow to import
 
             strings = arrow.as_strings(texts.distinct)
@@ -225,7 +229,7 @@ def feature_numbers(cells: Cells, notation: Notation) -> Numbers:
     bare = notation.numbers(texts)
     misread = [text for text in _distinct(texts[bare.is_word])[0] if is_number(text)]
     n_different = len(np.unique(bare.values[np.isfinite(bare.values)])) + len(misread)
-    if n_different <= _MOST_BANDS or bare.units:
+    if n_different <= MOST_BANDS or bare.units:
         return numbers
     if misread:
         row = int(as_texts(texts).where(misread[0].__eq__).argmax())
@@ -246,84 +250,14 @@ def without_unit(values: Values, unit: str) -> Values:
     return values.mapped(bare) if isinstance(values, Texts) else values
 
 
-def holds_categories(cells: Cells, numbers: Numbers) -> bool:
-    """Tell text from numbers, which may still have stray words among them."""
-    values, is_word, units = numbers
-    if not is_word.any():
-        return len(units) > 1
-    # Numbers with the other decimal mark are no categories.
-    first = str(cells.values[int(is_word.argmax())])
-    if is_number(first) and all(map(is_number, _distinct(cells.values[is_word])[0])):
-        return False
-    finite = values[np.isfinite(values)]
-    are_bands = bool(units) and len(np.unique(finite)) <= _MOST_BANDS
-    return are_bands or len(units) > 1 or is_word.sum() > len(finite)
-
-
-def find_categories(values: Values, notation: Notation) -> tuple[str, ...]:
-    """Return one spelling of each category, sorted so that the rows' order does not matter."""
-    texts = [text for text in _distinct(values)[0] if not notation.is_gap(text)]
-    return tuple(sorted({_key(text): text for text in sorted(texts)}.values()))
-
-
-def category_codes(
-    values: Values, categories: Sequence[str], notation: Notation
-) -> tuple[np.ndarray, list[str]]:
-    """Return the codes, with NaN for gaps, and the texts that are no category."""
-    known = {_key(text): code for code, text in enumerate(categories)}
-    texts, places = _distinct(values)
-    codes = [np.nan if notation.is_gap(text) else known.get(_key(text), UNSEEN) for text in texts]
-    unseen = [text for text, code in zip(texts, codes, strict=True) if code == UNSEEN]
-    return np.array(codes, float)[places], unseen
-
-
-def _key(text: str) -> float | str:
-    """Return a category's key. Programs differ in the case of "true" and "false"."""
-    return text.lower() if text.lower() in ("true", "false") else meaning(text)
-
-
 def is_filled(cells: Cells, notation: Notation) -> np.ndarray:
     values = cells.values
     if isinstance(values, np.ndarray) and not notation.missing:
         return ~np.isnan(values)
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         return ~np.isnan(notation.numbers(values).values)
-    return ~as_texts(values).where(notation.is_gap)
-
-
-def report_unlabelled(source: str, lines: np.ndarray, unit: str) -> list[str]:
-    """Warn of the rows that were dropped, and return what the description says of them."""
-    if not len(lines):
-        return []
-    note = f"{counted(len(lines), 'row')} without a target dropped"
-    warn(source, f"{note}: {unit}{'s' * (len(lines) > 1)} {joined(map(str, lines))}.")
-    return [note]
-
-
-def with_times_spelled(cells: Cells) -> Cells:
-    are_times = isinstance(cells.values, np.ndarray) and cells.values.dtype.kind in "mM"
-    return cells.as_written() if are_times else cells
-
-
-def read_labels(cells: Cells, notation: Notation, as_text: bool = False) -> np.ndarray:
-    """Return numbers if every cell is one, else text with one spelling a class."""
-    cells = with_times_spelled(cells)
-    numbers, is_word, units = notation.numbers(cells.values)
-    if not as_text and len(units) < 2:
-        refuse_infinite(cells, numbers)
-        is_long_id = np.abs(numbers) >= EXACT_INTEGER_LIMIT
-        if is_long_id.any():
-            cells = cells.as_written()
-        if not is_word.any() and not (is_long_id.any() and _are_digits(cells)):
-            return ints_if_whole(numbers)
-    texts, codes = _distinct(cells.values)
-    if cells.from_csv and (broken := [code for code, text in enumerate(texts) if "\n" in text]):
-        place = cells.place(int((codes == broken[0]).argmax()))
-        raise ValueError(
-            f"{place}: the label runs over several lines, so a quote may be left open."
-        )
-    spelling = {meaning(text): text for text in reversed(texts)}
-    return np.array([spelling[meaning(text)] for text in texts])[codes]
+    texts = as_texts(values)
+    return ~notation.are_gaps(texts.distinct)[texts.codes]
 
 
 def different_labels(cells: Cells, y: np.ndarray) -> list[str]:
@@ -335,74 +269,6 @@ def different_labels(cells: Cells, y: np.ndarray) -> list[str]:
     return np.unique(y).tolist()
 
 
-def read_weights(cells: Cells, notation: Notation) -> np.ndarray:
-    """Return sample weights, which are finite, at least 0, and not all 0."""
-    weights, is_word, units = notation.numbers(cells.values)
-    rule = "A weight is a finite number of 0 or more."
-    if is_word.any():
-        raise not_a_number(cells, is_word, notation, advice=rule)
-    if (is_missing := np.isnan(weights)).any():
-        place = cells.place(int(is_missing.argmax()))
-        raise ValueError(
-            f"{place}: the weight is missing, and {option('weights')} needs one for every row."
-        )
-    for fault, is_bad in (("infinite", np.isinf(weights)), ("negative", weights < 0)):
-        if is_bad.any():
-            row = int(is_bad.argmax())
-            text = quoted(str(cells.values[row]))
-            raise ValueError(f"{cells.place(row)}: {text} is {fault}. {rule}")
-    if len(units) > 1:
-        raise ValueError(f"column {cells.shown} mixes weights in {listed(units)}. Use one unit.")
-    if not weights.any():
-        raise ValueError(f"every weight in column {cells.shown} is 0, so no row would count.")
-    return weights
-
-
-def ints_if_whole(labels: np.ndarray) -> np.ndarray:
-    whole = (labels == np.rint(labels)) & (np.abs(labels) < EXACT_INTEGER_LIMIT)
-    return labels.astype(np.int64) if whole.all() else labels
-
-
-def _are_digits(cells: Cells) -> bool:
-    return all(text.lstrip("+-").isdecimal() for text in _distinct(cells.values)[0])
-
-
-def are_text(classes: np.ndarray | None) -> bool:
-    return classes is not None and classes.dtype.kind not in "iuf"
-
-
-def match_classes(y: np.ndarray, classes: np.ndarray | None, source: str) -> np.ndarray:
-    """Spell test labels as the training file does, and report those it lacks."""
-    if classes is None:
-        return y
-    if are_text(classes):
-        are_truth_values = classes.dtype == bool  # as a model from Python may have
-        classes = np.unique(classes.astype(str))
-        y = _respelled(y, classes.tolist(), source)
-        if are_truth_values and np.isin(y, classes).all():
-            return y == "True"
-    if unseen := np.setdiff1d(y, classes).tolist():
-        warn(source, f"labels not in the training file count as errors: {listed(unseen)}.")
-    return y
-
-
-def _respelled(y: np.ndarray, classes: list[str], source: str) -> np.ndarray:
-    exact = {meaning(name): name for name in classes}
-    alike: dict[float | str, list[str]] = {}
-    for name in classes:
-        alike.setdefault(likeness(name), []).append(name)
-    found, codes = np.unique(y, return_inverse=True)
-    spelled, matches = [], []
-    for label in map(cell_text, found.tolist()):
-        if meaning(label) not in exact and len(near := alike.get(likeness(label), [])) == 1:
-            matches.append(f"{quoted(label)} as {quoted(near[0])}")
-            label = near[0]
-        spelled.append(exact.get(meaning(label), label))
-    if matches:
-        warn(source, f"labels were matched despite case or a full stop: {joined(matches)}.")
-    return np.array(spelled)[codes]
-
-
 def _distinct(values: Values) -> tuple[Sequence[str], np.ndarray]:
     """Return a column's different cells as text, and the place of each cell among them."""
     texts = as_texts(values)
@@ -411,7 +277,7 @@ def _distinct(values: Values) -> tuple[Sequence[str], np.ndarray]:
 
 def _holds(values: Values, mark: str) -> np.ndarray:
     texts = as_texts(values)
-    if len(texts.distinct) <= _FEW_TEXTS:
+    if len(texts.distinct) <= FEW_TEXTS:
         return texts.where(lambda text: mark in text)
     from svmtune.data import arrow  # slow to import
 

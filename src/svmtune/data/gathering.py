@@ -50,6 +50,26 @@ class Growing:
         return concatenated(self._parts)
 
 
+def read_whole(table: Table, columns: Collection[int], as_written: Collection[int]) -> Block:
+    """Return all the rows of some columns."""
+    parts = {column: Growing() for column in columns}
+    line_parts, pointed = [], set[int]()
+    for block in table.read(columns, as_written):
+        line_parts.append(block.lines)
+        pointed |= block.pointed
+        for column in columns:
+            parts[column].add(block.columns[column])
+    if not line_parts:
+        raise ValueError("there is a header but no data.")
+    lines = np.concatenate(line_parts)
+    # Text far down a CSV's column shows that the numbers above it were needed as written.
+    whole = read_again(table, [c for c in columns if table.separator and parts[c].is_mixed], lines)
+    pointed -= whole.keys()
+    whole |= {column: parts.pop(column).whole() for column in columns if column not in whole}
+    spell = (lambda c: read_again(table, [c], lines)[c]) if callable(table.blocks) else None
+    return Block(lines, whole, spell, frozenset(pointed))
+
+
 def read_again(table: Table, columns: Collection[int], lines: np.ndarray) -> dict[int, Values]:
     """Return some columns as they are written, in the rows that start on these lines."""
     if not columns:

@@ -340,20 +340,20 @@ def _is_later_header(ahead: _Lookahead, schema: Schema) -> bool:
     if schema.names and (set(schema.names) <= set(first) or set(schema.names) & set(words)):
         return True
     if schema.dialect.header == 0:  # only names above numbers show a header plainly
-        return len(words) == len(first) and len(schema.categories) < schema.n_features
+        return len(words) == len(first) and len(schema.non_numeric) < schema.n_features
     if any(is_word(cell) and cell in schema.labels for cell in first):
         return False
     if len(first) > 2 and (_counts(first) or (len(first) > 3 and _counts(first[:-1]))):
         return True
     if len(words) < len(first):
         is_whole = len(first) == schema.n_features + len(schema.set_aside)
-        if schema.target and is_whole and not schema.categories and len(ahead.head) > 1:
+        if schema.target and is_whole and not schema.non_numeric and len(ahead.head) > 1:
             with suppress(ValueError):  # an ambiguous row that fits the training file is data
                 return _has_header(ahead, schema.target.position + has_index)
         if first == ["0", "1"] and not schema.names:
             raise _ambiguous(ahead, "pandas numbers its columns in this way")
         return sum(map(ahead.is_word_above_numbers, range(len(ahead.first)))) > 1
-    if len(schema.categories) == schema.n_features and not schema.names:
+    if len(schema.non_numeric) == schema.n_features and not schema.names:
         raise _ambiguous(ahead, "it holds no category of the training file")
     return True
 

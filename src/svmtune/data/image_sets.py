@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from svmtune.data.columns import Notation, are_text, is_filled, read_labels
+from svmtune.data.columns import Notation, is_filled
 from svmtune.data.formats import arrays
+from svmtune.data.labels import are_text, read_labels
 from svmtune.data.schema import Dataset, Schema
 from svmtune.data.table import Cells, ReadOptions, Texts, Values
 from svmtune.data.values import is_finite

@@ -1,28 +1,43 @@
 """Tables that come after training, to test on or to predict, coded as the training table was."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from svmtune.data.categories import UNSEEN, category_codes, matcher
 from svmtune.data.columns import (
-    UNSEEN,
     AmbiguousMark,
     Notation,
-    category_codes,
+    Numbers,
     decimal_mark,
     header_advice,
-    ints_if_whole,
-    is_filled,
     missing_advice,
     not_a_number,
+    refuse_infinite,
+    without_unit,
+)
+from svmtune.data.documents import Documents, stacked_rows, values_of, with_documents
+from svmtune.data.kinds import (
+    coded_documents,
+    open_order,
+    read_times,
+    seconds_of,
+    unread_cells,
+    with_bounds,
+)
+from svmtune.data.labels import (
+    are_text,
+    has_label,
+    numeric_labels,
     read_labels,
     read_weights,
-    refuse_infinite,
     report_unlabelled,
-    without_unit,
 )
 from svmtune.data.matching import (
     as_ignored,
@@ -35,10 +50,12 @@ from svmtune.data.matching import (
 from svmtune.data.schema import Dataset, Schema, describe
 from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table, as_texts, concatenated
 from svmtune.data.targets import stacked
+from svmtune.data.times import AmbiguousDates, as_seconds, find_notation
 from svmtune.data.training import weights_note, without_mention_of
 from svmtune.messages import (
     counted,
     joined,
+    option,
     quoted,
     shown_column,
     warn,
@@ -46,6 +63,7 @@ from svmtune.messages import (
 )
 
 SHOWN_CATEGORIES = 5
+_MOST_SLIPS = 0.1  # The share of a column of dates that may be unreadable.
 
 
 def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[NewRows]:
@@ -62,7 +80,7 @@ def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Ite
 
 
 def read_test_table(
-    table: Table, schema: Schema, options: ReadOptions, text_labels: bool
+    table: Table, schema: Schema, options: ReadOptions, classes: np.ndarray | None
 ) -> Dataset:
     weights_column = weights_by_name(table, schema, options.weights)
     coder = Coder(table, schema, options, needs_target=True, weights=weights_column)
@@ -71,20 +89,21 @@ def read_test_table(
     elif options.weights is not None:
         weights_column = weights_by_position(table, coder.match, schema, options.weights)
     columns, pairs = coder.match.targets, schema.label_pairs
-    are_text = [isinstance(pair[0], str) for pair in pairs] or [text_labels] * len(columns)
+    in_words = [isinstance(pair[0], str) for pair in pairs] or [are_text(classes)] * len(columns)
+    is_na_a_class = "NA" in (*schema.labels, *([] if classes is None else classes.tolist()))
     coded, targets, weight_parts, unlabelled = [], [], [], []
     no_target = (*coder.notation.missing, *map(str, schema.target_codes))
     written = [] if weights_column is None else [weights_column]
-    for block in coder.blocks(columns, written + [*columns] * any(are_text)):
+    for block in coder.blocks(columns, written + [*columns] * any(in_words)):
         notation = replace(coder.notation, missing=no_target)
         keep = np.ones(len(block.lines), bool)
         for column in columns:
-            keep &= is_filled(table.cells(block, column), notation)
+            keep &= has_label(table.cells(block, column), notation, is_na_a_class)
         unlabelled.append(block.lines[~keep])
         if keep.any():
             block = block.take(keep)
             found = [table.cells(block, column) for column in columns]
-            voters = [] if any(are_text) else list(found)
+            voters = [] if any(in_words) else list(found)
             if weights_column is not None:
                 weight_parts.append(replace(table.cells(block, weights_column), spell=None))
                 voters.append(weight_parts[-1])
@@ -95,11 +114,11 @@ def read_test_table(
     shown, labels = [shown_column(table.name(column)) for column in columns], []
     if not coded:
         raise ValueError(f"no row has a target in column {' and '.join(shown)}.")
-    for is_text, *parts in zip(are_text, *targets, strict=True):
+    for is_text, *parts in zip(in_words, *targets, strict=True):
         labels.append(_labels(_concatenated(parts), coder.notation, is_text))
     y = stacked(labels, shown, pairs)
     weights = read_weights(_concatenated(weight_parts), coder.notation) if weight_parts else None
-    X = np.vstack(coded)
+    X = stacked_rows(coded)
     coder.report()
     notes = report_unlabelled(table.source, np.concatenate(unlabelled), table.unit)
     described = schema
@@ -107,7 +126,7 @@ def read_test_table(
         notes.insert(0, weights_note(table, weights_column))
         if ignored := as_ignored(table, schema, weights_column):
             described = without_mention_of(ignored, schema)
-    description = describe(table, coder.notation, columns, described, X, notes)
+    description = describe(table, coder.notation, columns, described, values_of(X), notes)
     return Dataset(_as_trained(X, schema), y, schema, description, weights=weights)
 
 
@@ -141,6 +160,12 @@ class Coder:
         self._knows_decimal = options.decimal is not None
         missing = (*schema.missing, *options.missing)
         self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
+        self._matchers = cache(lambda feature: matcher(schema.categories[feature]))
+        self._orders = {
+            feature: written if written == "clock" else options.date_order or written
+            for feature, written in schema.times.items()
+        }
+        self._unread: dict[int, str] = {}  # A warning of the first cells that became gaps.
         self._fractions: set[int] = set()
         self._unseen: dict[int, list[str]] = {}
         self._n_unseen: Counter[int] = Counter()
@@ -151,7 +176,9 @@ class Coder:
     ) -> Iterator[Block]:
         """Read the features, the kept columns, `further` ones, and some as they are `written`."""
         as_written = {*self.kept, *written}
-        as_written |= {column for feature, column in self.used if feature in self.schema.categories}
+        as_written |= {
+            column for feature, column in self.used if feature in self.schema.non_numeric
+        }
         return self.table.read({*as_written, *further, *(c for _, c in self.used)}, as_written)
 
     def settle_decimal(self, block: Block, also: list[Cells]) -> None:
@@ -160,7 +187,7 @@ class Coder:
         voters = [
             self.table.cells(block, column)
             for feature, column in self.used
-            if feature not in self.schema.categories
+            if feature not in self.schema.non_numeric
         ]
         usual, dialect = self.schema.decimal, self.schema.dialect
         try:
@@ -174,27 +201,71 @@ class Coder:
         if mark:
             self.notation, self._knows_decimal = replace(self.notation, decimal=mark), True
 
-    def code(self, block: Block) -> np.ndarray:
-        by_feature = np.zeros((self.schema.n_features, len(block.lines)))
+    def code(self, block: Block) -> Any:
+        """Return the block's rows as `Dataset.X` has them."""
+        schema, documents = self.schema, dict[int, Documents]()
+        by_feature = np.zeros((schema.n_features, len(block.lines)))
         for feature, column in self.used:
             cells = self.notation.suited(self.table.cells(block, column))
-            if feature in self.schema.categories:
+            if feature in schema.categories:
                 by_feature[feature] = self._codes(feature, cells)
+            elif feature in schema.times:
+                by_feature[feature] = self._seconds(feature, cells)
+            elif feature in schema.free_text:
+                by_feature[feature], documents[feature] = coded_documents(
+                    cells.values, self.notation
+                )
             else:
                 by_feature[feature] = self._numbers(feature, cells)
         self._n_gaps += np.isnan(by_feature).sum(axis=1)
-        return np.ascontiguousarray(by_feature.T)
+        return with_documents(np.ascontiguousarray(by_feature.T), documents)
 
     def _codes(self, feature: int, cells: Cells) -> np.ndarray:
-        codes, unseen = category_codes(cells.values, self.schema.categories[feature], self.notation)
+        codes, unseen = category_codes(cells.values, self._matchers(feature), self.notation)
         if unseen:
             shown = dict.fromkeys(self._unseen.get(feature, []) + unseen)
             self._unseen[feature] = list(shown)[: SHOWN_CATEGORIES + 1]
             self._n_unseen[feature] += int((codes == UNSEEN).sum())
         return codes
 
+    def _seconds(self, feature: int, cells: Cells) -> np.ndarray:
+        values, written = cells.values, self._orders[feature]
+        what = "time or duration" if written == "clock" else "date"
+        if isinstance(values, np.ndarray) and values.dtype.kind == "mM"[written != "clock"]:
+            return seconds_of(values)
+        texts = as_texts(values)
+        seconds, is_unread = read_times(texts, written, self.notation)
+        if not is_unread.any():
+            return seconds
+        unread = texts[is_unread].distinct
+        if written == "ymd" and (order := self._order_of(cells, unread)) in ("dmy", "mdy"):
+            self._orders[feature] = order
+            return self._seconds(feature, cells)
+        # A word such as "never" is a gap. Digits are a time in some other notation, or a slip.
+        has_digits = texts.where(lambda text: re.search("[1-9]", text)) & is_unread
+        if has_digits.sum() > _MOST_SLIPS * len(texts) or _have_other_order(unread, written):
+            row = int(has_digits.argmax())
+            order = {"dmy": " with the day first", "mdy": " with the month first"}.get(written, "")
+            remedy = f" If this file's order differs, give {option('date_order')}."
+            raise ValueError(
+                f"{cells.place(row)}: {quoted(texts[row])} is no {what}{order}, as the model takes "
+                f"here.{remedy * bool(order and self.table.is_file)}"
+            )
+        self._unread.setdefault(feature, unread_cells(cells, is_unread, what))
+        return seconds
+
+    def _order_of(self, cells: Cells, texts: Sequence[str]) -> str | None:
+        try:
+            return find_notation(texts)
+        except AmbiguousDates as doubt:
+            raise open_order(cells, doubt.example, self.table.is_file) from None
+
     def _numbers(self, feature: int, cells: Cells) -> np.ndarray:
         numbers, is_word, units = self.notation.numbers(cells.values)
+        if is_word.any():
+            numbers, is_word, units = with_bounds(
+                cells, Numbers(numbers, is_word, units), self.notation
+            )
         if is_word.any() and (unit := self.schema.units.get(feature)):
             numbers, is_word, units = self.notation.numbers(without_unit(cells.values, unit))
         if is_word.any():  # A data frame's truth values were fitted as 0 and 1.
@@ -206,7 +277,9 @@ class Coder:
         takes_gaps = self.table.is_file and bool(
             schema.target or schema.categories or schema.with_gaps
         )
-        if is_word.any():
+        if is_word.any() and feature in schema.declared:
+            self._unread.setdefault(feature, unread_cells(cells, is_word, "number"))
+        elif is_word.any():
             trained = schema.units.get(feature)
             advice = f"The model takes {f'amounts in {trained}' if trained else 'numbers'} here."
             if takes_gaps:
@@ -236,6 +309,8 @@ class Coder:
             self._fractions.add(feature)
 
     def report(self) -> None:
+        for words in self._unread.values():
+            warn(self.table.source, words)
         for feature in sorted(self._fractions):
             warn(
                 self.table.source,
@@ -262,16 +337,17 @@ class Coder:
         return shown_column(self.table.name(self.match.features[feature]))
 
 
+def _have_other_order(texts: Sequence[str], written: str) -> bool:
+    """Whether any of some texts is a date with its day and month the other way round."""
+    other = {"dmy": "mdy", "mdy": "dmy"}.get(written)
+    return other is not None and bool(np.isfinite(as_seconds(texts, other)).any())
+
+
 def _labels(cells: Cells, notation: Notation, as_text: bool) -> np.ndarray:
     if as_text:
         return read_labels(cells, notation, as_text)
-    numbers, is_word, _ = notation.numbers(cells.values)
-    if is_word.any():
-        advice = f"The training labels are numbers. Mend the cell{missing_advice(cells, is_word)}."
-        raise not_a_number(cells, is_word, notation, advice)
-    refuse_infinite(cells, numbers)
-    return ints_if_whole(numbers)
+    return numeric_labels(cells, notation, "The training labels are numbers.")
 
 
-def _as_trained(X: np.ndarray, schema: Schema) -> np.ndarray | csr_matrix:
+def _as_trained(X: Any, schema: Schema) -> Any:
     return csr_matrix(X) if schema.sparse else X

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from svmtune.data import image_sets
-from svmtune.data.columns import are_text, match_classes
 from svmtune.data.formats import arff, arrays, libsvm, xlsx
 from svmtune.data.formats.delimited import read_csv
 from svmtune.data.formats.libsvm import LibsvmText
 from svmtune.data.formats.text import TextError, TextFile
+from svmtune.data.labels import match_classes
 from svmtune.data.later import read_table_blocks, read_test_table
 from svmtune.data.schema import Dataset, Schema
 from svmtune.data.table import Dialect, NewRows, ReadOptions, Table
@@ -96,7 +96,7 @@ def _read_test_rows(
 ) -> Dataset:
     with _opened(source, options, schema, needs_labels=True) as content:
         if isinstance(content, Table):
-            return read_test_table(content, schema, options, are_text(classes))
+            return read_test_table(content, schema, options, classes)
         ReadOptions(weights=options.weights).refuse_column_options("and this is LIBSVM text")
         return libsvm.read_test(content, schema)
 

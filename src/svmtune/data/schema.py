@@ -1,20 +1,18 @@
 """A data set, and what a model remembers of its file to line later files up with it."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from svmtune.data.columns import Notation
-from svmtune.data.table import Dialect, Table
+from svmtune.data.table import Dialect, Kind, Table
 from svmtune.images.encoding import ImageEncoding
-from svmtune.messages import counted, joined, option, quoted, shown_column
+from svmtune.messages import counted, joined, quoted, shown_column
 
 MAX_FEATURES = 50_000_001  # beyond this, one number a column is enough to exhaust memory
-MAX_CATEGORIES = 2_000  # in all text columns together; each costs 8 bytes a row
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Schema:
 
     n_features: int
     names: tuple[str, ...] | None = None  # of the features
-    categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by text feature
+    categories: Mapping[int, Sequence[str]] = field(default_factory=dict)  # by feature
     with_gaps: tuple[int, ...] = ()  # the features that had gaps
     target: Column | None = None  # None for LIBSVM text and for a model fitted in Python
     labels: tuple[str, ...] = ()  # the target's values if text: they tell data from a header
@@ -51,8 +49,11 @@ class Schema:
     outliers: tuple[str, ...] = ()  # if one-class: the labels that stand for -1
     dropped: tuple[int, ...] = ()  # features that the model takes but never reads, such as ids
     gap_codes: tuple[tuple[int, float], ...] = ()  # features, each with a number that marks a gap
-    telling_codes: tuple[tuple[int, float], ...] = ()  # those whose rows have unusual targets
     target_codes: tuple[float, ...] = ()  # numbers that mark a missing target
+    times: Mapping[int, str] = field(default_factory=dict)  # how each date or time is written
+    free_text: tuple[int, ...] = ()
+    ids: tuple[int, ...] = ()  # those of `dropped` that are ids
+    declared: tuple[int, ...] = ()  # features whose kind the user gave, and no check may change
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -67,6 +68,19 @@ class Schema:
     @property
     def set_aside(self) -> list[Column]:
         return [column for column in (*self.targets, self.groups, *self.ignored) if column]
+
+    @cached_property
+    def non_numeric(self) -> frozenset[int]:
+        return frozenset({*self.categories, *self.times, *self.free_text})
+
+    def kind_of(self, feature: int) -> Kind:
+        if feature in self.ids:
+            return "id"
+        if feature in self.times:
+            return "date"
+        if feature in self.free_text:
+            return "free text"
+        return "category" if feature in self.categories else "number"
 
     def target_names(self, count: int) -> list[str]:
         names = [each.name or f"column {each.position + 1}" for each in self.targets]
@@ -90,7 +104,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class Dataset:
-    X: np.ndarray | csr_matrix  # float64; text as category codes, gaps as NaN; or images
+    # Floats, with categories as codes, times in seconds and gaps as NaN; `RowsWithText`; or images.
+    X: Any
     y: np.ndarray
     schema: Schema
     description: str  # how the file was understood, for the user to check
@@ -119,9 +134,6 @@ def describe(
     elif not (table.ends_in_labels and targets[0] == table.width - 1):
         name = table.name(targets[0])
         parts.append(f"target {quoted(name)}" if isinstance(name, str) else f"target column {name}")
-    if schema.categories:
-        names = joined(shown_column(schema.feature_name(i)) for i in schema.categories)
-        parts.append(f"{counted(len(schema.categories), 'text column')} ({names})")
     if units := [f"{shown_column(schema.feature_name(i))} in {u}" for i, u in schema.units.items()]:
         parts.append(joined(units))
     if n_gaps := int(np.isnan(X).sum()):
@@ -135,23 +147,3 @@ def describe(
 
 def _shown(column: Column) -> str:
     return shown_column(column.name or column.position + 1)
-
-
-def check_width(schema: Schema) -> None:
-    sizes = Counter({feature: len(values) for feature, values in schema.categories.items()})
-    for feature in schema.two_valued:  # one column, like a number
-        del sizes[feature]
-    if (total := sizes.total()) <= MAX_CATEGORIES:
-        return
-    widest, left = [], total
-    for feature, size in sizes.most_common():
-        if left > MAX_CATEGORIES:
-            widest.append(schema.feature_name(feature))
-            left -= size
-    remedy = f"Leave out the {len(widest):,} widest" if len(widest) > 1 else "Leave it out"
-    if schema.target and len(widest) <= 8:
-        remedy += " with " + " ".join(option("ignore", name) for name in widest)
-    raise ValueError(
-        f"The text columns have {total:,} categories, and the limit is {MAX_CATEGORIES:,}. "
-        f"Column {shown_column(widest[0])} has {max(sizes.values()):,}. {remedy}."
-    )

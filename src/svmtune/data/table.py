@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import overload
+from typing import Any, Literal, overload
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from svmtune.data.values import cell_text, is_word
 from svmtune.messages import listed, option, quoted, shown_column
@@ -22,6 +21,18 @@ BLOCK_CELLS = 200_000
 MAX_COLUMNS = 1_000_000  # each costs about a kilobyte, however few the rows
 TOO_WIDE = f"more than {MAX_COLUMNS:,} columns, which is the limit for a table."
 INDEX_NAMES = ("", "Unnamed: 0")  # as pandas writes an index, and after one more round trip
+
+# What a feature is. A "date" may also be a time of day or a duration.
+Kind = Literal["number", "category", "date", "free text", "id"]
+# The field of `ReadOptions` that declares each.
+KIND_OPTIONS: dict[Kind, str] = {
+    "number": "number",
+    "category": "text",
+    "date": "date",
+    "free text": "free_text",
+    "id": "id",
+}
+COLUMN_KINDS = tuple(KIND_OPTIONS)
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
@@ -36,7 +47,13 @@ class ReadOptions:
     groups: str | None = None
     weights: str | None = None  # the column of sample weights
     keep: tuple[str, ...] = ()  # columns to hand back as they are written
-    text: tuple[str, ...] = ()  # columns of categories, whatever they look like
+    # These declare the kinds of some columns, whatever they look like.
+    number: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()  # categories
+    date: tuple[str, ...] = ()
+    free_text: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    date_order: str | None = None
     missing: tuple[str, ...] = ()  # further spellings of a gap
     separator: str | None = None
     decimal: str | None = None
@@ -49,6 +66,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f'{option("decimal")} is "." or ",", not {quoted(str(self.decimal))}.')
+        if self.date_order not in (None, "dmy", "mdy"):
+            given = quoted(str(self.date_order))
+            raise ValueError(f'{option("date_order")} is "dmy" or "mdy", not {given}.')
         if self.header is not None and self.header < 0:
             raise ValueError(
                 f"{option('header')} is a line number, or 0 for a file without a header."
@@ -68,7 +88,8 @@ class ReadOptions:
         return SEPARATOR_NAMES.get(self.separator or "", self.separator)
 
     def refuse_column_options(self, reason: str) -> None:
-        for name in ("target", "ignore", "groups", "weights", "text", "missing", "keep"):
+        roles = ("target", "ignore", "groups", "weights", "keep")
+        for name in (*roles, *KIND_OPTIONS.values(), "missing", "date_order"):
             if getattr(self, name):
                 raise ValueError(f"{option(name)} is for tables of columns, {reason}.")
 
@@ -127,10 +148,17 @@ class Texts:
             return self
         used, firsts, codes = np.unique(self.codes[rows], return_index=True, return_inverse=True)
         order = np.argsort(firsts)
-        return Texts(_picked(self.distinct, used[order]), np.argsort(order).astype(np.int32)[codes])
+        return Texts(self.distinct_at(used[order]), np.argsort(order).astype(np.int32)[codes])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tolist())
+
+    def distinct_at(self, codes: np.ndarray) -> Sequence[str]:
+        if isinstance(self.distinct, list | tuple):
+            return [self.distinct[code] for code in codes.tolist()]
+        from svmtune.data import arrow
+
+        return arrow.Strings(arrow.taken(arrow.as_strings(self.distinct), codes))
 
     def tolist(self) -> list[str]:
         return np.array(list(self.distinct), object)[self.codes].tolist()
@@ -142,14 +170,6 @@ class Texts:
     def where(self, holds: Callable[[str], object]) -> np.ndarray:
         """Return a mask of the rows of whose text something holds."""
         return np.array([bool(holds(text)) for text in self.distinct], bool)[self.codes]
-
-
-def _picked(texts: Sequence[str], places: np.ndarray) -> Sequence[str]:
-    if isinstance(texts, list | tuple):
-        return [texts[place] for place in places.tolist()]
-    from svmtune.data import arrow
-
-    return arrow.Strings(arrow.taken(arrow.as_strings(texts), places))
 
 
 Values = np.ndarray | Texts  # An array holds numbers, or Parquet's moments and durations.
@@ -234,7 +254,7 @@ class EmptyRows:
 class NewRows:
     """A block of rows to predict, with what it takes to put each answer in its row's place."""
 
-    X: np.ndarray | csr_matrix
+    X: Any  # As `Dataset.X` is.
     lines: np.ndarray
     empty: EmptyRows  # The whole file's, which are known at least as far as this block's end.
     kept: Mapping[str, list] = field(default_factory=dict)  # the columns of `ReadOptions.keep`

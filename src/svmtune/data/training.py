@@ -1,7 +1,6 @@
 """From a training table to a data set and its schema."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,33 +9,28 @@ import numpy as np
 from svmtune.data.columns import (
     AmbiguousMark,
     Notation,
-    category_codes,
     decimal_mark,
     different_labels,
-    feature_numbers,
-    find_categories,
-    header_advice,
-    holds_categories,
     is_filled,
     may_use_commas,
     missing_advice,
-    not_a_number,
+)
+from svmtune.data.documents import with_documents
+from svmtune.data.gathering import as_matrix, on_lines, read_again, read_whole
+from svmtune.data.kinds import ColumnTyper, TypedColumn, documents_in, doubt_spellings, with_kinds
+from svmtune.data.labels import (
+    are_capital_codes,
+    has_label,
+    numeric_labels,
     read_labels,
     read_weights,
-    refuse_infinite,
     report_unlabelled,
-    with_times_spelled,
 )
-from svmtune.data.dates import as_seconds
-from svmtune.data.gathering import Growing, as_matrix, on_lines, read_again
-from svmtune.data.schema import MAX_CATEGORIES, Column, Dataset, Schema, describe
-from svmtune.data.table import Block, Cells, Dialect, ReadOptions, Table
+from svmtune.data.schema import Column, Dataset, Schema, describe
+from svmtune.data.table import KIND_OPTIONS, Block, Cells, Dialect, Kind, ReadOptions, Table
 from svmtune.data.targets import label_pairs, stacked
-from svmtune.data.values import likeness
-from svmtune.messages import joined, listed, option, quoted, shown_column, warn
+from svmtune.messages import joined, option, quoted, shown_column, warn
 
-ID_FROM_ROWS = 20  # in fewer, values often differ by chance
-STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 TARGET_NAMES = ("class", "label", "target")
 
 
@@ -48,10 +42,15 @@ class _Roles:
     groups: int | None
     weights: int | None
     ignored: set[int]
-    text: set[int]  # by the user's word
+    kinds: dict[int, Kind]  # by the user's word
     features: list[int]
     drops_index: bool
     kept: list[int]
+
+    @property
+    def text(self) -> set[int]:
+        """The columns that the user declared as anything but numbers."""
+        return {column for column, kind in self.kinds.items() if kind != "number"}
 
 
 def read_training_table(table: Table, options: ReadOptions) -> Dataset:
@@ -76,10 +75,10 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
     weights = None if roles.weights is None else read_weights(columns[roles.weights], notation)
-    coded, categories, units = _read_features(table, columns, roles, notation)
-    kept = list(coded)
-    two_valued = table.two_valued & categories.keys()
-    X, has_gaps = as_matrix([coded.pop(column) for column in kept])
+    typed = _read_features(table, columns, roles, ColumnTyper(table, notation, options.date_order))
+    kept, features = list(typed), list(typed.values())
+    two_valued = {c for c in table.two_valued & typed.keys() if typed[c].kind == "category"}
+    X, has_gaps = as_matrix([each.values for each in features])
 
     def aside(column: int) -> Column:
         name = table.names[column] if table.names else None
@@ -91,7 +90,6 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     schema = Schema(
         n_features=len(kept),
         names=tuple(table.names[column] for column in kept) if table.names else None,
-        categories={i: categories[column] for i, column in enumerate(kept) if column in categories},
         with_gaps=tuple(np.flatnonzero(has_gaps).tolist()),
         target=aside(roles.targets[0]) if targets else None,
         more_targets=tuple(map(aside, roles.targets[1:])),
@@ -101,10 +99,10 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         ignored=tuple(map(aside, sorted(ignored))),
         decimal=notation.decimal,
         missing=tuple(options.missing),
-        units={i: units[column] for i, column in enumerate(kept) if column in units},
         two_valued=tuple(i for i, column in enumerate(kept) if column in two_valued),
         dialect=Dialect.of(options, table.separator),
     )
+    schema = with_kinds(schema, features, [i for i, c in enumerate(kept) if c in roles.kinds])
     notes = ["index column dropped"] * roles.drops_index
     notes += report_unlabelled(table.source, unlabelled, table.unit)
     described = schema
@@ -112,7 +110,10 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         described = without_mention_of(aside(roles.weights), schema)
         notes.insert(0, weights_note(table, roles.weights))
     description = describe(table, notation, roles.targets, described, X, notes)
-    return Dataset(X, y, schema, description, groups, lines, table.unit, written, weights=weights)
+    rows = with_documents(X, documents_in(features))
+    return Dataset(
+        rows, y, schema, description, groups, lines, table.unit, written, weights=weights
+    )
 
 
 def weights_note(table: Table, column: int) -> str:
@@ -145,8 +146,8 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
         )
     ignored = {table.find(name, "ignore") for name in options.ignore} - {groups, weights}
     has_labels = table.ends_in_labels and table.width - 1 not in ignored
-    text = {table.find(name, "text") for name in options.text}
-    aside = table.declared_aside - {*targets, *text, groups, weights}
+    kinds = _declared_kinds(table, options)
+    aside = table.declared_aside - {*targets, *kinds, groups, weights}
     if not targets and (has_labels or not options.no_target):
         last = max(set(range(table.width)) - aside, default=table.width - 1)
         targets = [*table.declared_targets] or [last]
@@ -159,12 +160,30 @@ def _assign_roles(table: Table, options: ReadOptions) -> _Roles:
             f"column {shown_column(table.name(target))} is the target, so it cannot go to "
             f"{option(role)}. Choose another target{_such_as(table, set_aside)}."
         )
+    for target in targets:
+        if kinds.get(target, "number") not in ("number", "category"):
+            raise ValueError(
+                f"column {shown_column(table.name(target))} is the target, so it cannot go to "
+                f"{option(KIND_OPTIONS[kinds[target]])}. Choose another with {option('target')}."
+            )
     drops_index = table.has_index and 0 not in (*targets, groups, weights)
     taken = {*targets, *set_aside}
     features = [column for column in range(drops_index, table.width) if column not in taken]
     kept = sorted({table.find(name, "keep") for name in options.keep})
     ignored = ignored - {0} if drops_index else ignored
-    return _Roles(targets, groups, weights, ignored, text, features, drops_index, kept)
+    return _Roles(targets, groups, weights, ignored, kinds, features, drops_index, kept)
+
+
+def _declared_kinds(table: Table, options: ReadOptions) -> dict[int, Kind]:
+    kinds: dict[int, Kind] = {}
+    for kind, name in KIND_OPTIONS.items():
+        for column in (table.find(wanted, name) for wanted in getattr(options, name)):
+            if (other := kinds.setdefault(column, kind)) != kind:
+                raise ValueError(
+                    f"column {shown_column(table.name(column))} is given to both "
+                    f"{option(KIND_OPTIONS[other])} and {option(name)}."
+                )
+    return kinds
 
 
 def _separator_advice(table: Table) -> str:
@@ -198,34 +217,18 @@ def _labelled_columns(
     if not used:
         raise ValueError("every column is ignored.")
     used |= {column for column in (roles.groups, roles.weights) if column is not None}
-    parts = {column: Growing() for column in used}
-    lines, unlabelled, pointed = [], [], set[int]()
-    for block in table.read(used, _wanted_as_written(table, roles)):
-        keep = np.ones(len(block.lines), bool)
-        for target in roles.targets:
-            keep &= is_filled(table.cells(block, target), notation)
-        unlabelled.append(block.lines[~keep])
-        block = block.take(keep)
-        lines.append(block.lines)
-        pointed |= block.pointed
-        for column in used if keep.any() else ():
-            parts[column].add(block.columns[column])
-    if not lines:
-        raise ValueError("there is a header but no data.")
-    if not len(kept := np.concatenate(lines)):
+    whole = read_whole(table, used, _wanted_as_written(table, roles))
+    keep = np.ones(len(whole.lines), bool)
+    for cells in (table.cells(whole, target) for target in roles.targets):
+        keep &= has_label(cells, notation, is_na_a_class=are_capital_codes(cells))
+    if not keep.any():
         if len(roles.targets) > 1:
             raise ValueError("no row has a value for every target.")
         name = shown_column(table.name(roles.targets[0]))
         others = _such_as(table, {*roles.targets, roles.groups, roles.weights, *roles.ignored})
         raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
-    # Text far down a CSV's column shows that the numbers above it were needed as written.
-    whole = read_again(table, [c for c in used if table.separator and parts[c].is_mixed], kept)
-    pointed -= whole.keys()
-    whole |= {column: parts.pop(column).whole() for column in used - whole.keys()}
-    spell = (lambda c: read_again(table, [c], kept)[c]) if callable(table.blocks) else None
-    joined_up = Block(kept, whole, spell, frozenset(pointed))
-    columns = {column: table.cells(joined_up, column) for column in used}
-    return columns, np.concatenate(unlabelled)
+    labelled = whole.take(keep)
+    return {column: table.cells(labelled, column) for column in used}, whole.lines[~keep]
 
 
 def _settle_decimal(
@@ -260,6 +263,8 @@ def _read_target(
         )
     # A declared class such as "5%" keeps its spelling.
     is_spelled = target in table.declared_text and notation.numbers(cells.values).units
+    if roles.kinds.get(target) == "number":
+        return numeric_labels(cells, notation, f"It is given to {option('number')}.")
     y = read_labels(cells, notation, as_text=target in roles.text or bool(is_spelled))
     if y.dtype.kind == "U" and target not in roles.text | table.declared_text:
         _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values).is_word, y))
@@ -276,51 +281,29 @@ def _read_groups(cells: Cells, notation: Notation) -> np.ndarray:
 
 
 def _read_features(
-    table: Table, columns: dict[int, Cells], roles: _Roles, notation: Notation
-) -> tuple[dict[int, np.ndarray], dict[int, tuple[str, ...]], dict[int, str]]:
-    """Return the coded features that have any value, and their categories and units."""
-    coded, categories, units, empty = {}, {}, {}, []
+    table: Table, columns: dict[int, Cells], roles: _Roles, typer: ColumnTyper
+) -> dict[int, TypedColumn]:
+    """Return the features that have any value."""
+    typed, empty = {}, []
     for column in roles.features:
-        cells = with_times_spelled(columns.pop(column))
+        cells, kind = columns.pop(column), roles.kinds.get(column)
         is_unnamed = table.names is not None and not table.names[column]
-        if is_unnamed and is_filled(cells, notation).any():
+        if is_unnamed and is_filled(cells, typer.notation).any():
             remedy = option("ignore", cells.name)
             raise ValueError(f"column {cells.shown} has no name. Name it, or give {remedy}.")
         is_binary = column in table.two_valued and {*cells.values.tolist()} <= {"0", "1", ""}
-        is_declared = column in roles.text or (column in table.declared_text and not is_binary)
-        numbers = None if is_declared else feature_numbers(cells, notation)
-        if numbers is None or holds_categories(cells, numbers):
-            found = find_categories(cells.values, notation)
-            if found:
-                coded[column] = category_codes(cells.values, found, notation)[0]
-                categories[column] = found
-                _warn_of(table, None if is_declared else _doubt_text(cells, found))
-        elif numbers.is_word.any():
-            advice = _stray_word_advice(cells, numbers.is_word)
-            raise not_a_number(cells, numbers.is_word, notation, advice)
-        elif not np.isnan(numbers.values).all():
-            refuse_infinite(cells, numbers.values)
-            coded[column] = numbers.values
-            if numbers.units:
-                [units[column]] = numbers.units
-        if column not in coded and not is_unnamed:
+        if column in table.declared_text and not is_binary:
+            kind = kind or "category"
+        found = typer(cells, kind)
+        if not np.isnan(found.values[0]) or not np.isnan(found.values).all():
+            typed[column] = found
+        elif not is_unnamed:
             empty.append(cells.shown)
-    if not coded:
+    if all(each.kind == "id" for each in typed.values()):
         raise ValueError("there is no feature column with values beside the target.")
     if empty:
         warn(table.source, f"columns without any value were ignored: {joined(empty)}.")
-    return coded, categories, units
-
-
-def _stray_word_advice(cells: Cells, is_word: np.ndarray) -> str:
-    if len({*cells.values.tolist()}) > MAX_CATEGORIES:
-        other = f"To leave it out, give {option('ignore', cells.name)}."
-    else:
-        other = f"If it holds categories, give {option('text', cells.name)}."
-    return (
-        f"The column is mostly numbers. Mend the cell{missing_advice(cells, is_word)}. {other}"
-        + header_advice(cells, is_word)
-    )
+    return typed
 
 
 def _warn_of(table: Table, doubt: str | None) -> None:
@@ -343,20 +326,6 @@ def _doubt_target(table: Table, roles: _Roles, y: np.ndarray) -> str | None:
     return None
 
 
-def _doubt_text(cells: Cells, categories: Sequence[str]) -> str | None:
-    if len(cells.values) >= ID_FROM_ROWS and len(categories) >= 0.9 * len(cells.values):
-        return None  # The checks of the data report ids, and dates too.
-    if len(categories) > 10 and all(map(STARTS_AS_NUMBER.match, categories)):
-        if as_seconds(categories) is not None:
-            return None
-        return (
-            f"column {cells.shown} holds values such as {quoted(categories[0])}, which were read "
-            f"as {len(categories):,} categories. Write them as plain numbers, or give "
-            f"{option('ignore', cells.name)} or {option('text', cells.name)}."
-        )
-    return _doubt_spelling(cells, categories)
-
-
 def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str | None:
     if 0 < is_word.mean() < 0.5:
         row = int(is_word.argmax())
@@ -365,13 +334,4 @@ def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str 
             f"numbers into classes of text. Mend it{missing_advice(cells, is_word)}. "
             f"If they are classes, give {option('text', cells.name)}."
         )
-    return _doubt_spelling(cells, different_labels(cells, y))
-
-
-def _doubt_spelling(cells: Cells, texts: Sequence[str]) -> str | None:
-    first: dict[float | str, str] = {}
-    for text in texts:
-        if (other := first.setdefault(likeness(text), text)) != text:
-            pair = listed([other, text])
-            return f"column {cells.shown} keeps apart values that are spelled nearly alike: {pair}."
-    return None
+    return doubt_spellings(cells, different_labels(cells, y))

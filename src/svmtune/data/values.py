@@ -21,6 +21,7 @@ AMOUNTS = [
 ]
 # "(1)" numbers an item. A closing minus needs decimals: "2-" may be a grade, "18-" an age band.
 BARE_LOSS = re.compile(rf"\((?!\d\))\s*+({DIGITS})\)|(\d[\d.,'\s]*[.,]\d+)-")
+WITH_POINT = re.compile(r"(-?\d+)\.0")
 ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
@@ -86,6 +87,17 @@ def meaning(text: str) -> float | str:
     if number is not None and abs(number) < EXACT_INTEGER_LIMIT:
         return number
     return composed(text)
+
+
+def spelling(text: str) -> str:
+    """Return the key of a category or a label. Programs differ in how they write 1 and true.
+
+    >>> [spelling(text) for text in ("1.0", "TRUE", "1.10", "07")]
+    ['1', 'true', '1.10', '07']
+    """
+    if whole := WITH_POINT.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else composed(text)
 
 
 def likeness(text: str) -> float | str:

@@ -75,6 +75,9 @@ cv : int, "leave-one-out", splitter or iterable of splits, default=5
 shuffle : bool, default=False
     Whether to shuffle the rows, by `random_state`, before cutting them into folds. It applies only
     if `cv` is a number.
+column_kinds : dict, optional
+    The kind of some columns, by name or position: "number", "category", "date", "free text" or
+    "id". The other columns' kinds follow from their types and values.
 clean : bool, default=True
     Whether to act on the findings about the data: to choose folds that suit it, to leave out ids
     and rows of totals, and to read codes for missing values as gaps.

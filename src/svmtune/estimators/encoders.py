@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_feature_names_in, validate_data
 
 from svmtune.data.frames import code_table
 from svmtune.data.samples import Samples
@@ -18,27 +18,35 @@ from svmtune.images.encoding import ImageEncoding
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Takes raw columns, a data frame's by name. It fills gaps, and encodes text one-hot."""
+    """Takes raw columns, a data frame's by name, and encodes each as its kind requires."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    @classmethod
-    def fitted(cls, schema: Schema, encoding: Any) -> Self:
-        encoder = cls(schema)
-        encoder.encoding_ = encoding
-        return encoder
+    def __init__(self, schema: Schema, rescales: bool = False, is_regression: bool = False) -> None:
+        self.schema, self.rescales, self.is_regression = schema, rescales, is_regression
 
     @property
     def n_features_in_(self) -> int:
         return self.encoding_.n_features_in
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema.names:
+            raise AttributeError("The training table's columns had no names.")
+        return np.array(self.schema.names, object)
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.encoding_ = TableEncoding.fit(self.schema, code_table(X, self.schema))
+        targets = np.asarray(y, float) if self.is_regression and y is not None else None
+        rows = code_table(X, self.schema)
+        self.encoding_ = TableEncoding.fit(
+            self.schema, rows, rescales=self.rescales, targets=targets
+        )
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         return self.encoding_(code_table(X, self.schema))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        columns = _check_feature_names_in(self, input_features).tolist()
+        return np.array(self.encoding_.feature_names(self.schema, columns), object)
 
 
 class ImageEncoder(TransformerMixin, BaseEstimator):
@@ -52,6 +60,9 @@ class ImageEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         return self.encoding(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return _numbered("gabor" if self.encoding.bank else "pixel", self.encoding.n_features_out)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -85,6 +96,9 @@ class Projector(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         return self.step(validate_data(self, X, accept_sparse="csr", reset=False))
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return _names_after(self.step, _check_feature_names_in(self, input_features))
+
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
@@ -104,3 +118,15 @@ class Reducer(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         return self.step_(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return _names_after(self.step_, _check_feature_names_in(self, input_features))
+
+
+def _names_after(step: Step, names: np.ndarray) -> np.ndarray:
+    sources = step.sources
+    return _numbered("component", step.n_features_out) if sources is None else names[sources]
+
+
+def _numbered(prefix: str, count: int) -> np.ndarray:
+    return np.array([f"{prefix}{number}" for number in range(count)], object)

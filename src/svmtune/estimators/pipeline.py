@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import wraps
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, is_regressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.metaestimators import available_if
@@ -29,6 +30,7 @@ from svmtune.model.model import Model
 from svmtune.search.space import PREPROCESSOR
 from svmtune.tuning.result import SearchResult
 from svmtune.wild import tamed
+from svmtune.workflow.settings import Settings
 
 
 def _matching_names(name: str) -> Any:
@@ -63,6 +65,24 @@ class SVMPipeline(Pipeline):
         validate_data(seen, X, skip_check_array=True)
         self._names = getattr(seen, "feature_names_in_", None)
         return super().fit(X, y, **params)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        super().set_output(transform=transform)
+        if transform is not None and self.__sklearn_is_fitted__():
+            self._expect_names(transform != "default")
+        return self
+
+    def _expect_names(self, are_given: bool) -> None:
+        """Tell each step whether the one before gives a data frame, as a fit would have."""
+        parts = [step for _, step in self.steps if step not in (None, "passthrough")]
+        if isinstance(parts[0], Pipeline):
+            parts[:1] = [step for _, step in parts[0].steps]
+        for before, step in pairwise(parts):
+            if isinstance(step, SVM | OneToOneFeatureMixin | Projector | Reducer):
+                if are_given and hasattr(before, "get_feature_names_out"):
+                    step.feature_names_in_ = before.get_feature_names_out()
+                elif not are_given and hasattr(step, "feature_names_in_"):
+                    del step.feature_names_in_
 
     @property
     def n_features_in_(self) -> int:
@@ -132,6 +152,8 @@ def pipeline_view(
     pipeline = SVMPipeline([("preprocessor", preprocessor), ("scale", scaler), ("svm", svm)])
     if steps and isinstance(steps[0], TransformerStep):
         pipeline._names = getattr(search, "feature_names_in_", None)
+    if get_config()["transform_output"] != "default":
+        pipeline._expect_names(are_given=True)
     return pipeline
 
 
@@ -139,7 +161,12 @@ def _view_of(step: Step, width: int, model: Model, search: Any, result: SearchRe
     if isinstance(step, TransformerStep):
         return step.transformer
     if isinstance(step, TableEncoding):
-        return TableEncoder.fitted(model.schema, step)
+        settings = Settings(
+            kernel=getattr(search, "kernel", None), scale=search.scale, space=search.space
+        )
+        encoder = TableEncoder(model.schema, settings.rescales_table, is_regressor(search))
+        encoder.encoding_ = step
+        return encoder
     if isinstance(step, ImageEncoding):
         return ImageEncoder(step)
     if step is not _reduction_step(model, search):

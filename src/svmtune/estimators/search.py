@@ -75,6 +75,7 @@ class Search(BaseEstimator):
     space: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     cv: Any = 5
     shuffle: bool = False
+    column_kinds: Mapping[str | int, str] | None = None
     clean: bool = True
     time: str | int | None = "auto"
     scoring: Any = None

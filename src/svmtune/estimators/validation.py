@@ -13,9 +13,10 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from svmtune.data.any_frame import as_frame, with_columns_named
+from svmtune.data.any_frame import as_frame, as_series, column_values, with_columns_named
 from svmtune.data.findings import DataWarning
 from svmtune.data.frames import code_table, is_raw_frame, read_frame
+from svmtune.data.kinds import seconds_of
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Schema
 from svmtune.estimators.encoders import TableEncoder
@@ -42,12 +43,13 @@ def training_samples(
     """Check what was passed to `fit`, and note the columns in the estimator."""
     _forget_fit(estimator)
     family(kernel)
-    X = in_known_library(X)
+    X, y = in_known_library(X), _with_own_type(y)
     if getattr(estimator, "preprocessor", None) is not None:  # It may take anything.
         return _unchecked_samples(estimator, X, y, sample_weight)
-    if kernel != "precomputed" and is_raw_frame(X):
+    kinds = getattr(estimator, "column_kinds", None)
+    if kernel != "precomputed" and (is_raw_frame(X) or (kinds and not sparse.issparse(X))):
         samples = _unchecked_samples(estimator, X, y, sample_weight)
-        schema, coded = read_frame(X, takes_dates=hasattr(estimator, "time"))
+        schema, coded = read_frame(X, kinds)
         return replace(samples, X=coded, frame=X, schema=schema, origin="frame")
     frame, y = None if as_frame(X) is None else X, dense(y)
     X, y = validate_data(
@@ -58,7 +60,10 @@ def training_samples(
         # A fault in the target is the plainer one, so it is reported first.
         variant_of(estimator._formulation, y).of(y if weights is None else y[weights > 0])
         _check_kernel_matrix(X)
-    return Samples(canonical_matrix(X), y, weights, frame, schema=_plain_schema(estimator, X))
+    samples = Samples(canonical_matrix(X), y, weights, frame, schema=_plain_schema(estimator, X))
+    if frame is None or kernel == "precomputed" or sparse.issparse(X):
+        return samples
+    return replace(samples, X=np.ascontiguousarray(X), origin="frame")
 
 
 def _unchecked_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Samples:
@@ -132,6 +137,20 @@ def with_input_tags(tags: Tags, kernel: Any) -> Tags:
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = kernel == "precomputed"
     return tags
+
+
+def _with_own_type(y: Any) -> Any:
+    """A column's values as NumPy has them. scikit-learn would make floats of nullable labels."""
+    if (series := as_series(y)) is None:
+        return y
+    if series.null_count():
+        row = int(series.is_null().to_numpy().argmax())
+        raise ValueError(f"y has no value for row {row}: it is null or NaN. Leave such rows out.")
+    values = column_values(series)
+    if values.dtype.kind == "m":
+        return seconds_of(values)
+    is_plain = values.dtype == object and {*map(type, values)} <= {int, bool}
+    return np.array(values.tolist()) if is_plain else values
 
 
 def _is_many(y: Any) -> bool:

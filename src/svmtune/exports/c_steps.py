@@ -5,7 +5,10 @@ from functools import singledispatch
 from string import Template
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from svmtune.exports.c_literals import c_table
+from svmtune.features.columns import TimeFeatures
 from svmtune.features.encoding import TableEncoding
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
@@ -48,23 +51,42 @@ def _c_step(step: Step) -> CStep:
 @_c_step.register
 def _table(step: TableEncoding) -> CStep:
     sources = [(feature, _NUMBER) for feature in step.numeric]
+    sources += [(feature, _GAP) for feature in step.gap_indicators]
+    cases = [
+        f"if ($sources[i][0] == {feature} && value == {code!r}) value = NAN;"
+        for feature, code in step.gap_codes
+    ]
+    cases.append(f"if (i < {len(step.numeric)} && isnan(value)) value = $medians[i];")
+    cases += [
+        f"if (i == {step.place_of(feature)}) return copysign(log1p(fabs(value) / {unit!r}), value);"
+        for feature, unit in step.logarithms
+    ]
+    for time in step.times:
+        for expression in _time_expressions(time):
+            cases.append(f"if (i == {len(sources)}) return {expression};")
+            sources.append((time.feature, _NUMBER))
+        sources += [(time.feature, _GAP)] * time.has_gap
     for text in step.one_hot:
         sources += [(text.feature, code) for code in [*text.codes, *[_GAP] * text.has_gap]]
-    tables = {"sources": sources, "medians": step.medians or [0.0]}  # C has no empty array.
-    code_tests = [
-        f"if (i == {place} && value == {code!r}) return $medians[i];"
-        for place, code in step.codes_by_place
-    ]
     return CStep(
-        tables=tables,
+        tables={"sources": sources, "medians": step.medians or [0.0]},  # C has no empty array.
         statements=[
             f"/* A column, and a category's code, or {_NUMBER} for numbers or {_GAP} for gaps. */",
             "double value = $input(x, $sources[i][0]);",
-            *code_tests,
-            f"if ($sources[i][1] == {_NUMBER}) return isnan(value) ? $medians[i] : value;",
+            *cases,
+            f"if ($sources[i][1] == {_NUMBER}) return value;",
             f"return $sources[i][1] == {_GAP} ? isnan(value) != 0 : value == $sources[i][1];",
         ],
     )
+
+
+def _time_expressions(time: TimeFeatures) -> Iterator[str]:
+    position = f"(value - {time.first!r}) / {time.span!r}"
+    yield "isnan(value) ? 0.5 : " + (
+        f"fmin(fmax({position}, 0), 1)" if time.is_clipped else position
+    )
+    for frequency, phase in np.transpose(time.waves).tolist():
+        yield f"isnan(value) ? 0 : sin(value * {frequency!r} + {phase!r})"
 
 
 @_c_step.register

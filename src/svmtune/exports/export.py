@@ -7,6 +7,7 @@ from pathlib import Path
 from svmtune.data.writing import PathLike, atomic_write, check_writable, is_stream
 from svmtune.exports.c_model import c_file
 from svmtune.exports.libsvm_model import COMPANIONS, libsvm_files
+from svmtune.exports.libsvm_steps import named_columns
 from svmtune.images.encoding import ImageEncoding
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.formula.kernel import FormulaKernel
@@ -24,6 +25,12 @@ def export_model(model: Model, path: PathLike, to: str) -> list[Path]:
         raise ValueError("Only the ONNX export holds a model of several SVMs.")
     if not all(isinstance(svm.kernel, Kernel | FormulaKernel) for svm in model.svms):
         raise ValueError("A callable kernel is code, which no export can hold. Use a formula.")
+    if model.schema.free_text:
+        raise ValueError(
+            "No export can split free text into words, as this model does in "
+            f"{named_columns(model.schema, model.schema.free_text)}. Train it without such "
+            "columns, or predict with svmtune."
+        )
     model = replace(model, svms=tuple(svm.compact for svm in model.svms))
     if model.schema.images:  # Every export takes an image's pixels, which is all that step gives.
         _check_images(model.schema.images)

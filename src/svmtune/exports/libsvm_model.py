@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.exports.libsvm_steps import as_one_scaling, named_columns
+from svmtune.features.encoding import TableEncoding
 from svmtune.features.projection import Projection
 from svmtune.kernels.catalogue import AnyKernel, measure_of, text_of, values_of
 from svmtune.kernels.points import GivenPoints
@@ -48,10 +49,19 @@ def libsvm_files(model: Model) -> dict[str, bytes]:
         warnings.warn(
             "LIBSVM reads a missing value as 0, where this model takes the column's median. Fill "
             "the gaps first. In training there were some in "
-            f"{named_columns(schema, schema.with_gaps)}.",
+            f"{named_columns(schema, schema.with_gaps)}.{_indicator_advice(model, first_index)}",
             stacklevel=1,
         )
     return {end: b"".join(f"{line}\n".encode() for line in lines) for end, lines in files.items()}
+
+
+def _indicator_advice(model: Model, first_index: int) -> str:
+    encoding, schema = next(iter(model.steps), None), model.schema
+    if not (isinstance(encoding, TableEncoding) and encoding.gap_indicators):
+        return ""
+    places = enumerate(encoding.gap_indicators, first_index + schema.n_features)
+    marks = (f"{index}:1 for {named_columns(schema, [feature])}" for index, feature in places)
+    return f" Mark each filled gap with a further feature: {', '.join(marks)}."
 
 
 def _check_kernel(kernel: AnyKernel) -> None:

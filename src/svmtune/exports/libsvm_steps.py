@@ -8,7 +8,7 @@ from svmtune.features.encoding import TableEncoding
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step
-from svmtune.messages import listed
+from svmtune.messages import listed, option
 from svmtune.model.model import Model
 
 
@@ -30,18 +30,24 @@ def _for_svm_scale(step: Step, schema: Schema) -> Projection | None:
 
 @_for_svm_scale.register
 def _table(step: TableEncoding, schema: Schema) -> Projection | None:
-    if step.one_hot:
-        raise ValueError(
-            "LIBSVM cannot encode text columns, and this model has "
-            f"{named_columns(schema, schema.categories)}. Export it to ONNX."
-        )
-    if step.gap_codes:
-        coded = dict.fromkeys(feature for feature, _ in step.gap_codes)
-        raise ValueError(
-            "LIBSVM cannot read a code as a missing value, as this model does in "
-            f"{named_columns(schema, coded)}. Export it to ONNX or C."
-        )
-    return Projection.of(step.n_features_in, columns=step.numeric) if step.dropped else None
+    lacking = {
+        "encode categories": [text.feature for text in step.one_hot],
+        "encode dates and times": [time.feature for time in step.times],
+        "read a code as a missing value": [feature for feature, _ in step.gap_codes],
+        "take the logarithm": [feature for feature, _ in step.logarithms],
+    }
+    if needs := [
+        f"{what}, as this model does in {named_columns(schema, dict.fromkeys(features))}"
+        for what, features in lacking.items()
+        if features
+    ]:
+        remedy = f", or train it with {option('scale', 'standard')}"
+        remedy *= len(needs) == 1 and bool(step.logarithms)
+        raise ValueError(f"LIBSVM cannot {', or '.join(needs)}. Export it to ONNX or C{remedy}.")
+    if not step.dropped:
+        return None
+    width = step.n_features_in + len(step.gap_indicators)  # The user adds those after the columns.
+    return Projection.of(width, columns=[*step.numeric, *range(step.n_features_in, width)])
 
 
 @_for_svm_scale.register

@@ -222,7 +222,8 @@ def _metadata(schema: Schema, labels: np.ndarray | None) -> dict[str, str]:
     """What a caller needs to build the input and to read the output."""
     entries = {
         "features": schema.names,
-        "categories": dict(schema.categories),
+        "categories": {feature: list(names) for feature, names in schema.categories.items()},
+        "seconds": sorted(schema.times),
         "classes": None if labels is None else _storable(labels).tolist(),
     }
     return {key: json.dumps(value) for key, value in entries.items() if value}

@@ -20,19 +20,44 @@ def add_step(step: Step, graph: Graph, rows: str) -> str:
 
 @add_step.register
 def _table(step: TableEncoding, graph: Graph, rows: str) -> str:
+    def as_numbers(truths: str) -> str:
+        return graph("Cast", truths, to=TensorProto.DOUBLE)
+
     parts = []
     if step.numeric:
         numbers = graph.take(rows, step.numeric)
         is_gap = graph("IsNaN", numbers)
         for codes in step.code_rows:
             is_gap = graph("Or", is_gap, graph("Equal", numbers, codes[None]))
-        parts.append(graph("Where", is_gap, np.array([step.medians]), numbers))
+        numbers = graph("Where", is_gap, np.array([step.medians]), numbers)
+        parts.append(_with_logarithms(step, graph, numbers) if step.logarithms else numbers)
+        if step.gap_indicators:
+            parts.append(graph.take(as_numbers(is_gap), [*map(step.place_of, step.gap_indicators)]))
+    for time in step.times:
+        seconds = graph.take(rows, [time.feature])
+        is_gap, (frequencies, phases) = graph("IsNaN", seconds), time.waves
+        position = graph("Div", graph("Sub", seconds, time.first), time.span)
+        if time.is_clipped:
+            position = graph("Min", graph("Max", position, 0.0), 1.0)
+        parts.append(graph("Where", is_gap, 0.5, position))
+        if time.periods:
+            angles = graph("Add", graph("Mul", seconds, frequencies[None]), phases[None])
+            parts.append(graph("Where", is_gap, 0.0, graph("Sin", angles)))
+        parts += [as_numbers(is_gap)] if time.has_gap else []
     for text in step.one_hot:
         codes = graph.take(rows, [text.feature])
         tests = [graph("Equal", codes, np.array([text.codes], float))] if text.codes else []
         tests += [graph("IsNaN", codes)] if text.has_gap else []
-        parts += [graph("Cast", test, to=TensorProto.DOUBLE) for test in tests]
+        parts += map(as_numbers, tests)
     return graph("Concat", *parts, axis=1)
+
+
+def _with_logarithms(step: TableEncoding, graph: Graph, numbers: str) -> str:
+    units = np.full((1, len(step.numeric)), np.inf)
+    for feature, unit in step.logarithms:
+        units[0, step.place_of(feature)] = unit
+    sizes = graph("Log", graph("Add", graph("Div", graph("Abs", numbers), units), 1.0))
+    return graph("Where", np.isfinite(units), graph("Mul", graph("Sign", numbers), sizes), numbers)
 
 
 @add_step.register

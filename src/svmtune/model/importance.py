@@ -1,12 +1,14 @@
 """Permutation importance: how much a model's loss on held-out rows rises without each column."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from svmtune.data.any_frame import as_frame
+from svmtune.data.documents import values_of
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import measure_of
 from svmtune.kernels.points import FeaturePoints, Measure, dense
@@ -24,7 +26,8 @@ def rises_in_loss(model: Model, X: Any, y: np.ndarray, donors: Any) -> dict[int,
     """For each column, each row's rise in loss when it takes that value from its donor row."""
     loss = _losses(model, model.margins(X), y)
     (svm, *others), sources = model.svms, model.sources
-    if sources is not None and not others and measure_of(svm.kernel) in _METRICS:
+    is_dense = not (model.is_sparse and model.fills_gaps)  # A table's words are slow in `cdist`.
+    if sources is not None and is_dense and not others and measure_of(svm.kernel) in _METRICS:
         changed = _margins_by_distances(model, X, donors, sources)
     else:
         changed = _margins_by_predicting(model, X, donors)
@@ -55,8 +58,8 @@ def _margins_by_predicting(model: Model, X: Any, donors: Any) -> Iterator[tuple[
         elif frame is not None and given is not None:
             changed = frame.with_columns(given[:, column]).to_native()
         else:
-            changed = X.copy()
-            changed[:, column] = donors[:, column]
+            changed = X.copy() if isinstance(X, np.ndarray) else replace(X, values=X.values.copy())
+            values_of(changed)[:, column] = values_of(donors)[:, column]
         yield column, model.margins(changed)
 
 

@@ -18,6 +18,8 @@ from svmtune.svm.calibration import probabilities
 from svmtune.svm.model import SVMModel, class_scores, leads_of
 from svmtune.svm.solvers import Solver
 
+_MOST_KEPT_PAIRS = 45  # With more, every output computes the margins again, to save memory.
+
 
 @dataclass(frozen=True)
 class Model:
@@ -98,7 +100,10 @@ class Model:
     def predictions(self, samples: Samples, rows: np.ndarray) -> Predictions:
         """The outputs for some of the samples. Each is computed when a metric first asks for it."""
         X = take_rows(samples.X, rows)
-        return self._predictions(samples, rows, partial(self._read, X))
+        if len(self.svms[0].intercept) > _MOST_KEPT_PAIRS:
+            return self._predictions(samples, rows, partial(self._read, X))
+        margins = cache(partial(self.margins, X))
+        return self._predictions(samples, rows, lambda reading: reading(margins()))
 
     def predictions_from(
         self, samples: Samples, rows: np.ndarray, margins: np.ndarray

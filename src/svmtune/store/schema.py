@@ -5,6 +5,7 @@ from typing import Any
 
 from svmtune.data.schema import MAX_FEATURES, Column, Schema
 from svmtune.data.table import Dialect
+from svmtune.data.times import TIME_NOTATIONS
 from svmtune.store.fields import checked, finite, is_a, list_of, optional, require, set_of, whole
 
 WHAT = "schema"
@@ -44,19 +45,23 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "outliers": list(schema.outliers),
         "dropped": list(schema.dropped),
         "gap_codes": gap_codes_to_json(schema.gap_codes),
-        "telling_codes": gap_codes_to_json(schema.telling_codes),
         "target_codes": list(schema.target_codes),
+        "times": [{"feature": f, "notation": notation} for f, notation in schema.times.items()],
+        "free_text": list(schema.free_text),
+        "ids": list(schema.ids),
+        "declared": list(schema.declared),
     }
 
 
 def schema_from_json(content: Any) -> Schema:
+    are_features = set_of(lambda feature: whole(0, content["n_features"] - 1)(feature))
     checked(
         content,
         WHAT,
         n_features=whole(1, MAX_FEATURES),
         names=optional(set_of(is_a(str))),
         categories=list_of(is_a(dict)),
-        with_gaps=set_of(lambda feature: whole(0, content["n_features"] - 1)(feature)),
+        with_gaps=are_features,
         target=optional(is_a(dict)),
         labels=list_of(is_a(str)),
         groups=optional(is_a(dict)),
@@ -72,10 +77,13 @@ def schema_from_json(content: Any) -> Schema:
         more_targets=list_of(is_a(dict)),
         label_pairs=list_of(lambda pair: is_a(list)(pair) and len(pair) == 2),
         outliers=list_of(is_a(str)),
-        dropped=set_of(lambda feature: whole(0, content["n_features"] - 1)(feature)),
+        dropped=are_features,
         gap_codes=list_of(is_a(dict)),
-        telling_codes=list_of(is_a(dict)),
         target_codes=list_of(finite),
+        times=list_of(is_a(dict)),
+        free_text=are_features,
+        ids=are_features,
+        declared=are_features,
     )
     n_features, names = content["n_features"], content["names"]
     texts = [
@@ -85,6 +93,10 @@ def schema_from_json(content: Any) -> Schema:
     units = [
         checked(entry, WHAT, feature=whole(0, n_features - 1), unit=is_a(str))
         for entry in content["units"]
+    ]
+    times = [
+        checked(entry, WHAT, feature=whole(0, n_features - 1), notation=TIME_NOTATIONS.__contains__)
+        for entry in content["times"]
     ]
     schema = Schema(
         n_features,
@@ -108,13 +120,19 @@ def schema_from_json(content: Any) -> Schema:
         outliers=tuple(content["outliers"]),
         dropped=tuple(content["dropped"]),
         gap_codes=gap_codes_from_json(content["gap_codes"], WHAT, range(n_features)),
-        telling_codes=gap_codes_from_json(content["telling_codes"], WHAT, range(n_features)),
         target_codes=tuple(map(float, content["target_codes"])),
+        times={entry["feature"]: entry["notation"] for entry in times},
+        free_text=tuple(content["free_text"]),
+        ids=tuple(content["ids"]),
+        declared=tuple(content["declared"]),
     )
     positions = [column.position for column in schema.set_aside]
     require(names is None or len(names) == n_features, WHAT, "names")
     require(len(schema.label_pairs) in (0, len(schema.targets)), WHAT, "label_pairs")
-    require(set(schema.telling_codes) <= set(schema.gap_codes), WHAT, "telling_codes")
+    require(set(schema.ids) <= set(schema.dropped), WHAT, "ids")
+    require(
+        set_of(is_a(int))([*schema.categories, *schema.times, *schema.free_text]), WHAT, "times"
+    )
     require(len(schema.categories) == len(texts), WHAT, "categories")
     require(set(schema.two_valued) <= set(schema.categories), WHAT, "two_valued")
     require(set_of(whole(0, n_features + len(positions) - 1))(positions), WHAT, "position")

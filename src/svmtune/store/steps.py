@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmtune.data.schema import MAX_CATEGORIES, MAX_FEATURES
-from svmtune.features.encoding import OneHot, TableEncoding
+from svmtune.features.encoding import TableEncoding
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step
@@ -17,7 +16,6 @@ from svmtune.images.pixels import MAX_SIDE
 from svmtune.messages import quoted
 from svmtune.store.fields import (
     Arrays,
-    Check,
     checked,
     checked_array,
     finite,
@@ -25,10 +23,9 @@ from svmtune.store.fields import (
     list_of,
     optional,
     require,
-    set_of,
     whole,
 )
-from svmtune.store.schema import gap_codes_from_json, gap_codes_to_json
+from svmtune.store.table import read_table, write_table
 
 Stored = tuple[dict[str, Any], Arrays]
 
@@ -52,61 +49,6 @@ def step_from_file(content: dict[str, Any], arrays: Arrays, n_features_in: int) 
         )
     fields = {name: value for name, value in content.items() if name != "kind"}
     return _HANDLERS[content["kind"]].read(fields, arrays, n_features_in)
-
-
-def _write_table(encoding: TableEncoding) -> Stored:
-    one_hot = [
-        {"feature": text.feature, "codes": list(text.codes), "has_gap": text.has_gap}
-        for text in encoding.one_hot
-    ]
-    content = {
-        "numeric": list(encoding.numeric),
-        "medians": list(encoding.medians),
-        "one_hot": one_hot,
-        "dropped": list(encoding.dropped),
-        "gap_codes": gap_codes_to_json(encoding.gap_codes),
-    }
-    return content, {}
-
-
-def _read_table(content: dict[str, Any], arrays: Arrays, width: int) -> TableEncoding:
-    what = "encoding"
-    checked(
-        content,
-        what,
-        numeric=_increasing(MAX_FEATURES),
-        medians=lambda values: list_of(finite)(values) and len(values) == len(content["numeric"]),
-        one_hot=list_of(is_a(dict)),
-        dropped=_increasing(MAX_FEATURES),
-        gap_codes=list_of(is_a(dict)),
-    )
-    one_hot = []
-    for entry in content["one_hot"]:
-        checked(
-            entry,
-            what,
-            feature=whole(0, MAX_FEATURES),
-            codes=_increasing(MAX_CATEGORIES),
-            has_gap=is_a(bool),
-        )
-        one_hot.append(OneHot(entry["feature"], tuple(entry["codes"]), entry["has_gap"]))
-    features = sorted(
-        [*content["numeric"], *content["dropped"], *(text.feature for text in one_hot)]
-    )
-    require(len(features) == width and features == list(range(width)), what, "feature")
-    sizes = [len(text.codes) for text in one_hot]
-    require(sum(size for size in sizes if size > 1) <= MAX_CATEGORIES, what, "codes")
-    return TableEncoding(
-        numeric=tuple(content["numeric"]),
-        medians=tuple(map(float, content["medians"])),
-        one_hot=tuple(one_hot),
-        dropped=tuple(content["dropped"]),
-        gap_codes=gap_codes_from_json(content["gap_codes"], what, set(content["numeric"])),
-    )
-
-
-def _increasing(limit: int) -> Check:
-    return lambda values: set_of(whole(0, limit))(values) and values == sorted(values)
 
 
 def _write_images(encoding: ImageEncoding) -> Stored:
@@ -175,7 +117,7 @@ class _Handler(NamedTuple):
 
 
 _HANDLERS = {
-    "table": _Handler(TableEncoding, _write_table, _read_table),
+    "table": _Handler(TableEncoding, write_table, read_table),
     "images": _Handler(ImageEncoding, _write_images, _read_images),
     "projection": _Handler(Projection, _write_projection, _read_projection),
     "scaling": _Handler(Scaling, _write_scaling, _read_scaling),

@@ -12,17 +12,28 @@ from svmtune.store.fields import Arrays
 
 
 def upgrade(document: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    if document["version"] < 4:
+    if (version := document["version"]) < 4:
         document, arrays = _to_version_4(_with_every_key_of_version_3(document), arrays)
         document = _with_cleaning(document)
+    if version < 5:
+        document = _with_kinds(document)
     return document, arrays
+
+
+def _with_kinds(document: dict[str, Any]) -> dict[str, Any]:
+    """Before version 5, a column was a number or a category, unless the checks had dropped it."""
+    schema = dict(document["schema"])
+    schema.pop("telling_codes", None)  # The encoding's medians hold all that they decided.
+    schema |= {"times": [], "free_text": [], "ids": schema["dropped"], "declared": []}
+    nothing: dict[str, Any] = {"gap_indicators": [], "logarithms": [], "times": [], "words": []}
+    steps = [nothing | step if step.get("kind") == "table" else step for step in document["steps"]]
+    return document | {"schema": schema, "steps": steps}
 
 
 def _with_cleaning(document: dict[str, Any]) -> dict[str, Any]:
     """A model from before the checks acted has dropped no column and reads no code as a gap."""
     nothing: dict[str, Any] = {"dropped": [], "gap_codes": []}
-    no_codes: dict[str, Any] = {"telling_codes": [], "target_codes": []}
-    document = document | {"schema": nothing | no_codes | document["schema"]}
+    document = document | {"schema": nothing | {"target_codes": []} | document["schema"]}
     document["steps"] = [
         nothing | step if step.get("kind") == "table" else step for step in document["steps"]
     ]

@@ -1,5 +1,6 @@
 """Checks the samples before the folds are drawn, and decides which remedies are allowed."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -12,6 +13,7 @@ from svmtune.data.any_frame import as_frame
 from svmtune.data.checks import check_data
 from svmtune.data.checks.changes import Changes
 from svmtune.data.checks.table import CheckedTable
+from svmtune.data.documents import values_of
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.folds import DEFAULT_FOLDS, is_leave_one_out
 from svmtune.data.frames import read_frame
@@ -41,6 +43,7 @@ def cleaned(samples: Samples, settings: Settings, data: FoldedSamples) -> Sample
         n_folds=int(cv) if is_number else None,
         is_shuffled=settings.shuffle,
         has_preprocessor=bool(settings.preprocessor),
+        dropped=set(schema.ids),
     )
     if known := getattr(settings.preprocessor, "schema", None):
         _note_changes_of(known, schema, X, changes)
@@ -63,14 +66,15 @@ def _as_table(samples: Samples, settings: Settings) -> tuple[Matrix | None, Sche
     if settings.kernel == "precomputed":
         return None, samples.schema
     if not settings.preprocessor:
-        return X, samples.schema
+        return values_of(X), samples.schema
     # A preprocessor may take anything.
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf":
         return X.astype(float, copy=False), samples.schema
     if as_frame(X) is not None:
-        with suppress(ValueError):
-            schema, coded = read_frame(X, takes_dates=True)
-            return coded, schema
+        # How svmtune would read a cell is no concern of a user who has a preprocessor.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            schema, coded = read_frame(X)
+            return values_of(coded), schema
     return None, samples.schema
 
 
@@ -84,4 +88,3 @@ def _note_changes_of(known: Schema, schema: Schema, X: Matrix | None, changes: C
         columns = {k: places[name] for k, name in enumerate(known.names) if name in places}
     changes.dropped = {columns[k] for k in known.dropped if k in columns}
     changes.gap_codes = {(columns[k], code) for k, code in known.gap_codes if k in columns}
-    changes.telling_codes = {(columns[k], code) for k, code in known.telling_codes if k in columns}

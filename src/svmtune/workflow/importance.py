@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.data.any_frame import as_frame
+from svmtune.data.documents import RowsWithText
 from svmtune.data.samples import take_rows
 from svmtune.data.schema import Schema
 from svmtune.model.importance import MOST_COLUMNS, rises_in_loss
@@ -21,7 +22,7 @@ def column_importances(plan: Plan, folds: WinnerFolds, n_support: int) -> np.nda
     """Each column's share of the rise in loss. A rise that chance could give counts as none."""
     data, random = plan.data, np.random.default_rng(plan.settings.random_state)
     X = plan.samples.X
-    is_array = isinstance(X, np.ndarray) or sparse.issparse(X)
+    is_array = isinstance(X, np.ndarray | RowsWithText) or sparse.issparse(X)
     is_table = X.ndim == 2 if is_array else as_frame(X) is not None
     n_columns = X.shape[1] if is_table else 0
     n_rows = _KERNEL_VALUES // (min(n_columns or MOST_COLUMNS, MOST_COLUMNS) * max(n_support, 1))

@@ -12,16 +12,14 @@ from svmtune.arguments import check_flag, is_whole
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.folds import Splitter, choose_splitter
 from svmtune.data.samples import Samples
-from svmtune.data.schema import check_width
 from svmtune.features.encoding import (
     PER_FOLD_ENCODING_ROWS,
-    TableEncoding,
     TablePreprocessor,
     needs_encoding,
 )
 from svmtune.features.reduction import Reduction, sizes_to_search
 from svmtune.features.scaling import resolve_scale
-from svmtune.features.steps import Preprocessor, Steps
+from svmtune.features.steps import Steps
 from svmtune.kernels.builtin import checked_tol
 from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
@@ -88,11 +86,10 @@ def prepare(samples: Samples, settings: Settings, task: type[Formulation]) -> Pl
     refuse(traits := traits_of(settings, task, samples))
     formulation = _formulation(samples, settings, task)
     splitter = splitter_for(settings.cv, samples, settings, task)
-    first_steps, preprocessor, encoded = _encoding(samples, settings)
+    first_steps, searched, encoded = _with_encoding(samples, settings, task)
     data = CVData.of(encoded, splitter, formulation, settings.kernel == "precomputed")
     if "synthetic outliers" in traits:
         data = data.with_synthetic_outliers(settings.random_state)
-    searched = replace(settings, preprocessor=preprocessor)
     if "select or pca" in traits:
         searched = _with_reduction(searched, data)
     request = _request(searched, formulation, deadline)
@@ -169,28 +166,35 @@ def _formulation(
     return variant_of(task, samples.y, has_nu=settings.has_nu)
 
 
-def _encoding(samples: Samples, settings: Settings) -> tuple[Steps, Preprocessor | None, Samples]:
+def _with_encoding(
+    samples: Samples, settings: Settings, task: type[Formulation]
+) -> tuple[Steps, Settings, Samples]:
     """Decide whether a table is encoded once, or by each fold.
 
-    Return any step that was fitted now, the preprocessor for the folds, and the samples for them.
+    Return any step that was fitted now, and the settings and the samples for the folds.
     """
     schema = samples.schema
     if settings.preprocessor or not (samples.is_table or schema.dropped or schema.gap_codes):
-        return (), settings.preprocessor, samples
-    check_width(schema)  # Only now, since an id or a date that was dropped has no categories.
-    is_needed = needs_encoding(schema, samples.X)
-    if is_needed and len(samples) <= PER_FOLD_ENCODING_ROWS and not schema.sparse:
-        return (), TablePreprocessor(), samples
+        return (), settings, samples
+    table = TablePreprocessor(
+        rescales=samples.is_table and settings.rescales_table,
+        is_regression=task.task == "regression",
+    )
+    if table.rescales and schema.free_text:
+        settings = replace(settings, scale=None)
+    is_small = len(samples) <= PER_FOLD_ENCODING_ROWS and not schema.sparse
+    if (is_needed := needs_encoding(schema, samples.X)) and is_small:
+        return (), replace(settings, preprocessor=table), samples
     # A table without text or gaps gets the step too, since later rows may have gaps to fill.
     rows = samples.counted_rows
-    encoding = TableEncoding.fit(
-        schema, samples.X if len(rows) == len(samples) else samples.X[rows]
-    )
-    if not (is_needed or schema.dropped):
-        return (encoding,), None, samples
+    encoding = table.encoding(samples if len(rows) == len(samples) else samples.take(rows))
+    if encoding.logarithms and is_small:
+        return (), replace(settings, preprocessor=table), samples
+    if not (is_needed or schema.dropped or encoding.logarithms):
+        return (encoding,), settings, samples
     # A user's scorer gets the rows as they were given.
     frame = samples.X if samples.origin == "array" and samples.frame is None else samples.frame
-    return (encoding,), None, replace(samples, X=encoding(samples.X), frame=frame)
+    return (encoding,), settings, replace(samples, X=encoding(samples.X), frame=frame)
 
 
 def _with_reduction(settings: Settings, data: CVData) -> Settings:

@@ -25,6 +25,7 @@ class Settings:
     """
 
     # The data.
+    column_kinds: Any = None  # A file's have been read already, from options of their own.
     clean: bool = True
     time: str | int | None = "auto"
     # The features.
@@ -78,6 +79,12 @@ class Settings:
     def kernels(self) -> list[Any]:
         """The kernels that the space lists, or else the one kernel."""
         return listed_in(self.space, "kernel") or [self.kernel]
+
+    @property
+    def rescales_table(self) -> bool:
+        """Whether `scale="auto"` may reshape a table's columns. A linear model must stay linear."""
+        is_auto = self.scale == "auto" and not listed_in(self.space, "scale")
+        return is_auto and "linear" not in self.kernels
 
     @property
     def has_nu(self) -> bool:

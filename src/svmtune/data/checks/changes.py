@@ -28,10 +28,9 @@ class Changes:
 
     left_out: list[int] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
+    time_columns: set[int] = field(default_factory=set)  # Those of `dropped` that are no ids.
     set_aside: set[int] = field(default_factory=set)  # Ids and dates, even if they must stay.
     gap_codes: set[tuple[int, float]] = field(default_factory=set)  # Columns, each with a code.
-    # Those of `gap_codes` whose rows have unusual targets.
-    telling_codes: set[tuple[int, float]] = field(default_factory=set)
     target_codes: list[float] = field(default_factory=list)
     # Targets that look like codes, but that the features predict.
     real_targets: list[float] = field(default_factory=list)
@@ -47,7 +46,8 @@ class Changes:
 
     def drop(self, table: CheckedTable, column: int) -> bool:
         """Make a column no feature if that is allowed, and return whether it is none."""
-        if self.may_change_columns and len(self.dropped) + 1 < table.X.shape[1]:
+        is_free = self.may_change_columns and column not in table.schema.declared
+        if is_free and len(self.dropped) + 1 < table.X.shape[1]:
             self.dropped.add(column)
         return column in self.dropped
 
@@ -98,10 +98,11 @@ class Changes:
             schema,
             dropped=tuple(sorted(self.dropped)),
             gap_codes=tuple(gap_codes),
-            telling_codes=tuple(each for each in gap_codes if each in self.telling_codes),
+            ids=tuple(sorted(self.dropped - self.time_columns)),
             target_codes=tuple(self.target_codes),
             with_gaps=tuple(sorted(with_gaps - self.dropped)),
             categories=_without(schema.categories, self.dropped),
+            free_text=tuple(each for each in schema.free_text if each not in self.dropped),
             units=_without(schema.units, self.dropped),
             two_valued=tuple(each for each in schema.two_valued if each not in self.dropped),
         )

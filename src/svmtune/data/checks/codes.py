@@ -88,15 +88,7 @@ def _in_features(
 ) -> Finding:
     codes = {(column, code) for column in table.columns[places].tolist()}
     if is_done := codes <= changes.gap_codes:
-        outcome = "It is read as a gap, in new rows too, and filled with the column's median."
-        if telling := codes & changes.telling_codes:
-            outcome = (
-                "It is read as a gap, in new rows too. Its rows have unusual targets, so it is "
-                "filled with a value just beyond the real ones."
-                if telling == codes
-                else f"{outcome[:-1]}, or where its rows have unusual targets with a value just "
-                "beyond the real ones."
-            )
+        outcome = "It is read as a gap, in new rows too."
     elif table.has_options:  # The option holds for every column.
         is_shared = code in np.delete(table.sample, places, axis=0) or (table.targets == code).any()
         remedy = "empty those cells" if is_shared else f"give {option('missing')} {code:.15g}"
@@ -126,15 +118,11 @@ def _read_as_gaps(
     if code not in USUAL_CODES and _difference(table, rows) > 2:
         return
     for place in places:
-        values, entry = table.column(place), (int(table.columns[place]), code)
-        if _difference(table, own := np.flatnonzero(values == code)) > _TELLING:
-            # A line through the real values may need the number itself. And a column has one
-            # filling, which must suit its other gaps too.
-            gaps = np.flatnonzero(np.isnan(values) | np.isin(values, _codes_in(values)))
-            if changes.has_unbounded_kernel or _difference(table, own, gaps) > _TELLING:
-                continue
-            changes.telling_codes.add(entry)
-        changes.gap_codes.add(entry)
+        values = table.column(place)
+        # A column has one indicator, so the code must say what its other gaps say.
+        gaps = np.flatnonzero(np.isnan(values) | np.isin(values, _codes_in(values)))
+        if _difference(table, np.flatnonzero(values == code), gaps) <= _TELLING:
+            changes.gap_codes.add((int(table.columns[place]), code))
 
 
 def _difference(table: CheckedTable, rows: np.ndarray, among: np.ndarray | None = None) -> float:

@@ -92,7 +92,7 @@ class _Sketch:
             return sparse.csr_matrix(
                 (X.data * signs, buckets, X.indptr), (len(rows), _SKETCH_WIDTH)
             ).toarray()
-        X, text = self._numbers(rows), np.array([*self._table.schema.categories], int)
+        X, text = self._numbers(rows), np.array([*self._table.schema.non_numeric], int)
         points = (X - self._centre) / self._spreads
         points[~np.isfinite(points)] = 0
         points[:, text] = 0

@@ -8,7 +8,6 @@ import numpy as np
 from svmtune.data.checks.changes import Changes
 from svmtune.data.checks.evidence import others_tell_target
 from svmtune.data.checks.table import ID_NAME, LEAST_ROWS, TIME_NAME, CheckedTable, ranks_of
-from svmtune.data.dates import as_seconds
 from svmtune.data.findings import Finding
 from svmtune.messages import option, quoted, shown_column
 
@@ -33,10 +32,15 @@ def check_running_ids(
     counters = [p for p in places if not table.is_text[p] and _is_counter(table.column(p)[rows])]
     for place in places:
         name, values = str(table.name(place)), table.column(place)[rows]
-        if table.is_text[place]:
-            # A user's preprocessor may well make features of free text or of dates.
-            is_read = not changes.has_preprocessor or table.columns[place] in changes.dropped
-            if is_read and len(np.unique(values)) >= 0.9 * len(values):
+        column, kind = int(table.columns[place]), table.kind(place)
+        are_own = len(np.unique(values)) >= 0.9 * len(values)
+        if column in table.schema.declared or kind == "date":
+            if are_own and kind in ("id", "date"):  # Copies may differ in nothing else.
+                changes.set_aside.add(column)
+        elif table.is_text[place]:
+            # A user's preprocessor may well make features of any text.
+            is_read = not changes.has_preprocessor or column in changes.dropped
+            if is_read and are_own and (kind == "category" or ID_NAME.fullmatch(name)):
                 yield _finding(table, changes, place, is_sure=True)
         elif _is_named_id(name, values):
             yield _finding(table, changes, place, is_sure=True)
@@ -59,12 +63,8 @@ def marks_position(table: CheckedTable, place: int) -> bool:
     if ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name):
         return True
     if table.is_text[place]:
-        return _holds_dates(table, place) or len(np.unique(values)) >= 0.9 * len(values)
+        return table.kind(place) == "date" or len(np.unique(values)) >= 0.9 * len(values)
     return not np.isnan(values).all() and _is_counter(values)
-
-
-def _holds_dates(table: CheckedTable, place: int) -> bool:
-    return as_seconds(table.schema.categories.get(int(table.columns[place]), ())) is not None
 
 
 def _is_named_id(name: str, values: np.ndarray) -> bool:
@@ -117,23 +117,19 @@ def _tells_target(table: CheckedTable, order: np.ndarray) -> bool:
 def _finding(table: CheckedTable, changes: Changes, place: int, *, is_sure: bool) -> Finding:
     name, column = table.name(place), int(table.columns[place])
     changes.set_aside.add(column)
-    what = "looks like an id: it gives the rows values of their own"
-    if is_date := _holds_dates(table, place):
-        what = "holds a different date for nearly every row"
-    message = f"Column {shown_column(name)} {what}, which new rows will not have."
+    message = (
+        f"Column {shown_column(name)} looks like an id: it gives the rows values of their own, "
+        "which new rows will not have."
+    )
     if is_dropped := is_sure and changes.drop(table, column):
         message += " It is no feature."
     else:
         remedy = f"give {option('ignore', name)}" if table.has_options else "leave it out"
-        message += f" Unless it {'orders the rows' if is_date else 'is a measurement'}, {remedy}."
-    if is_date:
-        message += f" To score the folds in the order of time, give {option('time', name)}."
-    elif (texts := table.schema.categories.get(column)) and all(
-        map(_STARTS_AS_NUMBER.match, texts)
-    ):
+        message += f" Unless it is a measurement, {remedy}."
+    if (texts := table.schema.categories.get(column)) and all(map(_STARTS_AS_NUMBER.match, texts)):
         message += f" If values such as {quoted(texts[0])} matter, write them as plain numbers."
     return Finding(
-        kind="dates" if is_date else "running_id",
+        kind="running_id",
         message=message,
         columns=[name],
         rows=[],

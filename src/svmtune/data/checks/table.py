@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.schema import Schema
+from svmtune.data.table import Kind
 from svmtune.kernels.points import Matrix, dense
 
 LEAST_ROWS = 20  # In fewer, any pattern may be chance.
@@ -136,7 +137,7 @@ class CheckedTable:
         names = self.names if width <= _VERY_WIDE else ()
         named = [column for column, name in enumerate(names) if ID_NAME.fullmatch(name)]
         edges = [*range(4), *range(width - 4, width)]
-        parts = (telling, coded, named, sorted(self.schema.categories), in_order[:4], edges)
+        parts = (telling, coded, named, sorted(self.schema.non_numeric), in_order[:4], edges)
         return np.setdiff1d(
             [column for part in parts for column in part[:_VERY_WIDE]], self._hidden
         )
@@ -179,7 +180,11 @@ class CheckedTable:
 
     @cached_property
     def is_text(self) -> np.ndarray:
-        return np.isin(self.columns, [*self.schema.categories])
+        """Whether each column is anything but numbers."""
+        return np.isin(self.columns, [*self.schema.non_numeric])
+
+    def kind(self, place: int) -> Kind:
+        return self.schema.kind_of(int(self.columns[place]))
 
     @cached_property
     def names(self) -> list[str]:

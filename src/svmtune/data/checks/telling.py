@@ -26,6 +26,7 @@ def check_telling_columns(
         return
     equal, overall, _, n_equal = _neighbour_losses(table, sample, some)
     is_named = np.array([bool(ID_NAME.fullmatch(str(table.name(p)))) for p in range(len(sample))])
+    is_named |= np.isin(table.columns, table.schema.ids)
     losses = np.fmin(np.where(n_equal >= 10, equal - 0.5 * is_named, 1), overall)
     suspects = [p for p in np.argsort(losses)[:_MOST_SUSPECTS].tolist() if losses[p] < 0.3]
     counts = np.bincount(table.y[rows])
@@ -41,7 +42,7 @@ def check_telling_columns(
         has_many = len(distinct) >= 10 and sizes.max() <= 0.25 * len(values)
         # A measurement tells of the rows with values near its own. An identifier does not.
         is_arbitrary = equal < 0.2 and len(distinct) > 2 * len(counts) * (table.labels is not None)
-        is_arbitrary = is_arbitrary and (is_text or unequal > 0.5)
+        is_arbitrary = is_arbitrary and (unequal > 0.5 or (is_text and table.kind(place) != "date"))
         is_repeated = n_equal >= max(LEAST_ROWS, len(rows) / 4)
         is_identifier = is_arbitrary or (is_named[place] and equal < 0.7)
         if is_label and has_many and is_repeated and is_identifier:
@@ -109,7 +110,7 @@ def _identifier(
     if is_sure and changes.group(table, keys, "identifier"):
         # Scattered numbers may be a fact about each patient, such as an income, and so a feature.
         is_mere_label = (
-            table.is_text[place]
+            table.kind(place) in ("category", "id")
             or ID_NAME.fullmatch(str(name))
             or np.ptp(distinct) < 2 * len(distinct)
         )

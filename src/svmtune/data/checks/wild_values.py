@@ -57,7 +57,7 @@ def check_wild_cells(
     names = {
         column: name
         for column in np.unique(columns).tolist()
-        if column not in table.schema.categories
+        if column not in table.schema.non_numeric
         and (name := table.column_name(column)) not in with_codes
     }
     rows, columns = (part[np.isin(columns, [*names])] for part in (rows, columns))

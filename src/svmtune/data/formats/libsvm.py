@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
-from svmtune.data.columns import ints_if_whole
+from svmtune.data.labels import ints_if_whole
 from svmtune.data.schema import MAX_FEATURES, Dataset, Schema
 from svmtune.data.table import BLOCK_CELLS, Dialect, EmptyRows, NewRows, ReadOptions
 from svmtune.data.values import as_number, is_finite
@@ -85,7 +85,7 @@ def read_rows(text: LibsvmText, schema: Schema) -> Iterator[NewRows]:
 
 def _read_blocks(text: LibsvmText, schema: Schema, needs_labels: bool) -> Iterator[_Parsed]:
     """Yield rows with their columns as in the training file."""
-    if schema.target is not None or schema.categories:
+    if schema.target is not None or schema.non_numeric:
         raise ValueError("this is LIBSVM text, but the training file was a table of columns.")
     first = 1 if schema.first_index is None else schema.first_index
     end, dropped = first + schema.n_features, False
