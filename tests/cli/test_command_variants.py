@@ -238,3 +238,11 @@ def test_shuffles_repeat_the_encoding_and_the_selection(tmp_path):
 )
 def test_what_cannot_work_is_refused(args, words):
     assert words in refusal("tune", *args)
+
+
+def test_a_squared_loss_is_searched_saved_and_shown():
+    loss, target = "squared_epsilon_insensitive", ("--target", "width")
+    found = result_of("tune", "sizes.csv", *target, "--loss", loss, "-o", "model.svmt")
+    assert found["best_params"]["loss"] == load("model.svmt").best_estimator_["svm"].loss == loss
+    assert result_of("info", "model.svmt")["best_params"] == found["best_params"]
+    assert "--loss must be" in refusal("tune", "sizes.csv", *target, "--loss", "hinge")

@@ -121,11 +121,12 @@ def search_line(name: str, result: SearchResult, seconds: float | None = None) -
 
 def best_params(result: SearchResult) -> dict[str, Any]:
     weightings = result.choices.get("class_weight", {})
-    return {name: weightings.get(v, v) for name, v in sorted(result.best.params.items())}
+    params = ({"loss": result.loss} if result.loss else {}) | result.best.params
+    return {name: weightings.get(v, v) for name, v in sorted(params.items())}
 
 
 def model_text(kernel: object, params: Mapping[str, Any], model: Model | None) -> str:
-    plain = [("kernel", kernel), ("feature_weights", None)]
+    plain = [("kernel", kernel), ("feature_weights", None), ("loss", None)]
     own = {n.removeprefix(PREPROCESSOR): v for n, v in params.items() if (n, v) not in plain}
     support = f" ({model.n_support:,} support vectors)" if model else ""
     return f"{kernel} kernel, {shown_params(own, 6)}{support}"

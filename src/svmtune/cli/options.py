@@ -190,6 +190,12 @@ class Searching:
             "TEXT", "A number, a metric such as f1 to choose it by, recall=0.8 or precision=0.9."
         ),
     ] = None
+    loss: Annotated[
+        str | None,
+        typer_option(
+            "NAME", "hinge or squared_hinge; epsilon_insensitive or squared_epsilon_insensitive."
+        ),
+    ] = None
     class_weight: Annotated[
         str | None, typer_option("TEXT", "balanced, or weights such as 'yes=5,no=1'.")
     ] = None

@@ -32,6 +32,7 @@ from svmtune.report import page
 from svmtune.store.model_file import read_record
 from svmtune.store.record import Record
 from svmtune.store.settings import settings_from_json
+from svmtune.svm.losses import is_squared
 from svmtune.svm.variants import Multilabel, OneClass
 from svmtune.tuning.metrics import Metrics, shown
 from svmtune.tuning.scorers import metrics_for, needs_probabilities, scorers_by_name
@@ -231,6 +232,8 @@ def _params(record: Record) -> dict[str, Any]:
         for name in ("C", "epsilon", "nu")
         if name in record.svm_params
     }
+    if is_squared(loss := record.svm_params.get("loss")):
+        own["loss"] = loss
     return own | values_of(record.model.svms[0].kernel)
 
 

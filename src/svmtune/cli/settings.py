@@ -28,6 +28,7 @@ from svmtune.workflow.plan import strategy_named
 from svmtune.workflow.settings import Settings
 
 _SAME_NAMES = (
+    "loss",
     "tol",
     "return_train_score",
     "time_limit",

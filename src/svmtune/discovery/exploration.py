@@ -111,6 +111,7 @@ class Explorer:
             grammar,
         )
         self._given = request.subspaces[0].axes  # The user's values for C and epsilon.
+        self._loss = request.recipe.loss
         self._classics = [WRITTEN_OUT[name] for name in classics]
         self.history: list[Draw] = []
         self._candidates: dict[Node, Candidate] = {}  # By canonical form.
@@ -212,7 +213,8 @@ class Explorer:
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
         data, given = self._data, self._given
         space = formula_space(proposal.shape, self._features, proposal.ranges, proposal.positions)
-        space = for_weights(in_target_units(space, data.formulation), data.samples.weights) | given
+        space = in_target_units(space, data.formulation, self._loss)
+        space = for_weights(space, data.samples.weights) | given
         constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}
         values = _values(space["C"], _GIVEN_C if "C" in given else _DERIVED_C)
         settings = [{"C": value} for value in values]

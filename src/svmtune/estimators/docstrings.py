@@ -66,7 +66,7 @@ image_shape : (int, int), optional
 space : dict or list of dict, optional
     For each parameter a `Range`, a SciPy distribution, a list of values or one value. The names are
     "C", "epsilon", "nu" in place of either,
-    the kernel's parameters, "kernel", "scale", "feature_weights", "class_weight"
+    the kernel's parameters, "kernel", "scale", "feature_weights", "class_weight", "loss"
     and "preprocessor__name"; a formula search takes only the first two. A number that is left out
     gets a range derived from the data.
 cv : int, "leave-one-out", splitter or iterable of splits, default=5
@@ -94,6 +94,10 @@ scale : {"auto", "standard", "minmax"} or None, default="auto"
     the rows are normalised. It ignores wild cells, which lie far beyond the rest of their column.
 preprocessor : transformer, optional
     It comes before the scaling, and is fitted once for each fold.
+loss : str, optional
+    "hinge" or "squared_hinge" for classes, and "epsilon_insensitive" or
+    "squared_epsilon_insensitive" for regression; by default the first. As in `LinearSVC` and
+    `LinearSVR`, C multiplies the weighted sum of the losses. The intercept is not penalised.
 class_weight : dict or "balanced", optional
     What C is multiplied by for each class. "balanced" is in inverse proportion to its rows.
 calibration : {"sigmoid"}, optional

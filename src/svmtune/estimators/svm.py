@@ -131,8 +131,14 @@ class SVM(BaseEstimator):
         if not is_whole(limit) or not (int(limit) == -1 or int(limit) > 0):
             raise ValueError(f"max_iter must be -1 or a whole number above 0; got {limit!r}.")
         check_solver(self.solver, self.rank)
+        usual = self._formulation.losses[0]
+        loss = None if (given := getattr(self, "loss", usual)) == usual else given
         settings = Settings(
-            kernel=self.kernel, solver=self.solver, device=self.device, class_weight=class_weight
+            kernel=self.kernel,
+            solver=self.solver,
+            device=self.device,
+            class_weight=class_weight,
+            loss=loss,
         )
         traits = traits_of(settings, self._formulation, samples)
         traits.pop("synthetic outliers", None)  # Only a search needs them.
@@ -148,7 +154,7 @@ class SVM(BaseEstimator):
         own = {
             name: checked_parameter(name, getattr(self, name)) for name in formulation.parameters
         }
-        setting = setting_of(own | ({"nu": checked_nu(own["nu"])} if "nu" in own else {}))
+        setting = setting_of(own | ({"nu": checked_nu(own["nu"])} if "nu" in own else {}), loss)
         named = {name: getattr(self, name) for name in DEFAULTS}
         kept = X if weights.all() else X[np.flatnonzero(weights)]
         kernel = resolve_kernel(self.kernel, named, self.kernel_params, kept)
@@ -288,6 +294,7 @@ class SVC(_Classifier):
     """
 
     C: float = 1.0
+    loss: str = "hinge"
     _formulation = Classification
 
 
@@ -310,6 +317,7 @@ class SVR(_Regressor):
     """
 
     epsilon: float = 0.1
+    loss: str = "epsilon_insensitive"
     _formulation = Regression
 
 

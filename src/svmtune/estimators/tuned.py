@@ -68,6 +68,7 @@ class TunedSVC(ClassifierMixin, _Tuned):
     ('standard', True)
     """
 
+    loss: str | None = None
     class_weight: ClassWeight = None
     calibration: str | None = None
     threshold: float | str | None = None
@@ -81,7 +82,7 @@ class TunedSVC(ClassifierMixin, _Tuned):
 class TunedSVR(RegressorMixin, _Tuned):
     """A regressor that finds its C, epsilon and kernel parameters by cross-validation.
 
-    C and epsilon are in the target's units.
+    Epsilon is in the target's units, and so is C unless the loss is squared.
 
     {parameters}
 
@@ -97,6 +98,7 @@ class TunedSVR(RegressorMixin, _Tuned):
     (['C', 'epsilon', 'gamma'], True)
     """
 
+    loss: str | None = None
     _formulation = Regression
     score = Search.score
 
@@ -184,6 +186,7 @@ class KernelSearchSVC(ClassifierMixin, _KernelSearch):
     True
     """
 
+    loss: str | None = None
     class_weight: ClassWeight = None
     calibration: str | None = None
     threshold: float | str | None = None
@@ -205,5 +208,6 @@ class KernelSearchSVR(RegressorMixin, _KernelSearch):
     {search_attributes}
     """
 
+    loss: str | None = None
     _formulation = Regression
     score = Search.score

@@ -28,6 +28,8 @@ class Level(IntEnum):
 _NUMBERS = {"C": Level.SOLVE, "epsilon": Level.SOLVE}
 _CHOICES = {"scale": Level.FEATURES, "feature_weights": Level.FEATURES}
 _CHOICES |= {"kernel": Level.DISTANCES, "class_weight": Level.SOLVE}
+# A loss has its own range of C, and so a subspace and jobs of its own, as a kernel has.
+_CHOICES |= {"loss": Level.DISTANCES}
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from svmtune.runtime.simd import (
     store,
     total,
 )
-from svmtune.solver.problem import NewtonSpace, Problem, Workspace, commit
+from svmtune.solver.problem import NewtonSpace, Problem, Workspace, commit, stops_at_zero
 
 
 @subroutine
@@ -68,6 +68,8 @@ def _factorise(
         store(factor, row + width - SIMD_WIDTH, 0)
         for c in range(first, free):
             factor[row + c] = source[rows[c]]
+        if problem.is_squared:
+            factor[row + a] += problem.ridge[rows[a]]
         sums = sizes = like(factor, 0)
         for k in range(first, width, SIMD_WIDTH):
             values = select(iota(factor) + k > a, load(factor, row + k), 0) * (1 / free)
@@ -156,6 +158,8 @@ def _gain(problem: Problem, n: int, rows: Pointer, free: int, space: NewtonSpace
         row, earlier = offset(problem.gram, rows[a] * n), 0.0
         for c in range(a):
             earlier += row[rows[c]] * changes[c]
+        if problem.is_squared:
+            earlier += problem.ridge[rows[a]] * changes[a] / 2
         gain += changes[a] * (space.descent[a] - earlier - row[rows[a]] * changes[a] / 2)
     return gain
 
@@ -170,6 +174,8 @@ def newton_step(problem: Problem, n: int, workspace: Workspace) -> None:
             # A free variable keeps its sign, since the objective has a kink at zero.
             rows[free], space.values[free] = k, value
             space.lo[free], space.hi[free] = lo * (value < 0), hi * (value > 0)
+            if not stops_at_zero(problem):
+                space.lo[free], space.hi[free] = lo, hi
             space.descent[free] = problem.residual[k] - np.copysign(problem.epsilon[0], value)
             free += 1
     width = (free + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH

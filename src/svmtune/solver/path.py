@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.runtime.compiler import ZERO, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, like, load, select, store, total
-from svmtune.solver.problem import Problem, Workspace
+from svmtune.solver.problem import UNBOUNDED, Problem, Workspace
 from svmtune.solver.smo import Limits, solve
 
 MAX_GROWTH = 4.0
@@ -71,13 +71,33 @@ def _resize(problem: Problem, n: int, old: float, new: float, scale: bool) -> No
 
 
 @subroutine
+def _set_ridge(problem: Problem, n: int, C: float, scale: bool) -> None:
+    """Set a squared loss's ridge and box, and take the ridge's part off the residual.
+
+    With `scale`, alpha first moves to the best of its multiples.
+    """
+    alpha, residual, slope, curvature = problem.alpha, problem.residual, 0.0, 0.0
+    for k in range(n):
+        lo, hi = problem.unit_lo[k], problem.unit_hi[k]
+        problem.lo[k], problem.hi[k] = -UNBOUNDED * (lo < 0), UNBOUNDED * (hi > 0)
+        problem.ridge[k] = min(0.5 / (C * max(hi, -lo)), UNBOUNDED) if lo < hi else 0.0
+        slope += alpha[k] * problem.target[k] - problem.epsilon[0] * abs(alpha[k])
+        curvature += alpha[k] * (problem.target[k] - residual[k] + problem.ridge[k] * alpha[k])
+    ratio = max(slope / curvature, 0.0) if scale and curvature > 0 else 1.0
+    for k in range(n):
+        alpha[k] *= ratio
+        residual[k] += (1 - ratio) * (problem.target[k] - residual[k]) - problem.ridge[k] * alpha[k]
+
+
+@subroutine
 def solve_at(
     problem: Problem, n: int, workspace: Workspace, old: float, new: float, settings: PathSettings
 ) -> tuple[int, float, float, float]:
     """Turn the solution at C = `old` (0 for none) into that at `new`.
 
     Returns the SMO steps taken, the KKT violation, the intercept and the noise. The violation is
-    infinite if `new` was not reached because the noise passed its limit.
+    infinite if `new` was not reached because the noise passed its limit. A squared loss's ridge is
+    in the residual only during the call.
     """
     steps = ZERO
     if old == 0:
@@ -87,7 +107,9 @@ def solve_at(
     supports, bounded, noise = _describe(problem, n, old, settings.entry_error)
     while True:
         goal, scale = new, bool(ZERO)
-        if old == 0:
+        if problem.is_squared:  # No box holds alpha back, so nothing is gained on the way.
+            _set_ridge(problem, n, new, old != new)
+        elif old == 0:
             while goal > settings.easy_C:
                 goal /= MAX_GROWTH
         elif new < old:
@@ -96,9 +118,12 @@ def solve_at(
         elif bounded > 0 and steps < settings.limits.max_steps:
             goal = new if new <= 1.5 * MAX_GROWTH * old else MAX_GROWTH * old
             scale = bounded > BOUNDED_SHARE * supports
-        _resize(problem, n, old, goal, scale)
+        if not problem.is_squared:
+            _resize(problem, n, old, goal, scale)
         tol = settings.tol if goal == new else max(settings.tol, WAYPOINT_TOL)
         steps, violation, intercept = solve(problem, n, workspace, tol, settings.limits, steps)
+        for k in range(n if problem.is_squared else 0):
+            problem.residual[k] += problem.ridge[k] * problem.alpha[k]
         supports, bounded, noise = _describe(problem, n, goal, settings.entry_error)
         if goal == new or not noise <= settings.max_noise:
             return steps, violation if goal == new else np.inf, intercept, noise

@@ -9,6 +9,10 @@ from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, like, load, padded, 
 
 MAX_NEWTON_VARIABLES = 1024
 _MAX_BLOCK_VALUES = 1 << 23
+# Under a squared loss, the far end of a box, and the largest ridge. Unlike infinity, it can be
+# multiplied by zero.
+UNBOUNDED = 1e300
+FLOAT32_RIDGE = 1e30  # The largest that float32 arithmetic is given.
 
 
 class Problem(NamedTuple):
@@ -27,6 +31,8 @@ class Problem(NamedTuple):
     alpha: Pointer
     residual: Pointer  # Float64 whatever the matrix is, so that errors do not pile up.
     epsilon: Pointer  # One number.
+    ridge: Pointer  # What a squared loss adds to the diagonal. The matrix itself is shared.
+    is_squared: bool = False
 
 
 class ActiveSet(NamedTuple):
@@ -73,7 +79,7 @@ class Workspace(NamedTuple):
 
 def new_problem(gram: np.ndarray, n: int) -> Problem:
     """Allocate a problem of up to `n` variables on the flat array `gram`."""
-    return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((8, n), np.float64))
+    return Problem(gram, *aligned_empty((1, n), gram.dtype), *aligned_empty((9, n), np.float64))
 
 
 def workspace_bytes(n: int, itemsize: int) -> int:
@@ -101,6 +107,12 @@ def new_workspace(n: int, dtype: np.dtype) -> Workspace:
 
 
 @subroutine
+def stops_at_zero(problem: Problem) -> bool:
+    """Whether a step ends where an alpha changes its sign, and epsilon's term with it."""
+    return problem.epsilon[0] > 0 or not problem.is_squared
+
+
+@subroutine
 def set_gradient_terms(problem: Problem, active: ActiveSet, a: int) -> None:
     """Bring `rise` and `fall` of an active variable up to date with its value."""
     value, row, epsilon = active.alpha[a], active.rows[a], problem.epsilon[0]
@@ -115,14 +127,23 @@ def commit(problem: Problem, n: int, rows: Pointer, values: Pointer, count: int)
 
     Returns the number of rows read.
     """
-    gram, residual = problem.gram, problem.residual
     moved = 0
     for a in range(count):
         row, value = rows[a], values[a]
         change = value - problem.alpha[row]
         problem.alpha[row] = value
+        if problem.is_squared:
+            problem.residual[row] -= change * problem.ridge[row]
         rows[moved], values[moved] = row, change
         moved += change != 0
+    return subtract_rows(problem.gram, n, rows, values, moved, problem.residual)
+
+
+@subroutine
+def subtract_rows(
+    gram: Pointer, n: int, rows: Pointer, values: Pointer, moved: int, residual: Pointer
+) -> int:
+    """Take `values @ gram[rows]` off the residual. Pads both to a multiple of 4, and gives that."""
     while moved % 4:
         rows[moved], values[moved] = rows[0], 0.0
         moved += 1

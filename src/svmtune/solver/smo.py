@@ -18,12 +18,14 @@ from svmtune.runtime.simd import (
 )
 from svmtune.solver.newton import newton_step
 from svmtune.solver.problem import (
+    FLOAT32_RIDGE,
     MAX_NEWTON_VARIABLES,
     ActiveSet,
     Problem,
     Workspace,
     commit,
     set_gradient_terms,
+    stops_at_zero,
 )
 
 # Work is counted in variables visited by SMO steps. A step's fixed cost is worth this many.
@@ -32,6 +34,8 @@ _STEP_OVERHEAD = 200
 _PACKED_SHARE = 0.4
 # Rounds are kept to a few hundredths of a second, since only between them can a solve be stopped.
 _MAX_ROUND_WORK = 30_000_000
+# Without a box, an indefinite matrix has no optimum. This growth of the violation shows it.
+RUNAWAY = 1e4
 
 
 class Limits(NamedTuple):
@@ -106,7 +110,7 @@ def smo_steps(
     `flat` count as `flat`.
     """
     in_place = width == n
-    alpha, used = active.alpha, ZERO
+    alpha, used, has_kink = active.alpha, ZERO, stops_at_zero(problem)
     # A step of zero along the diagonal, which is sure to be finite, just picks the first variable.
     i = _update_and_pick_first(active, width, active.diagonal, active.diagonal, 0.0)
     for taken in range(limit):
@@ -122,11 +126,14 @@ def smo_steps(
             used = _gather_row(problem, n, active, width, j, used)
         row_j = offset(problem.gram, j * n) if in_place else offset(active.block, active.offsets[j])
 
-        # A step ends at zero, where epsilon changes its sign.
-        ceiling = 0.0 if alpha[i] < 0 else problem.hi[active.rows[i]]
-        floor = 0.0 if alpha[j] > 0 else problem.lo[active.rows[j]]
+        first, second = active.rows[i], active.rows[j]
+        ceiling = 0.0 if has_kink and alpha[i] < 0 else problem.hi[first]
+        floor = 0.0 if has_kink and alpha[j] > 0 else problem.lo[second]
         space_i, space_j = ceiling - alpha[i], alpha[j] - floor
         curvature = np.float64(active.diagonal[i]) + active.diagonal[j] - 2 * row_i[j]
+        if problem.is_squared:  # The active diagonal may have lost a small ridge to rounding.
+            curvature = np.float64(problem.diagonal[first]) + problem.diagonal[second]
+            curvature += problem.ridge[first] + problem.ridge[second] - 2 * row_i[j]
         violation = (active.residual[i] + active.rise[i]) - (active.residual[j] + active.fall[j])
         step = violation / (curvature if curvature > flat else flat)
         step = step if step < space_i else space_i
@@ -140,6 +147,9 @@ def smo_steps(
         alpha[j] = floor if reach >= space_j else alpha[j] - step
         set_gradient_terms(problem, active, i)
         set_gradient_terms(problem, active, j)
+        if problem.is_squared:
+            active.residual[i] -= step * problem.ridge[first]
+            active.residual[j] += step * problem.ridge[second]
         i = _update_and_pick_first(active, width, row_i, row_j, step)
     return limit
 
@@ -198,6 +208,8 @@ def _activate(
         # Only differences matter, and centring leaves float32 the most digits for them.
         active.residual[a] = problem.residual[row] - middle
         active.diagonal[a] = problem.diagonal[row]
+        if problem.is_squared:
+            active.diagonal[a] += min(problem.ridge[row], FLOAT32_RIDGE)
         set_gradient_terms(problem, active, a)
     for a in range(count, width):
         active.rise[a], active.fall[a] = -np.inf, np.inf
@@ -208,11 +220,17 @@ def _activate(
 def solve(
     problem: Problem, n: int, workspace: Workspace, tol: float, limits: Limits, steps: int
 ) -> tuple[int, float, float]:
-    """Improve alpha in place. Returns the step count, the KKT violation and the intercept."""
-    active, work = workspace.active, 0
+    """Improve alpha in place. Returns the step count, the KKT violation and the intercept.
+
+    The violation is infinite if the problem has turned out to have no optimum.
+    """
+    active, work, first_violation = workspace.active, 0, 0.0
     while True:
         top, bottom, free, intercept = _check_kkt(problem, n)
         violation = top - bottom
+        first_violation = first_violation if first_violation > 0 else max(violation, 1.0)
+        if problem.is_squared and not violation <= RUNAWAY * first_violation:
+            return steps, np.inf, intercept
         if not violation >= tol or steps >= limits.max_steps or limits.stop[0]:
             return steps, violation, intercept
         # Try Newton once SMO steps have cost as much as it would: at worst that doubles the work.

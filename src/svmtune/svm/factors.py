@@ -19,9 +19,11 @@ from svmtune.runtime.memory import require_memory
 from svmtune.runtime.simd import padded
 from svmtune.solver.descent import LinearProblem, epoch
 from svmtune.solver.path import BOUNDED_SHARE
+from svmtune.solver.primal import PrimalProblem
 from svmtune.svm.budget import MemoryPlan, Needs
 from svmtune.svm.engine import Engine
 from svmtune.svm.formulation import Formulation, class_pairs
+from svmtune.svm.losses import box_and_ridge
 from svmtune.svm.ovo import COLD, Setting, Solutions, Start, scratch_bytes
 from svmtune.svm.solvers import LINEAR_SOLVER, Solver, low_rank
 from svmtune.svm.working_sets import KktConditions, WorkingSetSolver, waypoints
@@ -90,7 +92,10 @@ class FactorEngine(Engine):
 
 
 class FactorSolver(WorkingSetSolver):
-    """Coordinate descent. Where few variables are free it crawls at the end, so SMO finishes."""
+    """Coordinate descent. Where few variables are free it crawls at the end, so SMO finishes.
+
+    A squared loss gets Newton's method instead.
+    """
 
     def solve(  # type: ignore[override]
         self,
@@ -157,27 +162,59 @@ class _Pair:
 
     def solve(self, setting: Setting, start: Start, fold: Solutions, slot: int) -> None:
         """Fill in the pair's part of one fold's solutions."""
-        solver, gram, scaled = self._solver, self._gram, self._solver.formulation.in_engine_units
         for span, line, _ in self._sides:
             self._alpha[span] = 0 if start.slot == COLD else fold.alpha[start.slot, line, span]
-        old, steps, loose = scaled(start.C), 0, solver.formulation.loose_tol
-        for C in waypoints(old, scaled(setting.C), solver.path_settings(gram).easy_C):
-            problem = self._problem(old, C, scaled(setting.epsilon))
-            is_last, old = scaled(setting.C) == C, C
-            steps += self._descend(problem, max(solver.tol, loose if is_last else _WAYPOINT_TOL))
-        inside = (problem.lo < self._alpha) & (self._alpha < problem.hi) & (self._alpha != 0)
-        if is_exact := solver.is_exact(gram):
-            if inside.sum() > WORKING_ROWS // 2:
-                steps += self._descend(problem, solver.tol / 2, solver.max_steps)
-            self._balance(problem)
-        w = self._weights() if is_exact else problem.w
+        formulation, is_exact = self._solver.formulation, self._solver.is_exact(self._gram)
+        C = formulation.engine_C(setting.C, setting.is_squared)
+        epsilon = formulation.in_engine_units(setting.epsilon)
+        lo, hi, ridge = box_and_ridge(self._lo, self._hi, C, setting.is_squared)
+        if setting.is_squared:
+            w, steps = self._by_newton(lo, hi, ridge, epsilon)
+        else:
+            w, steps = self._by_descent(formulation.in_engine_units(start.C), C, epsilon)
+        if is_exact:
+            self._balance(lo, hi)
+            w = self._weights()
         for span, line, block in self._sides:
             self._residual[span] = self._target[span] - block @ w
             fold.alpha[slot, line, span] = self._alpha[span]
             fold.residual[slot, line, span] = self._residual[span]
-        fold.violation[slot, self._pair] = self._violation(problem) if is_exact else 0
+        fold.violation[slot, self._pair] = (
+            self._violation(lo, hi, ridge, epsilon) if is_exact else 0
+        )
         fold.intercept[slot, self._pair], fold.steps[slot, self._pair] = self._intercept, steps
         fold.noise[slot, self._pair] = 0
+
+    def _by_newton(
+        self, lo: np.ndarray, hi: np.ndarray, ridge: np.ndarray, epsilon: float
+    ) -> tuple[np.ndarray, int]:
+        """Solve for a squared loss. Returns the weights and the steps."""
+        gram, (first, second) = self._gram, self._sides
+        rows, weights = np.r_[first[0], second[0]], np.r_[self._weights(), self._intercept]
+        problem = PrimalProblem(
+            [first[2], second[2]], (lo[rows], hi[rows]), ridge[rows], epsilon, gram.threads.check
+        )
+        # The gradient is how far alpha's own weights are from these. This bounds the KKT violation.
+        tol = self._solver.tol / (4 * max(gram.peak, 1))
+        with np.errstate(all="ignore"):
+            self._alpha[rows], steps = problem.solve(
+                self._target[rows], weights, tol, self._solver.max_steps
+            )
+        self._intercept = weights[-1]
+        return weights[:-1].astype(gram.G.dtype), steps
+
+    def _by_descent(self, old: float, goal: float, epsilon: float) -> tuple[np.ndarray, int]:
+        """Solve within a box, from the solution at C = `old`. Returns the weights and the steps."""
+        solver, gram = self._solver, self._gram
+        steps, loose = 0, solver.formulation.loose_tol
+        for C in waypoints(old, goal, solver.path_settings(gram).easy_C):
+            problem = self._problem(old, C, epsilon)
+            is_last, old = goal == C, C
+            steps += self._descend(problem, max(solver.tol, loose if is_last else _WAYPOINT_TOL))
+        inside = (problem.lo < self._alpha) & (self._alpha < problem.hi) & (self._alpha != 0)
+        if solver.is_exact(gram) and inside.sum() > WORKING_ROWS // 2:
+            steps += self._descend(problem, solver.tol / 2, solver.max_steps)
+        return problem.w, steps
 
     def _weights(self) -> np.ndarray:
         alpha = self._alpha.astype(self._gram.G.dtype, copy=False)
@@ -221,21 +258,23 @@ class _Pair:
             active, reach = rows if is_settled else order[:kept], worst
         return steps
 
-    def _balance(self, problem: LinearProblem) -> None:
+    def _balance(self, lo: np.ndarray, hi: np.ndarray) -> None:
         """Take what is left of the sum off the free variables, or failing that off any."""
         alpha, excess = self._alpha, self._alpha.sum()
         room = np.where(alpha * excess > 0, np.abs(alpha), 0)
-        free = np.where((problem.lo < alpha) & (alpha < problem.hi), room, 0)
+        free = np.where((lo < alpha) & (alpha < hi), room, 0)
         room = free if free.sum() >= abs(excess) else room
         alpha -= excess * room / (room.sum() or 1)
 
-    def _violation(self, problem: LinearProblem) -> float:
+    def _violation(
+        self, lo: np.ndarray, hi: np.ndarray, ridge: np.ndarray, epsilon: float
+    ) -> float:
         """The KKT violation. It also sets the intercept as the exact solver does."""
         rows = self._rows
-        alpha, residual, epsilon = self._alpha[rows], self._residual[rows], problem.epsilon
+        alpha, residual = self._alpha[rows], (self._residual - ridge * self._alpha)[rows]
         rising = residual + np.where(alpha < 0, epsilon, -epsilon)
         falling = residual - np.where(alpha > 0, epsilon, -epsilon)
-        can_rise, can_fall = alpha < problem.hi[rows], alpha > problem.lo[rows]
+        can_rise, can_fall = alpha < hi[rows], alpha > lo[rows]
         ends = (
             rising.max(where=can_rise, initial=-np.inf),
             falling.min(where=can_fall, initial=np.inf),

@@ -185,7 +185,10 @@ class _Fit:
         formulation, solution = self._formulation, self.solution
         offsets = solution.residual[0, 0] - solution.intercept[0, 0][formulation.row_pairs]
         epsilon = formulation.in_engine_units(self._setting.epsilon)
-        return np.abs(np.abs(offsets) - epsilon).min(axis=0)
+        slack = np.abs(np.abs(offsets) - epsilon)
+        if self._setting.is_squared:  # No bound holds a support vector, so any error moves it.
+            slack[solution.alpha[0, 0] != 0] = 0
+        return slack.min(axis=0)
 
     def _recompute_residual(self, rows: np.ndarray) -> None:
         """Work out the residual of some ascending rows from the float64 kernel."""

@@ -29,6 +29,11 @@ class Dual(NamedTuple):
     steps: np.ndarray
 
 
+def _within_float(value: float, unit: float) -> float:
+    """A quotient that neither overflows nor vanishes."""
+    return min(max(float(value) / unit, 1e-300), 1e300) if value else 0.0
+
+
 class _ClassPairs:
     """What follows from a formulation's classes, `targets` and `lower_bound`.
 
@@ -81,8 +86,12 @@ class _ClassPairs:
         return np.where(is_first, lower, -1.0), np.where(is_first, 1.0, 0.0 - lower)
 
     def in_engine_units(self, value: float) -> float:
-        """C or epsilon as the solver takes it. It neither overflows nor vanishes."""
-        return min(max(float(value) / self.unit, 1e-300), 1e300) if value else 0.0
+        """A value in the target's units as the solver takes it."""
+        return _within_float(value, self.unit)
+
+    def engine_C(self, C: float, is_squared: bool) -> float:
+        """C as the solver takes it. Under a squared loss it has no unit."""
+        return _within_float(C, 1.0 if is_squared else self.unit)
 
     def _is_first(self) -> np.ndarray:
         return opponents(self.row_classes, self.n_classes) > self.row_classes
@@ -106,6 +115,7 @@ class Classification(_ClassPairs):
     default_metric: ClassVar[str] = "accuracy"
     parameters: ClassVar[tuple[str, ...]] = ("C",)  # Those that leave the kernel matrix as it is.
     weightings: ClassVar[tuple[str, ...]] = ("class_weight",)
+    losses: ClassVar[tuple[str, ...]] = ("hinge", "squared_hinge")  # The first is the default.
     lower_bound: ClassVar[float] = 0.0
     # Margins are about 1, so beyond this much rounding noise a float32 solution means little.
     noise_limit: ClassVar[float] = 0.1
@@ -177,6 +187,7 @@ class Regression(_ClassPairs):
     default_metric: ClassVar[str] = "r2"
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
     weightings: ClassVar[tuple[str, ...]] = ()
+    losses: ClassVar[tuple[str, ...]] = ("epsilon_insensitive", "squared_epsilon_insensitive")
     labels: ClassVar[None] = None
     lower_bound: ClassVar[float] = -1.0
     noise_limit: ClassVar[float] = 0.02
@@ -220,7 +231,7 @@ def standardised(y: np.ndarray, centre: Any, unit: Any) -> np.ndarray:
     """Targets as the solver takes them. Its steps are in float32, which a wild one could overflow.
 
     A target beyond the model's reach pulls with a force of C however far away it is, so bringing it
-    nearer changes no solution.
+    nearer changes no solution. Under a squared loss, it ruins the model at either distance.
     """
     return (y - centre).clip(-_FURTHEST_TARGET * unit, _FURTHEST_TARGET * unit) / unit
 

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,10 +11,19 @@ from svmtune.kernels.operators import KernelOperator, MatrixOperator
 from svmtune.runtime.compiler import ZERO, Pointer, compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, padded, store
 from svmtune.runtime.threads import Threads
+from svmtune.solver.conjugate import solve_in_turns
 from svmtune.solver.path import PathSettings, solve_at
-from svmtune.solver.problem import Problem, Workspace, new_problem, new_workspace, workspace_bytes
+from svmtune.solver.problem import (
+    MAX_NEWTON_VARIABLES,
+    Problem,
+    Workspace,
+    new_problem,
+    new_workspace,
+    workspace_bytes,
+)
 from svmtune.solver.smo import Limits
 from svmtune.svm.formulation import BY_SIGN, Formulation, class_pairs
+from svmtune.svm.losses import explain_runaway
 
 COLD = -1
 
@@ -29,6 +38,7 @@ class Setting(NamedTuple):
     C: float
     epsilon: float = 0.0
     nu: float = 0.0
+    is_squared: bool = False  # The loss. It is the same for all the settings of one path.
 
 
 class Start(NamedTuple):
@@ -47,7 +57,8 @@ class Solutions(NamedTuple):
     A row is paired with each other class once, so `alpha` and `residual` have the shape of
     scikit-learn's `dual_coef_`: entry [j, row] belongs to its pair with the j-th of the other
     classes. The rest have an entry a pair. A row that is not trained on has a target of 0, so that
-    not even the rounding of its decision value knows its class.
+    not even the rounding of its decision value knows its class. The residual is `target - K alpha`,
+    without the ridge of a squared loss.
     """
 
     alpha: np.ndarray
@@ -127,27 +138,33 @@ class MatrixSolver(OvoSolver):
         solutions: Solutions,
     ) -> None:
         formulation, matrix, path = self.formulation, gram.values.ravel(), self.path_settings(gram)
-        scaled = formulation.in_engine_units
+        is_squared = settings[0].is_squared
         batch = Batch(
             gram=matrix,
             starts=formulation.starts,
             pairs=self._pairs,
             weights=weights,
             targets=formulation.targets,
-            Cs=np.array([scaled(setting.C) for setting in settings]),
-            epsilons=np.array([scaled(setting.epsilon) for setting in settings]),
+            Cs=np.array([formulation.engine_C(setting.C, is_squared) for setting in settings]),
+            epsilons=np.array([formulation.in_engine_units(each.epsilon) for each in settings]),
             start_slots=np.array([start.slot for start in starts]),
-            start_Cs=np.array([scaled(start.C) for start in starts]),
+            start_Cs=np.array([formulation.engine_C(start.C, is_squared) for start in starts]),
             lower_bound=formulation.lower_bound,
             n_rows=gram.values.shape[0],
             stride=gram.values.shape[1],
             n_classes=formulation.n_classes,
             n_folds=len(weights),
-            n_settings=len(settings),
+            first_slot=0,
+            end_slot=len(settings),
         )
 
         def solve_units(span: tuple[int, int]) -> None:
-            solve_pairs(Task(batch, solutions, *self._scratch_for(matrix), path), *span)
+            problem, workspace = self._scratch_for(matrix)
+            task = Task(batch, solutions, problem._replace(is_squared=is_squared), workspace, path)
+            if is_squared and gram.is_convex and self._size > MAX_NEWTON_VARIABLES:
+                _solve_pairs_in_turns(task, *span)
+            else:
+                solve_pairs(task, *span)
 
         n_units = len(self._pairs) * len(weights)
         # Small problems go in one piece: handing them over would cost more than solving them.
@@ -155,6 +172,8 @@ class MatrixSolver(OvoSolver):
         n_tasks = min(n_units, worth, _TASKS_PER_THREAD * self._threads.count)
         self._threads.map(solve_units, pairwise(n_units * k // n_tasks for k in range(n_tasks + 1)))
         self._threads.check()  # A solve that was stopped has left no solution.
+        if is_squared and (solutions.violation == np.inf).any():
+            explain_runaway(gram)
 
     def _scratch_for(self, matrix: np.ndarray) -> tuple[Problem, Workspace]:
         """This thread's buffers, kept between calls so that their pages stay mapped."""
@@ -199,7 +218,10 @@ class Batch(NamedTuple):
     stride: int
     n_classes: int
     n_folds: int
-    n_settings: int
+    first_slot: int
+    end_slot: int
+    is_gathered: bool = False  # Whether the problem holds the first unit's class pair already.
+    resumes: bool = False  # Whether it also holds an unfinished solution, to go on from.
 
 
 class Side(NamedTuple):
@@ -296,19 +318,44 @@ def solve_pairs(task: Task, begin: int, end: int) -> None:
         first = Side(a, c, starts[a], starts[a + 1] - starts[a], ZERO)
         second = Side(c, a, starts[c], starts[c + 1] - starts[c], first.size)
         n = (first.size + second.size + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
-        if unit == begin or fold == 0:
+        if (unit == begin and not batch.is_gathered) or (unit > begin and fold == 0):
             _gather(batch, first, second, problem, n)
         _set_fold(batch, fold, first, second, problem)
 
-        for slot in range(batch.n_settings):
+        for slot in range(batch.first_slot, batch.end_slot):
             source, model = batch.start_slots[slot], slot * batch.n_folds + fold
-            if source != COLD and source != slot - 1:
+            if source != COLD and source != slot - 1 and not batch.resumes:
                 store(problem.residual, n - SIMD_WIDTH, 0)  # Or the padding keeps another fold's.
                 stored = source * batch.n_folds + fold
                 _transfer(batch, out, stored, (first, second), problem, saving=bool(ZERO))
             old = 0.0 if source == COLD else batch.start_Cs[slot]
+            old = batch.Cs[slot] if batch.resumes else old
             problem.epsilon[0] = batch.epsilons[slot]
             report = solve_at(problem, n, workspace, old, batch.Cs[slot], settings)
             at = model * n_pairs + pair
             out.steps[at], out.violation[at], out.intercept[at], out.noise[at] = report
             _transfer(batch, out, model, (first, second), problem, saving=not ZERO)
+
+
+def _solve_pairs_in_turns(task: Task, begin: int, end: int) -> None:
+    """As `solve_pairs`, but a model at a time, so that conjugate gradients can take over."""
+    for unit, slot in product(range(begin, end), range(task.batch.end_slot)):
+        is_gathered = slot > 0 or (unit > begin and unit % task.batch.n_folds > 0)
+        one = task.batch._replace(first_slot=slot, end_slot=slot + 1, is_gathered=is_gathered)
+        _solve_in_turns(task._replace(batch=one), unit)
+
+
+def _solve_in_turns(task: Task, unit: int) -> None:
+    batch, out, problem, workspace, path = task
+    pair, fold = divmod(unit, batch.n_folds)
+    at = batch.first_slot, fold, pair
+
+    def run_smo(max_steps: int) -> tuple[int, float, float]:
+        nonlocal batch
+        limited = path._replace(limits=path.limits._replace(max_steps=max_steps))
+        solve_pairs(Task(batch, out, problem, workspace, limited), unit, unit + 1)
+        batch = batch._replace(is_gathered=True, resumes=True)
+        return int(out.steps[at]), out.violation[at], out.noise[at]
+
+    n = padded(int(np.diff(batch.starts)[batch.pairs[pair]].sum()))
+    out.steps[at] = solve_in_turns(run_smo, problem, n, workspace, path)

@@ -122,6 +122,7 @@ class Multilabel(ManyTargets):
     estimator = "SVC"
     default_metric = "accuracy"
     parameters = ("C",)
+    losses = Classification.losses
     lower_bound = BY_SIGN
     noise_limit = Classification.noise_limit
 

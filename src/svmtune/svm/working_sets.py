@@ -13,7 +13,9 @@ from svmtune.kernels.operators import MatrixOperator, RowOperator
 from svmtune.kernels.storage import runs
 from svmtune.runtime.simd import SIMD_WIDTH, padded
 from svmtune.solver.path import BOUNDED_SHARE, MAX_GROWTH, WAYPOINT_TOL
+from svmtune.solver.smo import RUNAWAY
 from svmtune.svm.formulation import Formulation, class_pairs
+from svmtune.svm.losses import box_and_ridge, explain_runaway
 from svmtune.svm.ovo import COLD, MatrixSolver, Setting, Solutions, Start
 
 _NEARLY_VIOLATING = 0.05  # As a share of the largest KKT violation.
@@ -60,14 +62,12 @@ class KktConditions:
             model.residual[:] = self.target - (self.target - model.residual) * (new / old)
 
     def check(self, model: Solutions, setting: Setting) -> Violations:
-        (lo, hi), alpha = self._box(setting.C), model.alpha
+        C, alpha = self._formulation.engine_C(setting.C, setting.is_squared), model.alpha
+        lo, hi, ridge = box_and_ridge(self._lo, self._hi, C, setting.is_squared)
+        residual = model.residual - ridge * alpha if setting.is_squared else model.residual
         epsilon = self._formulation.in_engine_units(setting.epsilon)
-        rise = np.where(
-            alpha < hi, model.residual + np.where(alpha < 0, epsilon, -epsilon), -np.inf
-        )
-        fall = np.where(
-            alpha > lo, np.where(alpha > 0, epsilon, -epsilon) - model.residual, -np.inf
-        )
+        rise = np.where(alpha < hi, residual + np.where(alpha < 0, epsilon, -epsilon), -np.inf)
+        fall = np.where(alpha > lo, np.where(alpha > 0, epsilon, -epsilon) - residual, -np.inf)
         top, depth = (self._by_pair(np.maximum, side, -np.inf) for side in (rise, fall))
         # A side is empty when a class has no rows to train on; the other class then wins.
         middle = (np.nan_to_num(top, neginf=0) - np.nan_to_num(depth, neginf=0)) / 2
@@ -140,6 +140,8 @@ class WorkingSetSolver(MatrixSolver):
             else:
                 model.alpha[:] = solutions.alpha[start.slot]
                 model.residual[:] = solutions.residual[start.slot]
+            if setting.is_squared:  # Any solution is within the box of any C.
+                old = setting.C
             for C in waypoints(old, setting.C, path.easy_C * self.formulation.unit):
                 conditions.carry(model, old, C)
                 is_last, old = setting.C == C, C
@@ -159,9 +161,14 @@ class WorkingSetSolver(MatrixSolver):
         model: Solutions,
     ) -> None:
         """Solve one working set after another, until the KKT conditions hold to `tol`."""
+        first_violation = 0.0
         while True:
             found = conditions.check(model, setting)
             model.violation[:], model.intercept[:] = found.violation, found.intercept
+            first_violation = first_violation or max(found.violation.max(), 1.0)
+            if setting.is_squared and not found.violation.max() <= RUNAWAY * first_violation:
+                explain_runaway(gram)
+                return
             is_open = (found.violation >= tol) & (model.steps < self.max_steps)
             if not is_open.any():
                 return

@@ -13,6 +13,7 @@ from svmtune.kernels.points import Matrix, dense
 from svmtune.search.climb import Climb
 from svmtune.search.job import Job
 from svmtune.search.nested_swarm import NestedSwarm
+from svmtune.svm.losses import is_squared
 from svmtune.tuning.checkpoint import FeaturesKey
 from svmtune.tuning.data import CVData
 from svmtune.tuning.recipe import Recipe
@@ -46,6 +47,8 @@ def checkpoint_key(request: Request, stage: Stage) -> str:
         else None,
         "target_unit": f"{stage.data.formulation.unit:.6g}",  # That of `tol`.
     }
+    if is_squared(recipe.loss):  # A loss that the space lists is part of each job.
+        settings["loss"] = recipe.loss
     # The name of a scaling does not say what it makes of these rows. Float32 drops its rounding.
     scaled = _some_features(request, stage.data).astype(np.float32) if has_features else None
     return fingerprint([settings, scaled, *_data_parts(request, stage.data, has_features)])
@@ -115,6 +118,8 @@ def earlier_files(folder: Path, request: Request, stage: Stage, purpose: Any) ->
     settings and the space of a formula search's exploration, or the word "finals".
     """
     if not any(folder.glob("v[123]-*.jsonl")) or _was_scored_otherwise(request, stage.data):
+        return []
+    if is_squared(request.recipe.loss):
         return []
     recipe, data_parts = request.recipe, [*_data_parts(request, stage.data)]
     has_class_weights = recipe.class_weight or "class_weight" in recipe.choices

@@ -50,7 +50,7 @@ class CrossValidator:
     def __init__(self, request: Request, stage: Stage, engine: Engine) -> None:
         self._request, self._stage, self._data, self._engine = request, stage, stage.data, engine
         self._scorer = FoldScorer(request, stage, engine.threads)
-        self._highest: dict[str, float] = {}  # The best score so far, by features and kernel.
+        self._highest: dict[str, float] = {}  # The best so far, by features, kernel and loss.
         self._lock, self._distances = threading.Lock(), _Distances()
         self.jobs_at_once = self._plan(request.recipe).jobs_at_once
 
@@ -97,7 +97,7 @@ class CrossValidator:
     def _keep_margins(self, job: Job, trial: Trial, folds: Sequence[FoldScore]) -> None:
         """Read off the held-out margins of a job's best trial, if no earlier job has beaten it."""
         recipe, readers = self._recipe_of(job), [fold.margins for fold in folds if fold.margins]
-        key = repr((recipe.features_key, recipe.kernel))
+        key = repr((recipe.features_key, recipe.kernel, recipe.loss))
         is_leading = trial.score >= self._highest.get(key, -np.inf) and not trial.failure
         if is_leading and len(readers) == len(folds):
             self._highest[key] = trial.score
@@ -107,9 +107,10 @@ class CrossValidator:
         self, job: Job, candidates: list[Params], distances: _Distances, paths: dict
     ) -> dict[Trial, list[FoldScore]]:
         """A trial for each candidate, in order, with the scores of its folds."""
-        began = time.perf_counter()
+        began, loss = time.perf_counter(), self._recipe_of(job).loss
         keys = [
-            (params.get("class_weight", _UNSEARCHED), setting_of(params)) for params in candidates
+            (params.get("class_weight", _UNSEARCHED), setting_of(params, loss))
+            for params in candidates
         ]
 
         def score_view(number: int) -> dict[tuple, tuple[FoldScore, ...]]:

@@ -45,7 +45,7 @@ def fit_candidate(
             y,
             weights if svm_rows is None else weights * np.isin(rows, svm_rows),
             kernel,
-            setting_of(params),
+            setting_of(params, recipe.loss),
             formulation=recipe.formulation,
             tol=request.tol,
             engine=engine,

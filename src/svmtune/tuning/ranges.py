@@ -22,6 +22,7 @@ from svmtune.search.space import (
     value_at,
 )
 from svmtune.svm.formulation import Formulation
+from svmtune.svm.losses import is_squared
 from svmtune.tuning.data import CVData
 from svmtune.tuning.formula_ranges import formula_space
 from svmtune.tuning.recipe import Recipe
@@ -30,6 +31,8 @@ from svmtune.tuning.spaces import corners
 
 _SAMPLE_ROWS = 400
 _EPSILONS = Range(2.0**-6, 1.0)  # In standard deviations of the targets that are not wild.
+# A squared loss is already lenient with small errors, so its tube is narrower.
+_SQUARED_EPSILONS = Range(2.0**-7, 2.0**-1)
 _NUS = Range(0.01, 0.9)
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
@@ -60,8 +63,9 @@ def whole_space(recipe: Recipe, data: CVData, given: Space) -> Space:
 
 
 def _derived_once(recipe: Recipe, data: CVData) -> Space:
-    if (key := repr((recipe.kernel, recipe.features_key))) not in data.ranges:
-        space = derived_space(recipe.kernel, data.shared_features(recipe), data.formulation)
+    if (key := repr((recipe.kernel, recipe.features_key, recipe.loss))) not in data.ranges:
+        X = data.shared_features(recipe)
+        space = derived_space(recipe.kernel, X, data.formulation, recipe.loss)
         data.ranges[key] = for_weights(space, data.samples.weights)
     return data.ranges[key]
 
@@ -88,20 +92,24 @@ def _usable(recipe: Recipe, data: CVData, space: Space) -> list[Recipe]:
     return usable
 
 
-def derived_space(kernel: KernelSpec, X: Matrix, formulation: Formulation) -> Space:
+def derived_space(
+    kernel: KernelSpec, X: Matrix, formulation: Formulation, loss: str | None = None
+) -> Space:
     """Ranges that follow the units of the features and the target."""
-    return in_target_units(_space_for_unit_target(kernel, X), formulation)
+    return in_target_units(_space_for_unit_target(kernel, X), formulation, loss)
 
 
-def in_target_units(space: Space, formulation: Formulation) -> Space:
-    """The space with a range for epsilon and C in the target's units, if it is regression."""
-    if formulation.task != "regression":
-        return space
-    span = space["C"]
+def in_target_units(space: Space, formulation: Formulation, loss: str | None) -> Space:
+    """The hinge's space with C for the loss, and for regression with a range of epsilon."""
+    span, unit = space["C"], formulation.unit
     assert isinstance(span, Range)
-    unit = formulation.unit
-    span = Range(span.low * unit / 2, span.high * unit / 2)
-    return space | {"C": span, "epsilon": Range(unit * _EPSILONS.low, unit * _EPSILONS.high)}
+    if is_squared(loss):  # Its slope is twice the hinge's at an error of 1, and its C has no unit.
+        span, tube = Range(span.low / 2, span.high / 2), _SQUARED_EPSILONS
+    elif formulation.task == "regression":
+        span, tube = Range(span.low * unit / 2, span.high * unit / 2), _EPSILONS
+    if formulation.task != "regression":
+        return space | {"C": span}
+    return space | {"C": span, "epsilon": Range(unit * tube.low, unit * tube.high)}
 
 
 def for_weights(space: Space, weights: np.ndarray | None) -> Space:

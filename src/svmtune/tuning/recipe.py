@@ -14,11 +14,12 @@ from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
 from svmtune.kernels.points import Matrix
 from svmtune.search.space import PREPROCESSOR, Level, Params, level_of
 from svmtune.svm.formulation import ClassWeight, Formulation
+from svmtune.svm.losses import is_squared
 from svmtune.svm.ovo import Setting
 from svmtune.tuning.spaces import Choices
 from svmtune.wild import tamed
 
-_CHOSEN = ("kernel", "scale", "feature_weights", "class_weight")
+_CHOSEN = ("kernel", "scale", "feature_weights", "class_weight", "loss")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Recipe:
     kernel: KernelSpec
     scale: str | None = None
     class_weight: ClassWeight = None
+    loss: str | None = None  # None for the formulation's default.
     feature_weights: str | None = None
     preprocessor: Preprocessor | None = None
     preprocessor_params: Params = field(default_factory=dict)
@@ -71,8 +73,9 @@ class Recipe:
         return self.choices.get(name, {}).get(label, label)
 
 
-def setting_of(params: Params) -> Setting:
-    return Setting(params.get("C", 1.0), params.get("epsilon", 0.0), params.get("nu", 0.0))
+def setting_of(params: Params, loss: str | None) -> Setting:
+    numbers = params.get("C", 1.0), params.get("epsilon", 0.0), params.get("nu", 0.0)
+    return Setting(*numbers, is_squared(loss))
 
 
 def kernel_at(recipe: Recipe, params: Params, features: Callable[[], Matrix]) -> AnyKernel:

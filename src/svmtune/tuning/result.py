@@ -79,6 +79,7 @@ class SearchResult:
     # Under a size limit: some numbers of support vectors, each with its score.
     sizes: list[list[float]] = field(default_factory=list)
     has_nu: bool = False  # As the formulation's parameter, and not as a formula's constant.
+    loss: str | None = None  # The one that was given, for the candidates that name none.
     choices: Choices = field(default_factory=dict)
     n_combinations: int | None = None  # In the space, if it is all lists.
     baseline_scores: list[float] = field(default_factory=list)  # For each fold.
@@ -134,6 +135,8 @@ class SearchResult:
             else:
                 labels = {} if name == "scale" else self.choices.get(name, {})
                 params[name] = labels.get(value, value)
+        if self.loss:  # C means nothing without it.
+            params.setdefault("loss", self.loss)
         if self.leaderboard:
             standing = self.leaderboard[index]
             params["kernel"] = standing["classic"] or standing["formula"]
@@ -157,6 +160,8 @@ class SearchResult:
             if n not in _OF_FEATURES and not n.startswith(PREPROCESSOR)
         }
         weightings = {name: getattr(recipe, name) for name in recipe.formulation.weightings}
+        if not recipe.loss:  # A space may list None.
+            own.pop("loss", None)
         if "kernel_params" in own:  # A grid also lists the constants of its other kernels.
             constants = family(recipe.kernel).parameters
             own["kernel_params"] = {n: v for n, v in own["kernel_params"].items() if n in constants}

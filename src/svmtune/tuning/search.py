@@ -98,6 +98,7 @@ def result_of(
         stop_reason=stop_reason,
         scale=scale,
         scaled_per_fold=scaled_per_fold,
+        loss=request.recipe.loss,
         choices=request.recipe.choices,
         baseline_scores=baseline_scores(request, data),
     )

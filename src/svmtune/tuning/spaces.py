@@ -1,4 +1,4 @@
-"""A user's `space`, checked and cut into subspaces of one kernel and one scaling each."""
+"""A user's `space`, checked and cut into subspaces of one kernel, scaling and loss each."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -40,7 +40,7 @@ _SHARES = np.linspace(0, 1, 257).clip(1e-3, 1 - 1e-3)
 
 
 class Subspace(NamedTuple):
-    """The user's values for one kernel and one scaling, whose derived ranges are their own."""
+    """The user's values for one kernel, scaling and loss, whose derived ranges are their own."""
 
     axes: Space
     grid: Space  # The whole dict that it comes from.
@@ -90,7 +90,7 @@ def checked_space(
         owners = [*kernels, "poly"] if lists_kernels else kernels
         constants = dict.fromkeys(name for each in owners for name in family(each).parameters)
         names = [*formulation.parameters, *(constants if kernel else ())]
-        others = ["kernel", "scale", "feature_weights", *formulation.weightings]
+        others = ["kernel", "scale", "feature_weights", "loss", *formulation.weightings]
         others += [PREPROCESSOR + name for name in preprocessor_names]
         grid: Space = {}
         for name, values in given.items():
@@ -125,7 +125,7 @@ def _unknown(name: Any, owner: str, names: list[str], others: list[str]) -> str:
 def _subspaces(
     grid: Space, kernel: KernelSpec, formulation: type[Formulation], choices: Choices
 ) -> Iterable[Space]:
-    names = ("scale", "feature_weights", "kernel")
+    names = ("scale", "feature_weights", "kernel", "loss")
     cut = [n for n in names if n in grid and level_of(n, grid[n]) < Level.KERNEL]
     for values in product(*(grid[name] for name in cut)):  # type: ignore[arg-type]
         fixed = dict(zip(cut, values, strict=True))

@@ -24,7 +24,7 @@ from svmtune.workflow.scores import Permutations
 from svmtune.workflow.settings import Settings
 
 # A search over only these depends on the rows through nothing but their dot products.
-_OF_DOT_PRODUCTS = {"C", "epsilon", "nu", "gamma", "class_weight"}
+_OF_DOT_PRODUCTS = {"C", "epsilon", "nu", "gamma", "class_weight", "loss"}
 
 
 def check_permutations(plan: Plan, n_permutations: Any) -> None:

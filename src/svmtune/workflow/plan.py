@@ -233,6 +233,7 @@ def _request(
         kernel=kernel or "rbf",  # A formula search begins with the RBF kernel.
         scale=settings.scale,
         class_weight=settings.class_weight,
+        loss=settings.loss,
         preprocessor=settings.preprocessor,
         choices=choices,
     )

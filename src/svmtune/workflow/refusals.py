@@ -12,6 +12,7 @@ from svmtune.features.encoding import needs_encoding
 from svmtune.messages import option
 from svmtune.search.space import PREPROCESSOR
 from svmtune.svm.formulation import Formulation
+from svmtune.svm.losses import is_squared
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.auto import AUTO
 from svmtune.tuning.scorers import needs_probabilities
@@ -62,8 +63,10 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ("size limit", ("probability metric",), "The small models of the folds are not calibrated."),
     ("size limit", ("refit function",), "The size limit picks the winner."),
     ("select or pca", ("searched features",), "Only the number of features is searched then."),
+    ("nu", ("loss",), "Only an SVM with C has a choice of loss."),
+    ("one class", ("loss",), "Only an SVM with C has a choice of loss."),
     ("low-rank", _NOT_PLAIN, "Use the exact solver."),
-    ("cuda", (*_NOT_PLAIN, "low-rank", "cluster"), "Use the CPU."),
+    ("cuda", (*_NOT_PLAIN, "low-rank", "cluster", "squared loss"), "Use the CPU."),
     ("permutations", ("leave-one-out",), "The test needs a score for each fold."),
     ("permutations", ("pooled scores",), "The test needs a score for each fold."),
 ]
@@ -82,8 +85,11 @@ def refuse(traits: Traits) -> None:
 def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> Traits:
     """The traits that follow from the settings and the samples.
 
-    A run gains "pooled scores", "nested" and "permutations" later, if it has them.
+    A run gains "pooled scores", "nested" and "permutations" later, if it has them. A loss that
+    the task lacks is refused at once.
     """
+    losses = _checked_losses(settings, task)
+    squared = next(filter(is_squared, losses), None)
     searched = {name for grid in grids_in(settings.space) for name in grid}
     kernels = {kernel == "precomputed" for kernel in (settings.kernel, *settings.kernels)}
     asks_probabilities = needs_probabilities(settings.scoring)
@@ -117,6 +123,8 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
         "pca": given("pca"),
         "select or pca": (bool(reductions), " and ".join(reductions)),
         "searched features": (bool(of_features), f"a search over {' and '.join(of_features)}"),
+        "loss": (bool(losses), option("loss")),
+        "squared loss": (bool(squared), option("loss", squared)),
         "class weights": given("class_weight"),
         "calibration": (
             bool(settings.calibration) or (asks_probabilities and has_several),
@@ -141,6 +149,14 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
         "cluster": given("cluster"),
     }
     return {trait: words for trait, (holds, words) in candidates.items() if holds}
+
+
+def _checked_losses(settings: Settings, task: type[Formulation]) -> list[Any]:
+    for loss in settings.losses if task is not OneClass else ():
+        if not (isinstance(loss, str) and loss in task.losses):
+            names = " or ".join(map(repr, task.losses))
+            raise ValueError(f"{option('loss')} must be {names} for {task.task}; got {loss!r}.")
+    return settings.losses
 
 
 def check_positive(pos_label: Any, labels: np.ndarray | None) -> None:

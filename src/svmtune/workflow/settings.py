@@ -52,6 +52,7 @@ class Settings:
     return_out_of_fold: bool = False
     error_score: float | str = math.nan
     # The model.
+    loss: str | None = None
     class_weight: ClassWeight = None
     calibration: str | None = None
     threshold: float | str | None = None
@@ -85,6 +86,15 @@ class Settings:
         """Whether `scale="auto"` may reshape a table's columns. A linear model must stay linear."""
         is_auto = self.scale == "auto" and not listed_in(self.space, "scale")
         return is_auto and "linear" not in self.kernels
+
+    @property
+    def losses(self) -> list[Any]:
+        """The losses that are named, in the space too. A formula's constant is none of them."""
+        kernels = [each for each in self.kernels if each not in (None, AUTO)]
+        listed = listed_in(self.space, "loss")
+        if listed and any("loss" in family(each).parameters for each in kernels):
+            listed = []
+        return [each for each in (self.loss, *listed) if each is not None]
 
     @property
     def has_nu(self) -> bool:
