@@ -103,6 +103,26 @@ def test_sparse_rows(kernel):
     assert_same_scores(TunedSVC(kernel=kernel, space=RBF, **TIGHT), *wide_and_sparse())
 
 
+@pytest.mark.parametrize("kernel", ["rbf", LAPLACIAN])
+def test_squared_losses_score_as_on_the_cpu(kernel):
+    weights, space = np.random.default_rng(0).choice([0, 0.5, 3], 70), RBF | {"gamma": [0.3]}
+    classes = TunedSVC(kernel=kernel, loss="squared_hinge", space=space, **TIGHT)
+    assert_same_scores(classes, *blobs(70, 3), sample_weight=weights)
+    space |= {"epsilon": [0, 0.5], "loss": ["squared_epsilon_insensitive"]}
+    search = TunedSVR(kernel=kernel, space=space, **TIGHT)
+    assert_same_scores(search, *curve(70), sample_weight=weights)
+
+
+def test_a_squared_loss_fits_as_on_the_cpu():
+    (X, y), weights = blobs(150), np.r_[1e-50, np.linspace(0.1, 2, 149)]
+    model = SVC(loss="squared_hinge", C=5, tol=1e-5)
+    expected = model.fit(X, y, weights).decision_function(X)
+    model.set_params(device="cuda").fit(X, y, weights)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="indefinite"):
+        model.set_params(kernel="sigmoid", gamma=1).fit(X, y)
+
+
 def test_regression():
     space = {"C": [0.5, 20], "gamma": [0.3], "epsilon": [0, 0.5]}
     assert_same_scores(TunedSVR(space=space, **TIGHT), *curve(70))

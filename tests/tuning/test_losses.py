@@ -122,8 +122,6 @@ def test_the_threads_do_not_change_the_scores():
         (TunedSVC(space={"loss": [2]}), "loss must be"),
         (TunedSVC(loss=HINGE, space={"nu": 0.3}), "loss cannot be used with nu"),
         (TunedOneClassSVM(space={"loss": HINGE}), "loss cannot be used with a one-class"),
-        (SVC(loss=HINGE, device="cuda"), "cannot be used with device"),
-        (TunedSVC(space={"loss": ["hinge", HINGE]}, device="cuda"), "cannot be used with device"),
     ],
 )
 def test_what_cannot_work_is_refused(model, words):

@@ -227,7 +227,7 @@ def _class_counts(record: Record) -> dict[Any, Any]:
 def _params(record: Record) -> dict[str, Any]:
     if record.result:
         return shared.best_params(record.result)
-    own = {
+    own: dict[str, Any] = {
         name: record.svm_params[name]
         for name in ("C", "epsilon", "nu")
         if name in record.svm_params

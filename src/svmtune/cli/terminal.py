@@ -22,7 +22,7 @@ _FLAGS = {
     "return_out_of_fold": "--out-of-fold",
 }
 
-_TAKE_OUR_WORDS = ("kernel", "solver", "device", "class_weight", "loss")  # They need no quotes.
+_TAKE_OUR_WORDS = ("kernel", "solver", "device", "class_weight")  # They need no quotes.
 
 
 def printable(text: object) -> str:

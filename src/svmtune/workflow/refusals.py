@@ -12,7 +12,6 @@ from svmtune.features.encoding import needs_encoding
 from svmtune.messages import option
 from svmtune.search.space import PREPROCESSOR
 from svmtune.svm.formulation import Formulation
-from svmtune.svm.losses import is_squared
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.auto import AUTO
 from svmtune.tuning.scorers import needs_probabilities
@@ -66,7 +65,7 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ("nu", ("loss",), "Only an SVM with C has a choice of loss."),
     ("one class", ("loss",), "Only an SVM with C has a choice of loss."),
     ("low-rank", _NOT_PLAIN, "Use the exact solver."),
-    ("cuda", (*_NOT_PLAIN, "low-rank", "cluster", "squared loss"), "Use the CPU."),
+    ("cuda", (*_NOT_PLAIN, "low-rank", "cluster"), "Use the CPU."),
     ("permutations", ("leave-one-out",), "The test needs a score for each fold."),
     ("permutations", ("pooled scores",), "The test needs a score for each fold."),
 ]
@@ -89,7 +88,6 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
     the task lacks is refused at once.
     """
     losses = _checked_losses(settings, task)
-    squared = next(filter(is_squared, losses), None)
     searched = {name for grid in grids_in(settings.space) for name in grid}
     kernels = {kernel == "precomputed" for kernel in (settings.kernel, *settings.kernels)}
     asks_probabilities = needs_probabilities(settings.scoring)
@@ -124,7 +122,6 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
         "select or pca": (bool(reductions), " and ".join(reductions)),
         "searched features": (bool(of_features), f"a search over {' and '.join(of_features)}"),
         "loss": (bool(losses), option("loss")),
-        "squared loss": (bool(squared), option("loss", squared)),
         "class weights": given("class_weight"),
         "calibration": (
             bool(settings.calibration) or (asks_probabilities and has_several),

@@ -11,6 +11,8 @@ from svmtune.backends.cuda.device import MAX_THREADS, SLOTS
 from svmtune.kernels.formula.canonical import whole_power
 from svmtune.kernels.formula.tree import ELEMENTWISE, OF_NEIGHBOURS, Node
 from svmtune.solver.path import BOUNDED_SHARE, MAX_GROWTH, WAYPOINT_TOL
+from svmtune.solver.problem import FLOAT32_RIDGE, UNBOUNDED
+from svmtune.solver.smo import RUNAWAY
 
 WARP = 32
 # The most SMO steps on one working set, and the columns that a thread then updates.
@@ -31,6 +33,9 @@ SOLVER = _defined(
     MAX_GROWTH=MAX_GROWTH,
     WAYPOINT_TOL=WAYPOINT_TOL,
     BOUNDED_SHARE=BOUNDED_SHARE,
+    UNBOUNDED=UNBOUNDED,
+    FLOAT32_RIDGE=FLOAT32_RIDGE,
+    RUNAWAY=RUNAWAY,
     MAX_THREADS=MAX_THREADS,
     SLOTS=SLOTS,
     ROUND_STEPS=ROUND_STEPS,

@@ -10,6 +10,7 @@ from svmtune.backends.cuda.device import SLOTS, Call
 from svmtune.backends.cuda.program import CHANGES_BYTES, ROUND_STEPS, SOLVE, SOLVER, UPDATE_COLUMNS
 from svmtune.backends.cuda.sources import CudaOperator
 from svmtune.svm.formulation import Formulation
+from svmtune.svm.losses import explain_runaway
 from svmtune.svm.ovo import COLD, OvoSolver, Setting, Solutions, Start, largest_pair
 
 # The host waits for so many rounds at a time, or for fewer if they could read more entries than so.
@@ -65,6 +66,8 @@ class CudaSolver(OvoSolver):
         solves = device.download(records).view(SOLVE).reshape(solves.shape)
         for name in ("intercept", "violation", "noise", "steps"):
             getattr(solutions, name)[:] = solves[name]
+        if settings[0].is_squared and (solutions.violation == np.inf).any():
+            explain_runaway(gram)
 
     def _records(
         self, gram: CudaOperator, settings: list[Setting], starts: list[Start], n_folds: int
@@ -84,8 +87,10 @@ class CudaSolver(OvoSolver):
         for slot, (records, setting, start) in enumerate(
             zip(solves, settings, starts, strict=True)
         ):
-            for name, value in (("goal", setting.C), ("epsilon", setting.epsilon), ("C", start.C)):
-                records[name] = formulation.in_engine_units(value)
+            for name, C in (("goal", setting.C), ("C", start.C)):
+                records[name] = formulation.engine_C(C, setting.is_squared)
+            records["epsilon"] = formulation.in_engine_units(setting.epsilon)
+            records["is_squared"] = setting.is_squared
             records["start_offset"] = 0 if start.slot == COLD else (start.slot - slot) * stride
         return solves
 

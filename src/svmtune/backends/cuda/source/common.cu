@@ -37,6 +37,7 @@ struct Solve {
     Solve* next;           // The same pair and fold at the next setting, or null.
     double goal;  // The C that is wanted.
     double epsilon;
+    i64 is_squared;  // The loss.
     double tol;
     double easy_C;  // A C that is cheap to solve from nothing.
     double flat;    // The least curvature that a step divides by.
@@ -47,6 +48,7 @@ struct Solve {
     double C;  // The C whose box holds alpha. The host gives that of a warm start, or 0.
     i64 is_started;
     i64 steps;
+    double first_violation;
     double violation;  // Of the KKT conditions.
     double intercept;
     double noise;

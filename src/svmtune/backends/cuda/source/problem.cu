@@ -1,4 +1,5 @@
 // The variables of a class pair. A thread takes SLOTS of them at a time, which the host defines.
+// It also defines UNBOUNDED, FLOAT32_RIDGE and RUNAWAY, as the CPU's solver has them.
 
 #define EACH_SLOT _Pragma("unroll") for (int slot = 0; slot < SLOTS; slot++)
 
@@ -25,8 +26,14 @@ struct Box {
 
 // `width` is C times the row's weight.
 __device__ inline Box box_of(const Solve& s, int k, double width) {
+    if (s.is_squared && width > 0) width = UNBOUNDED;
     if (k < (int)s.first_size) return {s.lower_bound * width, width};
     return {-width, (0 - s.lower_bound) * width};
+}
+
+// What a squared loss adds to the diagonal. The stored residual is without it.
+__device__ inline double ridge_of(const Solve& s, double width) {
+    return s.is_squared && width > 0 ? fmin(0.5 / width, UNBOUNDED) : 0;
 }
 
 // Added to the residual, these give the negative gradient as alpha rises or falls. An infinity

@@ -12,6 +12,7 @@ __device__ Kkt check_kkt(const Solve& s, double C) {
     double top = -INF, bottom = INF, n_free = 0, sum = 0;
     for_my_variables(s, [&](int k, Variable v) {
         const Box box = box_of(s, k, C * v.weight);
+        v.residual -= ridge_of(s, C * v.weight) * v.alpha;
         const double rising = v.residual + rise_of(v.alpha, box, s.epsilon);
         const double falling = v.residual + fall_of(v.alpha, box, s.epsilon);
         top = greater(top, rising);
@@ -49,6 +50,7 @@ __device__ int select_working_set(const Solve& s, double C, Kkt kkt, int* chosen
     __syncthreads();
     for_my_variables(s, [&](int k, Variable v) {
         const Box box = box_of(s, k, C * v.weight);
+        v.residual -= ridge_of(s, C * v.weight) * v.alpha;
         const double up = kkt.top - (v.residual + rise_of(v.alpha, box, s.epsilon));
         const double down = (v.residual + fall_of(v.alpha, box, s.epsilon)) - kkt.bottom;
         const double distance = fmin(up, down);

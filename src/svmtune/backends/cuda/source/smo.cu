@@ -53,8 +53,11 @@ __device__ inline Terms<Real> terms_of(const Solve& s, const WorkingSet& set, in
 __device__ inline double move_pair(const Solve& s, WorkingSet& set, int i, int j, double wanted) {
     // A step ends at zero, where epsilon changes its sign.
     const double alpha_i = set.alpha[i], alpha_j = set.alpha[j];
-    const double ceiling = alpha_i < 0 ? 0 : box_of(s, set.variables[i], set.widths[i]).hi;
-    const double bottom = alpha_j > 0 ? 0 : box_of(s, set.variables[j], set.widths[j]).lo;
+    const bool has_kink = s.epsilon > 0 || !s.is_squared;
+    const double hi = box_of(s, set.variables[i], set.widths[i]).hi;
+    const double lo = box_of(s, set.variables[j], set.widths[j]).lo;
+    const double ceiling = has_kink && alpha_i < 0 ? 0 : hi;
+    const double bottom = has_kink && alpha_j > 0 ? 0 : lo;
     const double longest = fmin(ceiling - alpha_i, alpha_j - bottom), step = fmin(wanted, longest);
     // Where only rounding parts their limits, both reach their bounds. One that was left a hair
     // short would count as free, and would set the intercept.
@@ -70,7 +73,7 @@ template <class Real>
 __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, double middle,
                          Real tol, int limit, Slots<Real>* cache) {
     __shared__ unsigned first_key, second_key;
-    __shared__ Real top, own, step;
+    __shared__ Real top, own, step, by_ridge_i, by_ridge_j;
     __shared__ Terms<Real> terms_i, terms_j;
     const Matrix matrix = s.matrix;
     const Real flat = s.flat;
@@ -79,11 +82,11 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
     Real residual[SLOTS], rise[SLOTS], fall[SLOTS], diagonal[SLOTS];
     EACH_SLOT {
         const int a = mine + slot, k = set.variables[a < count ? a : 0];
-        const double value = s.residual[place_of(s, k)];
         if (a >= count) set.variables[a] = k;
         set.rows[a] = columns[slot] = row_of(s, k);
         set.alpha[a] = s.alpha[place_of(s, k)];
         set.widths[a] = C * s.weights[columns[slot]];
+        const double value = s.residual[place_of(s, k)] - ridge_of(s, set.widths[a]) * set.alpha[a];
         set.is_above[a] = value > middle;
         set.is_cached[a] = false;
         const Terms<Real> terms = terms_of<Real>(s, set, a);
@@ -92,6 +95,7 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
         diagonal[slot] = stored_row<Real>(matrix, columns[slot])[columns[slot]];
     }
     transform(matrix, diagonal);
+    EACH_SLOT diagonal[slot] += (Real)fmin(ridge_of(s, set.widths[mine + slot]), FLOAT32_RIDGE);
     if (threadIdx.x == 0) first_key = 0;
     __syncthreads();
 
@@ -133,7 +137,12 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
         if (second_key == 0) break;
         const int j = second_key % MAX_WORKING;
         const Slots<Real> row_j = row_at(j, [&] {
-            step = move_pair(s, set, i, j, pick(violations, j) / pick(curvatures, j));
+            const double ridge_i = ridge_of(s, set.widths[i]), ridge_j = ridge_of(s, set.widths[j]);
+            double wanted = pick(violations, j) / pick(curvatures, j);
+            // The diagonal may have lost a ridge that is very small or very large.
+            if (s.is_squared) wanted = fmin(wanted, pick(violations, j) / (ridge_i + ridge_j));
+            const double moved = move_pair(s, set, i, j, wanted);
+            step = moved, by_ridge_i = moved * ridge_i, by_ridge_j = moved * ridge_j;
             terms_i = terms_of<Real>(s, set, i), terms_j = terms_of<Real>(s, set, j);
             first_key = 0;
         });
@@ -142,6 +151,8 @@ __device__ int smo_steps(const Solve& s, WorkingSet& set, int count, double C, d
             residual[slot] -= step * (row_i.at[slot] - row_j.at[slot]);
             if (mine + slot == i) rise[slot] = terms_i.rise, fall[slot] = terms_i.fall;
             if (mine + slot == j) rise[slot] = terms_j.rise, fall[slot] = terms_j.fall;
+            if (s.is_squared && mine + slot == i) residual[slot] -= by_ridge_i;
+            if (s.is_squared && mine + slot == j) residual[slot] += by_ridge_j;
         }
     }
     return taken;

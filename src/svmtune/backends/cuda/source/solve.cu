@@ -60,6 +60,7 @@ __device__ double start(const Solve& s) {
         s.ranks[k] = LEFT_OUT;
     }
     __syncthreads();
+    if (s.is_squared) return s.goal;  // Any solution is within the box of any C.
     if (s.C > 0) return move_on(s, s.C, true);
     double C = s.goal;
     while (C > s.easy_C) C /= MAX_GROWTH;
@@ -74,7 +75,9 @@ __device__ bool advance(const Solve& s, Solve& record, Changes& changes, void* c
     for (double C = s.is_started ? s.C : start(s);; C = move_on(s, C, may_step)) {
         const Kkt kkt = check_kkt(s, C);
         const double tol = C == s.goal ? s.tol : fmax(s.tol, WAYPOINT_TOL);
-        const double violation = kkt.top - kkt.bottom, middle = (kkt.top + kkt.bottom) / 2;
+        const double gap = kkt.top - kkt.bottom, middle = (kkt.top + kkt.bottom) / 2;
+        const double first = s.is_started ? s.first_violation : fmax(gap, 1.0);
+        const double violation = s.is_squared && !(gap <= RUNAWAY * first) ? INF : gap;
         if (violation >= tol && violation < INF && may_step) {
             const int count = select_working_set(s, C, kkt, set.variables);
             const int limit = lesser<i64>(ROUND_STEPS, s.max_steps - s.steps);
@@ -87,6 +90,7 @@ __device__ bool advance(const Solve& s, Solve& record, Changes& changes, void* c
             if (taken > 0) {
                 commit(s, set, count, changes);
                 if (threadIdx.x == 0) record.C = C, record.is_started = 1, record.steps += taken;
+                if (threadIdx.x == 0) record.first_violation = first;
                 return false;
             }
         }
