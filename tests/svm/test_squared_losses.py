@@ -145,6 +145,13 @@ def test_the_low_rank_solver_and_its_polish_come_near_the_exact_model():
         np.testing.assert_allclose(output(X), expected, atol=0.02)
 
 
+def test_the_factors_own_model_is_sound_at_a_huge_C(monkeypatch):
+    monkeypatch.setattr("svmtune.svm.fitting.polished", lambda _, rough, *__: rough)
+    X, y = curve(3000)
+    model = SVR(loss=TUBE, C=1e6, gamma=0.03, solver="low-rank", rank=256).fit(X, y)
+    assert model.score(X, y) > 0.98
+
+
 def test_several_targets_and_labels_are_fitted_as_each_alone():
     X, y = curve()
     for model, Y in [

@@ -45,7 +45,7 @@ class PrimalProblem:
         precondition, spent = None, 0
         while steps < min(max_steps, _MOST_NEWTON_STEPS * len(target)):
             alpha, bends = self._alpha(errors)
-            slope = self._sums(alpha) - self._penalty * weights
+            slope = self._exact_sums(alpha) - self._penalty * weights
             if not np.linalg.norm(slope) > tol:
                 break
             if precondition is None or spent > 4 + len(weights) // 32:
@@ -72,6 +72,13 @@ class PrimalProblem:
     def _sums(self, values: np.ndarray) -> np.ndarray:
         parts = zip(self._blocks, np.split(values, self._cuts), strict=True)
         return np.r_[sum(block.T @ own.astype(block.dtype) for block, own in parts), values.sum()]
+
+    def _exact_sums(self, alpha: np.ndarray) -> np.ndarray:
+        """In float64. Alpha grows with C, and its terms cancel."""
+        if self._blocks[0].dtype == np.float64:
+            return self._sums(alpha)
+        parts = zip(self._blocks, np.split(alpha, self._cuts), strict=True)
+        return np.r_[sum(np.einsum("ij,i->j", block, own) for block, own in parts), alpha.sum()]
 
     def _preconditioner(self, bends: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """A product with about the inverse of the Hessian. Centring sets the intercept apart."""

@@ -190,7 +190,8 @@ class _Pair:
     ) -> tuple[np.ndarray, int]:
         """Solve for a squared loss. Returns the weights and the steps."""
         gram, (first, second) = self._gram, self._sides
-        rows, weights = np.r_[first[0], second[0]], np.r_[self._weights(), self._intercept]
+        rows = np.r_[first[0], second[0]]
+        weights = np.r_[self._weights().astype(float), self._intercept]
         problem = PrimalProblem(
             [first[2], second[2]], (lo[rows], hi[rows]), ridge[rows], epsilon, gram.threads.check
         )

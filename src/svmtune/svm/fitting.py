@@ -69,7 +69,8 @@ def fit_svm(
     if not own.kind.is_approximate:
         return replace(svm, is_multilabel=formulation is Multilabel)
     assert isinstance(fit.gram, FactorOperator)
-    svm, near = on_landmarks(svm, fit.gram, points, problem, dual, order), order[fit.by_slack()]
+    svm = on_landmarks(svm, fit.gram, points, problem, dual, order, setting.is_squared)
+    near = order[fit.by_slack()]
     del fit, points, solution  # An exact fit needs their memory.
 
     def fit_exactly(rows: np.ndarray) -> SVMModel:

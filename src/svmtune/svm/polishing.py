@@ -28,6 +28,7 @@ def on_landmarks(
     formulation: Formulation,
     dual: Dual,
     order: np.ndarray,
+    is_squared: bool,
 ) -> SVMModel:
     """The factor's model, with its landmarks as the vectors. Every class but the last gets a copy
     of them, for the pairs in which it is the first."""
@@ -37,7 +38,10 @@ def on_landmarks(
     for start, end in pairwise(dual.starts):
         coefs = np.zeros((n_classes - 1, len(order)))
         coefs[:, dual.support[start:end]] = dual.dual_coef[:, start:end]
-        terms.append(gram.weights(slice(None), coefs))
+        if is_squared:  # Its coefficients have no bound, and their terms would cancel in float32.
+            terms.append(np.einsum("ki,ij->kj", coefs, gram.G))
+        else:
+            terms.append(gram.weights(slice(None), coefs))
     coefs = nystrom.whitening.astype(float) @ by_pair(np.array(terms, float))[:count]
     dual_coef = np.zeros((n_classes - 1, n_classes - 1, count))
     dual_coef.swapaxes(0, 1)[np.triu_indices(n_classes - 1)] = coefs.T
