@@ -275,7 +275,7 @@ class Tune:
             "formula such as 'exp(-gamma*norm1(x-y))'. Of several, such as rbf,linear, the search "
             "picks one.",
         ),
-    ] = "rbf"
+    ] = "auto"
     search: Annotated[
         SearchName | None,
         typer_option(None, "By default npso, the nested swarms; with --log2c or --log2g, grid."),

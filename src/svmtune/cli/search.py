@@ -245,7 +245,7 @@ def _record(run: Run, model: Model) -> Record:
     return Record(
         estimator=("KernelSearch" if settings.kernel is None else "Tuned") + plan.task.estimator,
         settings=settings_to_json(vars(settings)),
-        svm_params=settings_to_json(run.result.svm_params(plan.request)),
+        svm_params=settings_to_json(run.result.svm_params(plan.request, model)),
         model=model,
         result=run.result,
     )

@@ -114,9 +114,9 @@ class _Discoverer:
 
     def _incumbent(self) -> list[Finalist]:
         """The winner of `kernel="auto"`, unless that finds nothing in its share of the time."""
-        subspaces, choices = checked_space(
-            auto_space(self._given), "rbf", self._request.formulation, ()
-        )
+        formulation = self._request.formulation
+        space = auto_space(self._given, formulation, self._request.recipe.loss)
+        subspaces, choices = checked_space(space, "rbf", formulation, ())
         if deadline := copy(self._request.deadline):
             deadline.seconds *= _INCUMBENT_SHARE
         request = replace(self._as_given, is_auto=True, subspaces=subspaces, deadline=deadline)
@@ -139,7 +139,7 @@ class _Discoverer:
 
         Scaling each feature on its own distorts those, so it has to be clearly better.
         """
-        features = incumbent[0].features if incumbent else {}
+        features = incumbent[0].features_for_others if incumbent else {}
         may_choose = (
             self._has_verdict and self._as_given.recipe.scale == "auto" and self._first_steps
         )
@@ -201,7 +201,7 @@ class _Discoverer:
         data, given = self._data, self._given
         leaders, own = self._explorer.leaders(_N_FINALISTS), given | fixed_at(self._features)
         formulas = [(str(each.proposal.shape), _around(each) | own) for each in leaders]
-        given = given | fixed_at(incumbent[0].features if incumbent else {})
+        given = given | fixed_at(incumbent[0].features_for_others if incumbent else {})
         classics = [(name, given) for name in self._method.classics]
         # In the order that makes the most of a time limit.
         entries = classics[:1] + formulas[:2] + classics[1:] + formulas[2:]
@@ -250,7 +250,7 @@ def _scaled_once(request: Request, data: CVData) -> tuple[Request, CVData]:
     samples = data.samples
     if request.recipe.preprocessor:
         return request, data
-    if scaling := request.recipe.fit_scaling(samples.X, samples.y, data.row_weights(None)):
+    if scaling := data.fit_scaling(request.recipe, samples.X, np.arange(len(data))):
         raw = samples.X if samples.frame is None else samples.frame  # For scorers.
         samples = replace(samples, X=scaling(samples.X), frame=raw)
     scaled = CVData(samples, data.splitter, request.formulation, data.rows, False)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmtune.discovery.exploration import rounded, with_step_limit
-from svmtune.kernels.catalogue import WRITTEN_OUT
-from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.catalogue import WRITTEN_OUT, make_kernel
 from svmtune.kernels.formula.parser import parse_kernel
+from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import Matrix
 from svmtune.model.predictions import Predictions
 from svmtune.runtime.threads import ONE_BLAS_THREAD, StoppedError
@@ -58,12 +58,17 @@ class Finalist:
 
     @property
     def is_classic(self) -> bool:
-        return self.kernel in WRITTEN_OUT
+        return self.kernel in (*WRITTEN_OUT, LEARNED)
 
     @property
     def features(self) -> Params:
         """Its choices of features, where they are not the search's own."""
         return split_at(Level.DISTANCES, self.trial.params)[0]
+
+    @property
+    def features_for_others(self) -> Params:
+        """The nearest features to its own that another kernel can take."""
+        return self.features | ({"feature_weights": LEARNED} if self.kernel == LEARNED else {})
 
     @property
     def formula(self) -> str:
@@ -84,13 +89,15 @@ class Finalist:
         """The finalist with its cost and its definiteness measured on some of the rows."""
         rows = X[:: -(-X.shape[0] // _INSPECTED_ROWS)]
         began = time.perf_counter()
-        matrix = FormulaKernel(parse_kernel(self.formula)).between(rows, rows)
+        matrix = make_kernel(self.formula, {}).between(rows, rows)
         cost = (time.perf_counter() - began) * 1e6 / matrix.size
         values = np.linalg.eigvalsh(np.nan_to_num(matrix))
         return replace(self, is_semidefinite=bool(values[0] >= -1e-10 * values[-1]), cost=cost)
 
 
 def formula_of(kernel: str, params: Params) -> str:
+    if kernel == LEARNED:  # Its formula would mean nothing without its map.
+        return kernel
     tree = parse_kernel(WRITTEN_OUT.get(kernel, kernel))
     return str(tree.bind({name: params[name] for name in tree.constants}))
 
@@ -114,7 +121,7 @@ class Finals:
         if self._reward:
             trial = replace(trial, scores=trial.scores[1:], train_scores=trial.train_scores[1:])
         params = rounded(trial.params)
-        if kernel not in WRITTEN_OUT:
+        if kernel not in (*WRITTEN_OUT, LEARNED):
             kernel = formula_of(kernel, params)
             params = {n: v for n, v in params.items() if level_of(n, v) != Level.KERNEL}
         return Finalist(kernel, replace(trial, params=params), rewards, float(rewards.mean()))
@@ -161,7 +168,11 @@ class Finals:
         """The winner, and all the finalists with their cost and definiteness."""
         with ONE_BLAS_THREAD:
             finalists = [
-                each.inspected(common.shared_features(self._request.recipe.at(each.features)))
+                each.inspected(
+                    common.shared_features(
+                        self._request.recipe.at(each.features | {"kernel": each.kernel})
+                    )
+                )
                 for each in finalists
             ]
         best, confirmed = winner(finalists), set()

@@ -10,6 +10,7 @@ from svmtune.data.frames import code_table
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Schema
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.map_learning import FINAL_RUNS, Examples, learn_map
 from svmtune.features.projection import Projection
 from svmtune.features.reduction import Reduction
 from svmtune.features.scaling import resolve_scale
@@ -114,6 +115,27 @@ class Reducer(TransformerMixin, BaseEstimator):
         scale = resolve_scale(self.scale, None, X)
         _, (step,) = Reduction(None, scale, self.has_classes, self.sizes).fit(Samples(X, y), {})
         self.step_ = step
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return self.step_(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return _names_after(self.step_, _check_feature_names_in(self, input_features))
+
+
+class MapLearner(TransformerMixin, BaseEstimator):
+    """Maps each feature by a monotone function that is learned from the target."""
+
+    def __init__(self, has_classes: bool, is_for_own_kernel: bool) -> None:
+        self.has_classes, self.is_for_own_kernel = has_classes, is_for_own_kernel
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, multi_output=True)
+        examples = Examples(X, y, self.has_classes, shares=np.ones(len(y)))
+        self.step_ = learn_map(
+            examples, is_for_own_kernel=self.is_for_own_kernel, n_runs=FINAL_RUNS
+        )
         return self
 
     def transform(self, X: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, is_regressor
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, is_regressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.metaestimators import available_if
@@ -17,15 +17,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmtune.data.schema import Schema
 from svmtune.estimators import svm as estimators
-from svmtune.estimators.encoders import ImageEncoder, Projector, Reducer, TableEncoder
+from svmtune.estimators.encoders import ImageEncoder, MapLearner, Projector, Reducer, TableEncoder
 from svmtune.estimators.svm import SVM, CalibratedSVC, ThresholdSVC
 from svmtune.estimators.transformer import TransformerStep
 from svmtune.estimators.validation import matched_by_name
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import NUMERIC, Scaling, indicators
 from svmtune.features.steps import Step, Steps, split_off_scaling
 from svmtune.images.encoding import ImageEncoding
+from svmtune.kernels.learned import LearnedKernel
 from svmtune.model.model import Model
 from svmtune.search.space import PREPROCESSOR
 from svmtune.tuning.result import SearchResult
@@ -78,7 +80,7 @@ class SVMPipeline(Pipeline):
         if isinstance(parts[0], Pipeline):
             parts[:1] = [step for _, step in parts[0].steps]
         for before, step in pairwise(parts):
-            if isinstance(step, SVM | OneToOneFeatureMixin | Projector | Reducer):
+            if isinstance(step, SVM | OneToOneFeatureMixin | MapLearner | Projector | Reducer):
                 if are_given and hasattr(before, "get_feature_names_out"):
                     step.feature_names_in_ = before.get_feature_names_out()
                 elif not are_given and hasattr(step, "feature_names_in_"):
@@ -108,21 +110,6 @@ class NumericScaler(StandardScaler):
         is_kept = indicators(values)
         self.mean_[is_kept], self.scale_[is_kept], self.var_[is_kept] = 0, 1, 1
         return self
-
-
-class WeightedScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """A scaling, and then a weight for each feature that is learned from the target."""
-
-    def __init__(self, method: str | None, has_classes: bool) -> None:
-        self.method, self.has_classes = method, has_classes
-
-    def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, multi_output=True)
-        self.scaling_ = Scaling.fit_weighted(self.method, X, y, self.has_classes, np.ones(len(y)))
-        return self
-
-    def transform(self, X: Any) -> Any:
-        return self.scaling_(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
 
 
 def pipeline_view(
@@ -188,14 +175,22 @@ def _reduction_step(model: Model, search: Any) -> Step | None:
     return next((step for step in reversed(model.steps) if isinstance(step, Projection)), None)
 
 
-def _scaler_view(scaling: Scaling, method: str | None, model: Model, result: SearchResult) -> Any:
+def _scaler_view(
+    scaling: Scaling | LearnedMap, method: str | None, model: Model, result: SearchResult
+) -> Any:
     """A scaler that holds the scaling's numbers, and whose clone would fit the same ones."""
-    shift, divisor = scaling.shift, scaling.divisor
     scaler: Any
+    if (
+        isinstance(scaling, LearnedMap) or result.is_weighted
+    ):  # Older files hold a weighted scaling.
+        is_for_own_kernel = isinstance(model.svms[0].kernel, LearnedKernel)
+        scaler = MapLearner(model.labels is not None, is_for_own_kernel)
+        scaler.step_ = scaling
+        scaler.n_features_in_ = getattr(scaling, "n_features_in", scaling.n_features_out)
+        return scaler
+    shift, divisor = scaling.shift, scaling.divisor
     fitted: dict[str, Any]
-    if result.is_weighted:
-        scaler, fitted = WeightedScaler(method, model.labels is not None), {"scaling_": scaling}
-    elif method == "minmax" and model.is_sparse:
+    if method == "minmax" and model.is_sparse:
         scaler, fitted = MaxAbsScaler(), {"scale_": divisor, "max_abs_": divisor}
     elif method == "minmax":
         scaler, fitted = MinMaxScaler(), {"scale_": 1 / divisor, "min_": -shift * (1 / divisor)}
@@ -314,5 +309,5 @@ _STEP_ATTRIBUTES: dict[type, str] = {
     ImageEncoder: "encoding",
     Projector: "step",
     Reducer: "step_",
-    WeightedScaler: "scaling_",
+    MapLearner: "step_",
 }

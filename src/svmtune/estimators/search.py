@@ -42,7 +42,7 @@ from svmtune.svm.variants import OneClass, variant_of
 from svmtune.tuning.auto import AUTO
 from svmtune.tuning.metrics import ABOUT_ONE_CLASS, SINGLE, Metrics
 from svmtune.tuning.result import ExpectedScore, SearchResult
-from svmtune.tuning.scorers import is_multimetric, metrics_for, needs_probabilities, scorers_by_name
+from svmtune.tuning.scorers import is_multimetric, metrics_for, scorers_by_name
 from svmtune.tuning.sklearn_scorers import WEIGHTS, ScorerMetric, requests_of
 from svmtune.workflow.plan import Plan, prepare
 from svmtune.workflow.pooling import STAND_INS
@@ -64,8 +64,12 @@ def _has_margins(search: "Search") -> bool:
 
 
 def _has_probabilities(search: "Search") -> bool:
-    is_asked = getattr(search, "calibration", None) or needs_probabilities(search.scoring)
-    return _has_margins(search) and bool(is_asked)
+    if hasattr(search, "_model"):
+        return _has_margins(search) and search._model.sigmoids is not None
+    names = ("calibration", "scoring", "search", "space", "threshold")
+    given = {name: getattr(search, name) for name in names if hasattr(search, name)}
+    settings = Settings(kernel=getattr(search, "kernel", None), **given)
+    return _has_margins(search) and is_classifier(search) and settings.wants_probabilities
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -127,7 +131,7 @@ class Search(BaseEstimator):
             self.out_of_fold_ = _out_of_fold_columns(workflow.out_of_fold())
         if self.refit and (model := workflow.model):
             local = {name: getattr(self, name) for name in _LOCAL}
-            self._adopt_model(model, result.svm_params(plan.request) | local)
+            self._adopt_model(model, result.svm_params(plan.request, model) | local)
             self.refit_time_ = workflow.refit_seconds
             if not model.converged:
                 warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=2)

@@ -20,6 +20,7 @@ from svmtune.features.encoding import TableEncoding
 from svmtune.features.steps import Steps, apply_steps
 from svmtune.kernels.builtin import checked_nu, checked_parameter, checked_tol
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
+from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.model.model import Model
 from svmtune.model.threshold import Threshold
@@ -131,6 +132,8 @@ class SVM(BaseEstimator):
         if not is_whole(limit) or not (int(limit) == -1 or int(limit) > 0):
             raise ValueError(f"max_iter must be -1 or a whole number above 0; got {limit!r}.")
         check_solver(self.solver, self.rank)
+        if self.kernel == LEARNED:
+            raise ValueError('kernel="learned" is for a search, such as TunedSVC or TunedSVR.')
         usual = self._formulation.losses[0]
         loss = None if (given := getattr(self, "loss", usual)) == usual else given
         settings = Settings(

@@ -14,13 +14,14 @@ from svmtune.kernels.catalogue import KernelSpec
 from svmtune.search.strategy import Strategy
 from svmtune.svm.formulation import Classification, ClassWeight, Regression
 from svmtune.svm.variants import OneClass
+from svmtune.tuning.auto import AUTO
 from svmtune.tuning.result import SearchResult
 from svmtune.workflow.plan import Plan
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Tuned(Search):
-    kernel: KernelSpec = "rbf"
+    kernel: KernelSpec = AUTO
     search: str | Strategy = "npso"
     solver: str = "auto"
     rank: int | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from svmtune.exports.c_literals import c_table
 from svmtune.features.columns import TimeFeatures
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step, Steps
@@ -111,3 +112,27 @@ def _scaling(step: Scaling) -> CStep:
         tables={"shift": step.shift, "divisor": step.divisor},
         statements=["return ($input(x, i) - $shift[i]) / $divisor[i];"],
     )
+
+
+@_c_step.register
+def _learned_map(step: LearnedMap) -> CStep:
+    n_columns, n_mapped = len(step.columns), step.n_mapped
+    tables = {
+        name: getattr(step, name) for name in ("columns", "starts", "knots", "values", "shift")
+    }
+    statements = [
+        f"const int is_sum = i >= {n_mapped};",
+        f"const double *values = $values[is_sum ? {len(step.values) - 1} : i / {n_columns}];",
+        "double sum = 0;",
+        f"for (long j = is_sum ? 0 : i % {n_columns}; j < {n_columns}; j++) {{",
+        "    const long last = $starts[j + 1] - 1;",
+        "    long k = $starts[j];",
+        "    double at = fmin(fmax($input(x, $columns[j]), $knots[k]), $knots[last]);",
+        "    while (k + 1 < last && at > $knots[k + 1]) k++;",
+        "    at = values[k] + (values[k + 1] - values[k]) * ((at - $knots[k]) / ($knots[k + 1] - $knots[k]));",
+        "    if (!is_sum) return at + $shift[i];",
+    ]
+    if step.combinations.size:
+        tables["combinations"] = step.combinations
+        statements.append(f"    sum += at * $combinations[j][i - {n_mapped}];")
+    return CStep(tables, [*statements, "}", "return sum + $shift[i];"])

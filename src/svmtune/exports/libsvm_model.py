@@ -14,7 +14,9 @@ from svmtune.exports.libsvm_steps import as_one_scaling, named_columns
 from svmtune.features.encoding import TableEncoding
 from svmtune.features.projection import Projection
 from svmtune.kernels.catalogue import AnyKernel, measure_of, text_of, values_of
+from svmtune.kernels.learned import LearnedKernel
 from svmtune.kernels.points import GivenPoints
+from svmtune.messages import option
 from svmtune.model.model import Model
 from svmtune.model.threshold import Threshold
 from svmtune.svm.calibration import LEAST_CHANCE
@@ -65,6 +67,11 @@ def _indicator_advice(model: Model, first_index: int) -> str:
 
 
 def _check_kernel(kernel: AnyKernel) -> None:
+    if isinstance(kernel, LearnedKernel):
+        raise ValueError(
+            "LIBSVM has a fixed list of kernels, and this model's was learned. Train it with "
+            f"{option('kernel', 'rbf')}, or export it to ONNX or C."
+        )
     if measure_of(kernel) is None:
         raise ValueError(
             "LIBSVM has a fixed list of kernels, so it cannot run the formula "

@@ -7,6 +7,7 @@ from onnx import TensorProto
 
 from svmtune.exports.onnx_graph import Graph
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step
@@ -71,3 +72,15 @@ def _projection(step: Projection, graph: Graph, rows: str) -> str:
 @add_step.register
 def _scaling(step: Scaling, graph: Graph, rows: str) -> str:
     return graph("Div", graph("Sub", rows, step.shift[None]), step.divisor[None])
+
+
+@add_step.register
+def _learned_map(step: LearnedMap, graph: Graph, rows: str) -> str:
+    columns, lows, highs, slopes, first_values = step.as_ramps()
+    clipped = graph("Min", graph("Max", graph.take(rows, columns), lows[None]), highs[None])
+    maps = graph("MatMul", graph("Sub", clipped, lows[None]), slopes.toarray())
+    maps = graph("Add", maps, first_values[None])
+    if step.combinations.size:
+        seconds = graph.take(maps, range(len(step.columns), step.n_mapped))
+        maps = graph("Concat", maps, graph("MatMul", seconds, step.combinations), axis=1)
+    return graph("Add", maps, step.shift[None])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmtune.features.weights import learn_weights
 from svmtune.kernels.points import Matrix, dense
 from svmtune.wild import tamed, wild_cells
 
@@ -143,14 +142,6 @@ class Scaling:
         # Where scikit-learn's scalers take a feature for constant, so that the refit agrees.
         floor = np.finfo(float).eps * (X.shape[0] * np.abs(high) if method == "standard" else 10)
         return cls(shift, np.where(divisor > floor, divisor, 1.0))
-
-    @classmethod
-    def fit_weighted(
-        cls, method: str | None, X: Matrix, y: np.ndarray, has_classes: bool, shares: np.ndarray
-    ) -> "Scaling":
-        """The method's scaling, and then a learned weight for each feature."""
-        plain = cls.fit(method, X) if method else cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-        return cls(plain.shift, plain.divisor / learn_weights(plain(X), y, has_classes, shares))
 
     @property
     def n_features_out(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from svmtune.data.samples import Samples
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.scaling import Scaling
 from svmtune.kernels.points import Matrix
 
@@ -53,8 +54,8 @@ def sources_of(steps: Steps, n_columns: int) -> np.ndarray | None:
     return columns
 
 
-def split_off_scaling(steps: Steps) -> tuple[Steps, Scaling | None]:
-    """The steps before a final scaling, and that scaling if there is one."""
-    if steps and isinstance(last := steps[-1], Scaling):
+def split_off_scaling(steps: Steps) -> tuple[Steps, Scaling | LearnedMap | None]:
+    """The steps before a final scaling or learned map, and that step if there is one."""
+    if steps and isinstance(last := steps[-1], Scaling | LearnedMap):
         return steps[:-1], last
     return steps, None

@@ -10,6 +10,7 @@ import numpy as np
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
+from svmtune.kernels.learned import FORMULA, LEARNED, LearnedKernel
 from svmtune.kernels.points import FeaturePoints, Matrix, Measure, Rows, dense
 
 KernelSpec = str | Callable[[Any, Any], Any]
@@ -61,6 +62,7 @@ _BUILT_IN = {
     "poly": Family(Measure.DOT, ("gamma", "degree", "coef0")),
     "sigmoid": Family(Measure.DOT, ("gamma", "coef0")),
     "precomputed": Family(Measure.GIVEN, ()),
+    LEARNED: Family(None, ()),  # Its constants are learned with its map, and not searched.
 }
 
 WRITTEN_OUT = {
@@ -92,6 +94,8 @@ def make_kernel(text: KernelSpec, params: Mapping[str, float]) -> AnyKernel:
     """The kernel with values for its parameters. `params` may hold others too."""
     if callable(text):
         return CallableKernel(text)
+    if text in (LEARNED, FORMULA):
+        return LearnedKernel(parse_kernel(FORMULA), {n: params.get(n, 1.0) for n in "ab"}, FORMULA)
     measure, names = family(text)
     values = {name: params[name] for name in names}
     return Kernel(text, **values) if measure else FormulaKernel(parse_kernel(text), values, text)

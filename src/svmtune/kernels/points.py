@@ -13,6 +13,7 @@ from svmtune.runtime.compiler import compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, absolute, aligned_empty, like, load, store
 
 _ROWS_AT_ONCE, _FEW_FEATURES = 4, 256
+_ABSOLUTE, _MINIMUM, _SQUARE = range(3)  # What a sum over features adds up.
 
 Matrix = Any  # A float64 array or CSR matrix, one row a sample.
 Rows = slice | np.ndarray
@@ -31,41 +32,47 @@ class Measure(Enum):
 
 def manhattan(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The Manhattan distance between each row of `left` and each of `right`."""
-    return _pairwise(left, right, of_minima=False)
+    return _pairwise(left, right, _ABSOLUTE)
+
+
+def squared_differences(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The squared distances, summed from differences, so that nothing cancels in float32."""
+    return _pairwise(left, right, _SQUARE)
 
 
 def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The sum of minima between each row of `left` and each of `right`."""
-    sums = _pairwise(left, right, of_minima=True)
+    sums = _pairwise(left, right, _MINIMUM)
     sums[np.isnan(left).any(axis=1)] = np.nan  # A vector minimum passes on NaN from the right only.
     return sums
 
 
-def _pairwise(left: np.ndarray, right: np.ndarray, *, of_minima: bool) -> np.ndarray:
-    lefts, rights = _padded(left, _ROWS_AT_ONCE), _padded(right, SIMD_WIDTH)
+def _pairwise(left: np.ndarray, right: np.ndarray, term: int) -> np.ndarray:
+    dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
+    lefts, rights = _padded(left, _ROWS_AT_ONCE, dtype), _padded(right, SIMD_WIDTH, dtype)
     # Each vector holds one feature of as many rows, so that narrow rows waste none of it.
-    panels = aligned_empty((len(rights) // SIMD_WIDTH, right.shape[1], SIMD_WIDTH), float)
+    panels = aligned_empty((len(rights) // SIMD_WIDTH, right.shape[1], SIMD_WIDTH), dtype)
     panels.swapaxes(1, 2)[:] = rights.reshape(len(panels), SIMD_WIDTH, right.shape[1])
-    sums = np.empty((len(lefts), len(rights)))
-    _sum_over_features(lefts, panels, of_minima, sums)
+    sums = np.empty((len(lefts), len(rights)), dtype)
+    _sum_over_features(lefts, panels, term, sums)
     return sums[: len(left), : len(right)]
 
 
-def _padded(X: np.ndarray, multiple: int) -> np.ndarray:
-    result = np.empty((len(X) + -len(X) % multiple, X.shape[1]))
+def _padded(X: np.ndarray, multiple: int, dtype: DTypeLike) -> np.ndarray:
+    result = np.empty((len(X) + -len(X) % multiple, X.shape[1]), dtype)
     result[: len(X)], result[len(X) :] = X, 0
     return result
 
 
 @subroutine
-def _term(a: Any, b: Any, of_minima: bool) -> Any:
-    return min(a, b) if of_minima else absolute(a - b)
+def _term(a: Any, b: Any, term: int) -> Any:
+    if term == _SQUARE:
+        return (a - b) * (a - b)
+    return min(a, b) if term == _MINIMUM else absolute(a - b)
 
 
 @compiled
-def _sum_over_features(
-    left: np.ndarray, panels: np.ndarray, of_minima: bool, out: np.ndarray
-) -> None:
+def _sum_over_features(left: np.ndarray, panels: np.ndarray, term: int, out: np.ndarray) -> None:
     width, stride = left.shape[1], out.shape[1]
     for j in range(0, stride, SIMD_WIDTH):  # A panel stays in cache while `left` streams by.
         panel = offset(pointers(panels), j * width)
@@ -74,10 +81,10 @@ def _sum_over_features(
             s0 = s1 = s2 = s3 = like(rows, 0)
             for k in range(width):
                 b = load(panel, k * SIMD_WIDTH)
-                s0 += _term(like(rows, rows[k]), b, of_minima)
-                s1 += _term(like(rows, rows[width + k]), b, of_minima)
-                s2 += _term(like(rows, rows[2 * width + k]), b, of_minima)
-                s3 += _term(like(rows, rows[3 * width + k]), b, of_minima)
+                s0 += _term(like(rows, rows[k]), b, term)
+                s1 += _term(like(rows, rows[width + k]), b, term)
+                s2 += _term(like(rows, rows[2 * width + k]), b, term)
+                s3 += _term(like(rows, rows[3 * width + k]), b, term)
             sums = offset(pointers(out), i * stride + j)
             store(sums, 0, s0)
             store(sums, stride, s1)

@@ -12,6 +12,7 @@ from svmtune.kernels.formula.blocks import Block, Strip, rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.sums import levels_of
 from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.learned import LearnedKernel, distances, parts_of
 from svmtune.kernels.operators import (
     KernelOperator,
     MatrixOperator,
@@ -204,7 +205,9 @@ class DirectSource(Source):
 
     def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> KernelOperator:
         probe, is_whole = Probe(kernel, self.points), self._budget.holds_whole(dtype)
-        tile = self._tile_function(kernel) if is_whole else partial(kernel.block, self.points)
+        tile = (
+            self._tile_function(kernel, dtype) if is_whole else partial(kernel.block, self.points)
+        )
 
         def block(rows: Rows, columns: Rows) -> np.ndarray:
             return require_finite(kernel.name, tile(rows, columns)) - probe.offset
@@ -216,7 +219,14 @@ class DirectSource(Source):
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
 
-    def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
+    def _tile_function(
+        self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype
+    ) -> Callable[..., np.ndarray]:
+        if isinstance(kernel, LearnedKernel):
+            _, parts = parts_of(self.points.vectors[:0], self.points.vectors, dtype)
+            return lambda rows, columns: kernel.at(
+                *distances(parts.take(rows), parts.take(columns))
+            )
         if isinstance(kernel, CallableKernel):
             return partial(kernel.block, self.points)
         vectors = self.points.vectors
@@ -290,7 +300,7 @@ class Probe:
 
     @property
     def is_convex(self) -> bool:
-        return looks_convex(self.values)
+        return self._kernel.is_convex or looks_convex(self.values)
 
     def peak(self, extremes: np.ndarray) -> float:
         """The largest magnitude, given the extremes of the whole matrix less the offset."""

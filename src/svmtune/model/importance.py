@@ -1,6 +1,6 @@
 """Permutation importance: how much a model's loss on held-out rows rises without each column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,11 @@ from scipy import sparse
 
 from svmtune.data.any_frame import as_frame
 from svmtune.data.documents import values_of
+from svmtune.features.learned_map import LearnedMap
+from svmtune.features.steps import apply_steps, sources_of
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import measure_of
+from svmtune.kernels.learned import LearnedKernel, distances, parts_of
 from svmtune.kernels.points import FeaturePoints, Measure, dense
 from svmtune.model.model import Model
 from svmtune.svm.model import leads_of, pair_sums
@@ -27,7 +30,9 @@ def rises_in_loss(model: Model, X: Any, y: np.ndarray, donors: Any) -> dict[int,
     loss = _losses(model, model.margins(X), y)
     (svm, *others), sources = model.svms, model.sources
     is_dense = not (model.is_sparse and model.fills_gaps)  # A table's words are slow in `cdist`.
-    if sources is not None and is_dense and not others and measure_of(svm.kernel) in _METRICS:
+    if not others and isinstance(svm.kernel, LearnedKernel):
+        changed = _margins_by_learned_distances(model, X, donors)
+    elif sources is not None and is_dense and not others and measure_of(svm.kernel) in _METRICS:
         changed = _margins_by_distances(model, X, donors, sources)
     else:
         changed = _margins_by_predicting(model, X, donors)
@@ -47,8 +52,46 @@ def _losses(model: Model, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _margins_by_predicting(model: Model, X: Any, donors: Any) -> Iterator[tuple[int, np.ndarray]]:
+    for column, changed in _with_donated_values(X, donors, _likeliest_columns(model, X.shape[1])):
+        yield column, model.margins(changed)
+
+
+def _margins_by_learned_distances(
+    model: Model, X: Any, donors: Any
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The same margins for a learned kernel, where a column changes only a few of the features."""
+    (svm,), (*first_steps, learned) = model.svms, model.steps
+    assert isinstance(learned, LearnedMap)
+    assert isinstance(svm.points, FeaturePoints)
+    own, given = (
+        dense(apply_steps(tuple(first_steps), each)[:, learned.columns]) for each in (X, donors)
+    )
+    narrow = replace(learned, columns=np.arange(len(learned.columns)))
+    features, vectors = narrow(own), svm.points.vectors
+    manhattans, squares = distances(*parts_of(features, vectors, np.float32))
+    coefs, sources = svm.dual_coef.astype(np.float32), sources_of(tuple(first_steps), X.shape[1])
+
+    def changes() -> Iterator[tuple[int, np.ndarray]]:
+        if sources is None:
+            for column, changed in _with_donated_values(X, donors, range(X.shape[1])):
+                yield column, model.features(changed)
+        else:
+            for column in np.unique(sources[learned.columns]).tolist():
+                yield column, narrow(np.where(sources[learned.columns] == column, given, own))
+
+    for column, changed in changes():
+        moved = (changed != features).any(axis=0)
+        before, after = (
+            distances(*parts_of(each[:, moved], vectors[:, moved], np.float32))
+            for each in (features, changed)
+        )
+        values = svm.kernel.at(manhattans + after[0] - before[0], squares + after[1] - before[1])
+        yield column, pair_sums(values, svm.starts, coefs) + svm.intercept
+
+
+def _with_donated_values(X: Any, donors: Any, columns: Iterable[int]) -> Iterator[tuple[int, Any]]:
     frame, given = as_frame(X), as_frame(donors)
-    for column in _likeliest_columns(model, X.shape[1]):
+    for column in columns:
         if sparse.issparse(X):
             only = sparse.diags_array((np.arange(X.shape[1]) == column).astype(float))
             changed = sparse.csr_matrix(X + (donors - X) @ only)
@@ -60,7 +103,7 @@ def _margins_by_predicting(model: Model, X: Any, donors: Any) -> Iterator[tuple[
         else:
             changed = X.copy() if isinstance(X, np.ndarray) else replace(X, values=X.values.copy())
             values_of(changed)[:, column] = values_of(donors)[:, column]
-        yield column, model.margins(changed)
+        yield column, changed
 
 
 def _margins_by_distances(

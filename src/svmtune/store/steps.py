@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step
@@ -110,6 +111,38 @@ def _read_scaling(content: dict[str, Any], arrays: Arrays, width: int) -> Scalin
     return Scaling(checked_array(arrays, "shift", "f", width), divisor)
 
 
+def _write_map(learned: LearnedMap) -> Stored:
+    names = ("columns", "starts", "knots", "values", "combinations", "shift")
+    return {"amplitudes": list(learned.amplitudes)}, {n: getattr(learned, n) for n in names}
+
+
+def _read_map(content: dict[str, Any], arrays: Arrays, width: int) -> LearnedMap:
+    what = "learned map"
+    checked(content, what, amplitudes=lambda pair: list_of(finite)(pair) and len(pair) == 2)
+    count, n_knots, n_maps = (len(arrays[name]) for name in ("columns", "knots", "values"))
+    n_sums = len(arrays["shift"]) - n_maps * count
+    require(count and (n_maps == 2 or (n_maps, n_sums) == (1, 0)), what, "values")
+    columns = checked_array(arrays, "columns", "i", count)
+    starts = checked_array(arrays, "starts", "i", count + 1)
+    knots = checked_array(arrays, "knots", "f", n_knots)
+    # Compiled code trusts these.
+    require(((columns >= 0) & (columns < width)).all(), what, "columns")
+    require(
+        starts[0] == 0 and starts[-1] == n_knots and (np.diff(starts) > 1).all(), what, "starts"
+    )
+    require((np.delete(np.diff(knots), starts[1:-1] - 1) > 0).all(), what, "knots")
+    return LearnedMap(
+        n_features_in=width,
+        columns=columns,
+        starts=starts,
+        knots=knots,
+        values=np.ascontiguousarray(checked_array(arrays, "values", "f", n_maps, n_knots)),
+        combinations=checked_array(arrays, "combinations", "f", count, n_sums),
+        shift=checked_array(arrays, "shift", "f", n_maps * count + n_sums),
+        amplitudes=(float(content["amplitudes"][0]), float(content["amplitudes"][1])),
+    )
+
+
 class _Handler(NamedTuple):
     step_class: type
     write: Callable[[Any], Stored]
@@ -121,4 +154,5 @@ _HANDLERS = {
     "images": _Handler(ImageEncoding, _write_images, _read_images),
     "projection": _Handler(Projection, _write_projection, _read_projection),
     "scaling": _Handler(Scaling, _write_scaling, _read_scaling),
+    "learned map": _Handler(LearnedMap, _write_map, _read_map),
 }

@@ -8,6 +8,7 @@ from svmtune.arguments import is_whole
 
 SOLVER_OPTIONS = ("auto", "exact", "low-rank")
 EXACT_ROWS = 10_000  # Up to this many rows, "auto" approximates nothing.
+_FACTORED = ("rbf", "laplacian", "learned")
 _LEAST_RANK, _MOST_RANK = 32, 1024
 
 
@@ -43,7 +44,7 @@ def check_solver(solver: Any, rank: Any) -> None:
 
 def may_approximate(solver: str, kernel: Any, n_rows: int, device: str) -> bool:
     """Whether the option `solver` allows a low-rank factor for this kernel and these rows."""
-    is_suited = n_rows > EXACT_ROWS and kernel in ("rbf", "laplacian") and device == "cpu"
+    is_suited = n_rows > EXACT_ROWS and kernel in _FACTORED and device == "cpu"
     return kernel != "linear" and (solver == "low-rank" or (solver == "auto" and is_suited))
 
 

@@ -1,33 +1,62 @@
 """What `kernel="auto"` searches, and which of its winners it keeps."""
 
+from dataclasses import replace
 from typing import Any
 
+from svmtune.kernels.learned import LEARNED
+from svmtune.model.predictions import Predictions
 from svmtune.search.job import Trial, best_trial, is_clearly_better
+from svmtune.search.space import PREPROCESSOR
+from svmtune.svm.formulation import Formulation
+from svmtune.tuning.metrics import accuracy
+from svmtune.tuning.request import Request
 from svmtune.tuning.spaces import grids_in
 
 AUTO = "auto"
-LEARNED = "learned"
-_KINDS = {"kernel": ["rbf", "laplacian"], "feature_weights": [None, LEARNED]}
-# The lead, in standard errors of the difference over the folds, that another kernel needs, and that
-# learned weights need. Those have far more freedom to fit the noise.
-_KERNEL_LEAD, _WEIGHTS_LEAD = 0.5, 2.0
+SQUARED_HINGE = "held-out squared hinge"
+_OF_ANY_KERNEL = ("C", "epsilon", "class_weight", "scale", "loss")
+_RBF_LEAD = 0.5  # In standard errors of the difference over the folds.
 
 
-def auto_space(space: Any) -> list[dict[str, Any]]:
-    """The user's space, with both kernels and both kinds of features unless it lists its own."""
-    return [_KINDS | dict(grid) for grid in grids_in(space)]
+def leaves_kernel_open(search: Any, space: Any) -> bool:
+    """Whether "auto" may choose. Another search, or a space with gamma, is meant for the RBF."""
+    names = {str(name) for grid in grids_in(space) for name in grid}
+    are_general = all(name in _OF_ANY_KERNEL or name.startswith(PREPROCESSOR) for name in names)
+    return isinstance(search, str) and search == "npso" and are_general
+
+
+def auto_space(
+    space: Any, formulation: type[Formulation], loss: str | None
+) -> list[dict[str, Any]]:
+    """The user's space with both kernels, and with the squared loss unless another is named."""
+    kinds = {"kernel": ["rbf", LEARNED], "loss": [loss or formulation.losses[1]]}
+    return [kinds | dict(grid) for grid in grids_in(space)]
+
+
+def squared_hinge(predicted: Predictions) -> float:
+    """Minus the squared hinge loss of each row's class against its closest rival."""
+    return -predicted.mean((1 - predicted.leads().clip(-10, 1)) ** 2)
+
+
+def with_smooth_metric(request: Request) -> Request:
+    """Follow the squared hinge in place of accuracy, which is too noisy to choose by."""
+    is_accuracy = next(iter(request.metrics.values())) is accuracy
+    if not (request.is_auto and is_accuracy) or request.needs_every_score:
+        return request
+    return replace(request, metrics={SQUARED_HINGE: squared_hinge, **request.metrics})
+
+
+def without_smooth_metric(trial: Trial) -> Trial:
+    if trial.failure:
+        return trial
+    return replace(trial, scores=trial.scores[1:], train_scores=trial.train_scores[1:])
 
 
 def auto_winner(trials: list[Trial]) -> Trial:
-    """The best plain RBF kernel, unless another kind leads it clearly."""
+    """The best learned kernel, unless the RBF kernel leads it clearly."""
     scored = [trial for trial in trials if not trial.failure]
-    weighted = [trial for trial in scored if trial.params["feature_weights"]]
-    plain = [trial for trial in scored if not trial.params["feature_weights"]]
-    rbf = [trial for trial in plain if trial.params["kernel"] == "rbf"]
-    other_kernels = [trial for trial in plain if trial.params["kernel"] != "rbf"]
-    incumbent = best_trial(rbf or other_kernels or weighted)
-    for kind, lead in ((other_kernels, _KERNEL_LEAD), (weighted, _WEIGHTS_LEAD)):
-        challenger = best_trial(kind or [incumbent])
-        if is_clearly_better(challenger.fold_scores, incumbent.fold_scores, lead):
-            incumbent = challenger
-    return incumbent
+    learned = [trial for trial in scored if trial.params["kernel"] == LEARNED]
+    incumbent, best = best_trial(learned or scored), best_trial(scored)
+    return (
+        best if is_clearly_better(best.fold_scores, incumbent.fold_scores, _RBF_LEAD) else incumbent
+    )

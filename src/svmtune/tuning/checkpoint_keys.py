@@ -103,8 +103,8 @@ def _data_parts(request: Request, data: CVData, has_features: bool = True) -> It
 
 
 def _source_of_weights(request: Request, data: CVData) -> CVData | None:
-    """Restricted data takes its feature weights from its parent, so those rows count too."""
-    if not (data.parent and any(each.fixed.get("feature_weights") for each in request.subspaces)):
+    """Restricted data takes its learned maps from its parent, so those rows count too."""
+    if not (data.parent and request.learns_maps):
         return None
     while data.parent:
         data = data.parent.data

@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from svmtune.data.fingerprint import fingerprint
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.samples import take_rows
+from svmtune.features.learned_map import LearnedMap
+from svmtune.features.map_learning import FINAL_RUNS, Examples, learn_map
 from svmtune.features.scaling import Scaling, resolve_scale
 from svmtune.features.steps import apply_steps
+from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import Matrix, dense
 from svmtune.search.space import Space
 from svmtune.svm.formulation import check_class_weight
@@ -27,7 +31,8 @@ class CVData(FoldedSamples):
         super().__init__(*arguments)
         self._preprocessed: dict[tuple[str, int], Matrix] = {}  # By parameters and fold.
         self._shared: tuple[str | None, Matrix] = (None, None)  # The latest, with their key.
-        self._weighted: dict[tuple[str, int], Scaling | None] = {}  # By features and fold.
+        self._fold_maps: dict[tuple[str, int], LearnedMap] = {}  # By features and fold.
+        self._maps: dict[str, LearnedMap] = {}  # By a fingerprint of what they were learned from.
         self.ranges: dict[str, Space] = {}  # By kernel and features.
 
     def check(self, request: Request) -> None:
@@ -59,15 +64,15 @@ class CVData(FoldedSamples):
 
     def fold_features(self, recipe: Recipe, fold: int) -> Matrix:
         """Every sample's features, from steps that were fitted to one fold's training rows."""
-        if recipe.feature_weights:
-            X, scaling = self._with_weights(recipe, fold)
-            return scaling(X)
+        if recipe.learned_map:
+            X, learned = self.with_map(recipe, fold)
+            return learned(X)
         X, (train, _) = self.preprocessed(recipe, fold), self.splits[fold]
         return Scaling.fit(recipe.scale, X[train])(X) if recipe.scale else X
 
     def shared_features(self, recipe: Recipe) -> Matrix:
         """Every sample's features under one scaling, which all folds may share."""
-        if recipe.feature_weights:
+        if recipe.learned_map:
             return self.fold_features(recipe, 0)
         key, X = self._shared
         if key != recipe.features_key:
@@ -102,17 +107,43 @@ class CVData(FoldedSamples):
         """Free their memory for the refit."""
         self._preprocessed, self._shared = {}, (None, None)
 
-    def _with_weights(self, recipe: Recipe, fold: int) -> tuple[Matrix, Any]:
-        """The unscaled features, and the weighted scaling that the fold's training rows give.
+    def with_map(self, recipe: Recipe, fold: int) -> tuple[Matrix, LearnedMap]:
+        """The unscaled features, and the map that the fold's training rows give.
 
-        Restricted data uses the weights of its parent, which has more rows to learn them from.
+        Restricted data uses the maps of its parent, which has more rows to learn them from.
         """
         if self.parent:
             data, positions, folds = self.parent
-            X, scaling = data._with_weights(recipe, folds[fold])
-            return X[positions] if len(positions) < len(data) else X, scaling
+            X, learned = data.with_map(recipe, folds[fold])
+            return X[positions] if len(positions) < len(data) else X, learned
         X, train = self.preprocessed(recipe, fold), self.splits[fold][0]
-        if (key := (recipe.features_key, fold)) not in self._weighted:
-            weights = self.row_weights(None, train)
-            self._weighted[key] = recipe.fit_scaling(X[train], self.samples.y[train], weights)
-        return X, self._weighted[key]
+        if (key := (recipe.features_key, fold)) not in self._fold_maps:
+            self._fold_maps[key] = self._map_of(recipe, X[train], train)
+        return X, self._fold_maps[key]
+
+    def fit_scaling(
+        self, recipe: Recipe, X: Matrix, rows: np.ndarray
+    ) -> Scaling | LearnedMap | None:
+        """Fit the last step before the SVM to some rows, whose unscaled features are X."""
+        if recipe.learned_map:
+            return self._map_of(recipe, X, rows)
+        return Scaling.fit(recipe.scale, X) if recipe.scale else None
+
+    def _map_of(self, recipe: Recipe, X: Matrix, rows: np.ndarray) -> LearnedMap:
+        if (
+            key := fingerprint([recipe.learned_map, rows, X[:: len(rows) // 64 + 1]])
+        ) not in self._maps:
+            y, groups = self.samples.y[rows], self.samples.groups
+            examples = Examples(
+                X=X,
+                y=y,
+                has_classes=recipe.formulation.strata(y) is not None,
+                shares=self.row_weights(None, rows),
+                groups=None if groups is None else groups[rows],
+            )
+            n_runs = FINAL_RUNS if len(rows) == len(self) else 1
+            is_for_own_kernel = recipe.kernel == LEARNED
+            self._maps[key] = learn_map(
+                examples, is_for_own_kernel=is_for_own_kernel, n_runs=n_runs
+            )
+        return self._maps[key]

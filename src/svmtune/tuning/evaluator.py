@@ -168,7 +168,8 @@ class CrossValidator:
             X = self._stage.features(recipe, view)
             return X[self._data.splits[view.start][0]] if view.stop == view.start + 1 else X
 
-        kernel = kernel_at(recipe, job.params, training_features)
+        learned = self._data.with_map(recipe, view.start)[1] if recipe.learned_map else None
+        kernel = kernel_at(recipe, job.params, training_features, learned)
         return RegularizationPath(source, kernel, distances.solver, weights)
 
     def _measure(self, key: str, recipe: Recipe) -> _Distances:

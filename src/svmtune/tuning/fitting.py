@@ -34,11 +34,11 @@ def fit_candidate(
     weights = data.row_weights(recipe.class_weight, rows)
     part = samples if np.array_equal(rows, np.arange(len(samples))) else samples.take(rows)
     (X, steps), y = recipe.fit_preprocessor(part), part.y
-    if scaling := recipe.fit_scaling(X, y, data.row_weights(None, rows)):
+    if scaling := data.fit_scaling(recipe, X, rows):
         X, steps = scaling(X), (*steps, scaling)
     if data.is_precomputed:  # Its columns keep their places, so the rows must too.
         X, y, weights = samples.X, samples.y, np.bincount(rows, weights, len(samples))
-    kernel = kernel_at(recipe, params, lambda: X)
+    kernel = kernel_at(recipe, params, lambda: X, scaling)
     with open_engine(request.resources, deadline) as engine:
         svm = fit_svm(
             X,

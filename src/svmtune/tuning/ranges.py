@@ -9,6 +9,7 @@ import numpy as np
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import KernelSpec, family, make_kernel
 from svmtune.kernels.formula.parser import parse_kernel
+from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import Matrix, prepare_points
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import (
@@ -33,6 +34,7 @@ _SAMPLE_ROWS = 400
 _EPSILONS = Range(2.0**-6, 1.0)  # In standard deviations of the targets that are not wild.
 # A squared loss is already lenient with small errors, so its tube is narrower.
 _SQUARED_EPSILONS = Range(2.0**-7, 2.0**-1)
+_LEARNED_CS = Range(1 / 8, 8.0)
 _NUS = Range(0.01, 0.9)
 # A value this close to an end, as a share of its range, is on the edge.
 _EDGE = 1 / 8
@@ -96,6 +98,9 @@ def derived_space(
     kernel: KernelSpec, X: Matrix, formulation: Formulation, loss: str | None = None
 ) -> Space:
     """Ranges that follow the units of the features and the target."""
+    if kernel == LEARNED:  # Its size was learned, so that C = 1 is about right.
+        C = _LEARNED_CS if is_squared(loss) else Range(formulation.unit / 64, 4 * formulation.unit)
+        return {"C": C} | ({"epsilon": (0.0,)} if "epsilon" in formulation.parameters else {})
     return in_target_units(_space_for_unit_target(kernel, X), formulation, loss)
 
 

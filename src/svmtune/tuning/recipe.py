@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.data.samples import Samples
-from svmtune.features.scaling import NUMERIC, Scaling
+from svmtune.features.learned_map import LearnedMap
+from svmtune.features.scaling import NUMERIC
 from svmtune.features.steps import Preprocessor, Steps
 from svmtune.kernels.catalogue import AnyKernel, KernelSpec, family, make_kernel
+from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import Matrix
 from svmtune.search.space import PREPROCESSOR, Level, Params, level_of
 from svmtune.svm.formulation import ClassWeight, Formulation
@@ -48,9 +50,14 @@ class Recipe:
         return replace(self, **chosen) if chosen else self
 
     @property
+    def learned_map(self) -> str | None:
+        """What a map is learned for, in place of the scaling: "kernel", "weights" or nothing."""
+        return "kernel" if self.kernel == LEARNED else "weights" if self.feature_weights else None
+
+    @property
     def features_key(self) -> str:
         """Text that is equal for recipes that give the same features."""
-        return repr((self.preprocessor_params, self.scale, self.feature_weights))
+        return repr((self.preprocessor_params, self.scale, self.learned_map))
 
     def fit_preprocessor(self, samples: Samples) -> tuple[Matrix, Steps]:
         """Return the samples' unscaled features, and the steps that give those of other rows."""
@@ -62,13 +69,6 @@ class Recipe:
         }
         return self.preprocessor.fit(samples, params)
 
-    def fit_scaling(self, X: Matrix, y: np.ndarray, weights: np.ndarray) -> Scaling | None:
-        """Fit the scaling to some training rows. It includes any learned feature weights."""
-        if not self.feature_weights:
-            return Scaling.fit(self.scale, X) if self.scale else None
-        has_classes = self.formulation.strata(y) is not None
-        return Scaling.fit_weighted(self.scale, X, y, has_classes, weights)
-
     def _value_of(self, name: str, label: Any) -> Any:
         return self.choices.get(name, {}).get(label, label)
 
@@ -78,8 +78,15 @@ def setting_of(params: Params, loss: str | None) -> Setting:
     return Setting(*numbers, is_squared(loss))
 
 
-def kernel_at(recipe: Recipe, params: Params, features: Callable[[], Matrix]) -> AnyKernel:
-    """The kernel with a candidate's values. `features` is called if gamma is "scale" or "auto"."""
+def kernel_at(
+    recipe: Recipe, params: Params, features: Callable[[], Matrix], last_step: object = None
+) -> AnyKernel:
+    """The kernel with a candidate's values, or with those that the `last_step` has learned.
+
+    `features` is called if gamma is "scale" or "auto".
+    """
+    if recipe.kernel == LEARNED and isinstance(last_step, LearnedMap):
+        params = last_step.kernel_values
     if isinstance(name := params.get("gamma"), str) and "gamma" in family(recipe.kernel).parameters:
         # A scaling that ignores a wild cell leaves it large enough to be all of the variance.
         X = tamed(features()) if recipe.scale == NUMERIC else features()

@@ -7,7 +7,9 @@ import numpy as np
 
 from svmtune.data.findings import Finding
 from svmtune.features.reduction import Reduction
-from svmtune.kernels.catalogue import family
+from svmtune.kernels.catalogue import family, values_of
+from svmtune.kernels.learned import FORMULA, LEARNED
+from svmtune.model.model import Model
 from svmtune.search.job import Trial
 from svmtune.search.space import PREPROCESSOR, Level, Params, level_of
 from svmtune.svm.solvers import EXACT, LINEAR_SOLVER, Solver
@@ -120,8 +122,9 @@ class SearchResult:
 
     @property
     def is_weighted(self) -> bool:
-        """Whether the winner has learned feature weights."""
-        return self.best.params.get("feature_weights") == "learned"
+        """Whether the winner's features were learned from the target."""
+        params = self.params(self.best_index)
+        return LEARNED in (params.get("feature_weights"), params.get("kernel"))
 
     def params(self, index: int) -> dict[str, Any]:
         """A candidate's parameters as users know them. The dropped ones come after the trials."""
@@ -151,7 +154,7 @@ class SearchResult:
             recipe = replace(recipe, kernel=self.params(self.best_index)["kernel"])
         return recipe.at(self.best.params)
 
-    def svm_params(self, request: Request) -> dict[str, Any]:
+    def svm_params(self, request: Request, model: Model) -> dict[str, Any]:
         """The arguments of the `SVC` or `SVR` that is the winner."""
         recipe, params = self.recipe_of_best(request.recipe), self.params(self.best_index)
         own = {
@@ -165,6 +168,9 @@ class SearchResult:
         if "kernel_params" in own:  # A grid also lists the constants of its other kernels.
             constants = family(recipe.kernel).parameters
             own["kernel_params"] = {n: v for n, v in own["kernel_params"].items() if n in constants}
+        if recipe.kernel == LEARNED:
+            own["kernel_params"] = values_of(model.svms[0].kernel)
+            recipe = replace(recipe, kernel=FORMULA)
         if self.solver not in (EXACT, LINEAR_SOLVER):  # An `SVC` picks between those itself.
             own |= {"solver": self.solver.name, "rank": self.solver.rank}
         return own | weightings | {"kernel": recipe.kernel, "tol": request.tol}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmtune.kernels.learned import LEARNED
 from svmtune.search.space import Level, Range, split_at
 from svmtune.search.strategy import Strategy
 from svmtune.svm.solvers import EXACT, Solver, highest_rank, low_rank, may_approximate
@@ -119,7 +120,8 @@ def _climbs_can_correct(request: Request) -> bool:
         numbers = split_at(Level.KERNEL, subspace.axes)[1]
         ranges = {name for name, axis in numbers.items() if isinstance(axis, Range)}
         has_lists = subspace.axes.keys() - subspace.fixed.keys() - ranges
-        if kernel not in ("rbf", "laplacian", "linear") or "C" in subspace.fixed or has_lists:
+        is_simple = kernel in ("rbf", "laplacian", "linear", LEARNED)
+        if not is_simple or "C" in subspace.fixed or has_lists:
             return False
     return True
 

@@ -21,6 +21,7 @@ from svmtune.svm.formulation import Classification, ClassWeight
 from svmtune.svm.held_out import HeldOut
 from svmtune.svm.ovo import Solutions
 from svmtune.svm.variants import ManyTargets
+from svmtune.tuning.auto import SQUARED_HINGE
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import OWN_METRICS, Metrics, best_constant, rehearse
 from svmtune.tuning.request import Request
@@ -31,7 +32,9 @@ _MOST_KEPT_MARGINS = 1 << 20  # Of one candidate.
 _MOST_KEPT_CLASSES = 10  # With more, reading every pair's margin pays only for calibration.
 # What a coarse stage follows in place of these metrics.
 _SMOOTH_LOSSES = {
-    **dict.fromkeys(("accuracy", "f1_weighted", "neg_log_loss", "neg_brier_score"), "brier"),
+    **dict.fromkeys(
+        ("accuracy", SQUARED_HINGE, "f1_weighted", "neg_log_loss", "neg_brier_score"), "brier"
+    ),
     **dict.fromkeys(("balanced_accuracy", "matthews_corrcoef", "f1", "f1_macro"), "balanced"),
     **dict.fromkeys(("roc_auc", "average_precision"), "ranking"),
     **dict.fromkeys(("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"), "squared"),
@@ -232,6 +235,7 @@ def smooth_loss_of(request: Request) -> str | None:
     """The loss that stands in for the search's metric on few rows, if there is one."""
     name, metric = next(iter(request.metrics.items()))
     is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
+    is_own |= name == SQUARED_HINGE
     is_own |= issubclass(request.formulation, ManyTargets) and getattr(metric, "name", 0) == name
     return (
         _SMOOTH_LOSSES.get(name) if is_own and "nu" not in request.formulation.parameters else None
@@ -316,6 +320,10 @@ def baseline_scores(request: Request, data: CVData) -> list[float]:
             np.tile(shares / shares.sum(), (count, 1)),
         )
         predicted = Predictions(data.samples, test, labels, *(each.copy for each in outputs))
+        if labels is not None:  # These are the constant margins with the least squared hinge.
+            own = shares[np.searchsorted(labels, y[test])]
+            rival = np.where(own == shares.max(), np.sort(shares)[-2], shares.max())
+            predicted = replace(predicted, leads=((own - rival) / (own + rival)).copy)
         with warnings.catch_warnings(action="ignore"):  # A constant leaves some metrics undefined.
             scores += score_fold_of(first, predicted).scores or [np.nan]
     return scores

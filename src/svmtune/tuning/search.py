@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -11,11 +12,12 @@ from svmtune.features.reduction import Reduction
 from svmtune.kernels.catalogue import AnyKernel, family, measure_of
 from svmtune.kernels.points import prepare_points
 from svmtune.kernels.sources import looks_convex
+from svmtune.runtime.threads import StoppedError, open_threads
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Range
 from svmtune.svm.solvers import EXACT
-from svmtune.tuning.auto import auto_winner
+from svmtune.tuning.auto import auto_winner, with_smooth_metric, without_smooth_metric
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fitting import by_fresh_fits
 from svmtune.tuning.progress import Listener, Progress
@@ -44,8 +46,11 @@ _INSPECTED_ROWS, _SAFE_SHARE = 200, 0.75
 def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
     """Search the request's space by cross-validation."""
     request = data.with_scale_chosen(with_usable_preprocessor(request, data))
-    progress = Progress(listener, request.metric, has_estimated=bool(request.deadline))
-    outcome = run_schedule(request, schedule_for(request, data), progress)
+    followed = with_smooth_metric(request)
+    progress = Progress(listener, followed.metric, has_estimated=bool(request.deadline))
+    schedule = schedule_for(followed, data)
+    _learn_maps(request, data)
+    outcome = run_schedule(followed, schedule, progress)
     scored, reason, dropped = outcome.stage.data, outcome.stop_reason, outcome.dropped
     if isinstance(request.strategy, Grid):
         trials = in_grid_order(request.subspaces, outcome.trials)
@@ -53,10 +58,13 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
         trials = [*chain(*outcome.trials)]
     if not (is_cut_short(reason) or outcome.solver.is_approximate):
         try:
-            _rescore_leaders(request, scored, trials)
+            _rescore_leaders(followed, scored, trials)
         except STOPS as stop:
             reason = reason_for(stop)
     best = require_winner(trials, reason, request)
+    if followed is not request:
+        place, trials = trials.index(best), [*map(without_smooth_metric, trials)]
+        best = trials[place]
     sizes: list[list[float]] = []
     unlimited: list[Trial] = []
     # The refit has more rows than a fold, and so more support vectors.
@@ -80,6 +88,29 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
         has_nu="nu" in request.formulation.parameters,
         n_combinations=_count_combinations(request),
     )
+
+
+def _learn_maps(request: Request, data: CVData) -> None:
+    """Learn the maps of the folds and of the refit side by side, where they are sure to be needed."""
+    recipes = [request.recipe.at(each.fixed) for each in request.subspaces]
+    is_searched = any(
+        each.axes.keys() - each.fixed.keys() - {"C", "epsilon"} for each in request.subspaces
+    )
+    if is_searched or not (recipe := next((each for each in recipes if each.learned_map), None)):
+        return
+
+    def learn(fold: int | None) -> object:
+        if fold is not None:
+            return data.with_map(recipe, fold)[1]
+        X = recipe.fit_preprocessor(data.samples)[0]
+        return data.fit_scaling(recipe, X, np.arange(len(data)))
+
+    # What a time limit cuts short here is learned later, if it is still needed.
+    with (
+        suppress(StoppedError),
+        open_threads(request.resources.n_jobs, request.deadline) as threads,
+    ):
+        threads.map(learn, [None, *range(len(data.splits))])
 
 
 def result_of(

@@ -56,7 +56,7 @@ class Stage:
 
     def scales_per_fold(self, recipe: Recipe) -> bool:
         """Whether each fold fits a scaling of its own to its training rows."""
-        if recipe.feature_weights:
+        if recipe.learned_map:
             return True
         is_small = len(self.data) <= PER_FOLD_SCALING_ROWS and not self.is_coarse
         has_outliers = recipe.formulation is OneClass  # They must not set the scale.

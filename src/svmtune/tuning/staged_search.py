@@ -7,10 +7,11 @@ from itertools import chain, groupby
 import numpy as np
 
 from svmtune.backends import open_engine
+from svmtune.kernels.learned import LEARNED
 from svmtune.search.climb import Climb, steps_around
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
-from svmtune.search.space import Params, fixed_at
+from svmtune.search.space import Params, Space, fixed_at, value_at
 from svmtune.search.strategy import Strategy
 from svmtune.svm.solvers import Solver
 from svmtune.tuning.data import CVData
@@ -72,8 +73,20 @@ def _explore(request: Request, stage: Stage, strategy: Strategy, progress: Progr
     """Run the strategy in each subspace."""
     strategies = strategy._shared_among(len(request.subspaces))
     searches = [(each, own.axes) for each, own in zip(strategies, request.subspaces, strict=True)]
+    for number, kernel in enumerate(request.kernels):
+        axes = request.subspaces[number].axes
+        if kernel == LEARNED and request.is_auto and axes.keys() <= {"kernel", "loss"}:
+            searches[number] = _from_learned_ridge(request, stage, axes)
     trials, stop_reason = run_strategies(request, stage, searches, progress)
     return Outcome(stage, trials, stop_reason, stage.solver)
+
+
+def _from_learned_ridge(request: Request, stage: Stage, axes: Space) -> tuple[Strategy, Space]:
+    """A climb in C from the learned value, which a subsample could only make worse."""
+    space = whole_space(request.recipe, stage.data, axes)
+    start = {name: value_at(axis, 0.5) for name, axis in space.items()}
+    steps = fixed_at(start) if stage.is_coarse else steps_around(start, space, axes)
+    return Climb(start=start, least_gain=0.0), steps
 
 
 def _shows_pattern(request: Request, outcome: Outcome) -> bool:
@@ -125,10 +138,16 @@ class _Climbs:
             first_trials=[*chain(*self._explored.trials)],
         )
 
+    @property
+    def _is_learned(self) -> bool:
+        return all(self._request.kernels[number] == LEARNED for number in self._leaders)
+
     def _steer(self, stage: Stage) -> None:
         """Run a coarse stage, which changes the rank or the leaders."""
         if stage.task is Task.CHOOSE_RANK:
             self._is_rank_enough = self._raise_rank(stage)
+        elif self._is_learned and len(stage.data) <= EXACT_CLIMB_ROWS:
+            return  # It has only C to move, which the next stage does.
         # Too low a rank would pull gamma away from what suits the final model, which is polished.
         elif self._is_rank_enough:
             self._leaders = _leaders(self._climb(self._adapted(stage))) or self._leaders

@@ -10,12 +10,13 @@ from svmtune.data.any_frame import as_frame
 from svmtune.data.documents import RowsWithText
 from svmtune.data.samples import take_rows
 from svmtune.data.schema import Schema
+from svmtune.features.steps import apply_steps, sources_of, split_off_scaling
 from svmtune.model.importance import MOST_COLUMNS, rises_in_loss
 from svmtune.workflow.held_out import WinnerFolds
 from svmtune.workflow.plan import Plan
 
 _MOST_ROWS, _FEWEST_ROWS = 600, 100
-_KERNEL_VALUES = 10**8  # For all the columns together. It bounds the time.
+_KERNEL_VALUES = 10**7  # For all the columns together. It bounds the time.
 
 
 def column_importances(plan: Plan, folds: WinnerFolds, n_support: int) -> np.ndarray:
@@ -36,10 +37,13 @@ def column_importances(plan: Plan, folds: WinnerFolds, n_support: int) -> np.nda
         donors = random.choice(len(data), len(test))
         model = replace(model, steps=(*plan.first_steps, *model.steps))
         rows, given = (take_rows(X, data.rows[each]) for each in (test, donors))
-        if not is_table or (model.sources is None and X.shape[1] > MOST_COLUMNS):
+        first_steps, _ = split_off_scaling(model.steps)
+        if not is_table or (
+            X.shape[1] > MOST_COLUMNS and sources_of(first_steps, X.shape[1]) is None
+        ):
             # A preprocessor's input has no columns, or too many to try, so its output stands in.
-            rows, given = model.features(rows), model.features(given)
-            model = replace(model, steps=())
+            rows, given = (apply_steps(first_steps, each) for each in (rows, given))
+            model = replace(model, steps=model.steps[len(first_steps) :])
         n_columns = rows.shape[1]
         model = replace(model, schema=Schema(n_columns))
         for column, rise in rises_in_loss(model, rows, data.samples.y[test], given).items():

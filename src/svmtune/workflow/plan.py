@@ -38,7 +38,7 @@ from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import Metrics, is_of_margins
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.request import Request
-from svmtune.tuning.scorers import metrics_for, needs_probabilities
+from svmtune.tuning.scorers import metrics_for
 from svmtune.tuning.spaces import checked_space, grids_in
 from svmtune.tuning.threshold import ThresholdRule
 from svmtune.workflow.cleaning import cleaned
@@ -219,10 +219,11 @@ def _request(
     settings: Settings, formulation: type[Formulation], deadline: Deadline | None
 ) -> Request:
     _check_values(settings)
-    is_auto = settings.kernel == AUTO
-    kernel, strategy = "rbf" if is_auto else settings.kernel, strategy_named(settings.search)
+    is_auto = settings.is_auto and formulation.task != "one-class"
+    kernel = "rbf" if settings.kernel == AUTO else settings.kernel
+    strategy = strategy_named(settings.search)
     subspaces, choices = checked_space(
-        space=auto_space(settings.space) if is_auto else settings.space,
+        space=auto_space(settings.space, formulation, settings.loss) if is_auto else settings.space,
         kernel=kernel,
         formulation=formulation,
         preprocessor_names=settings.preprocessor.parameters if settings.preprocessor else (),
@@ -246,8 +247,7 @@ def _request(
         subspaces=subspaces,
         is_auto=is_auto,
         metrics=metrics_for(settings.scoring, settings.refit, formulation, settings.pos_label),
-        is_calibrated=can_calibrate
-        and bool(settings.calibration or needs_probabilities(settings.scoring)),
+        is_calibrated=can_calibrate and settings.wants_probabilities,
         return_train_score=bool(settings.return_train_score),
         needs_every_score=callable(settings.refit),
         raises_errors=settings.error_score == "raise",

@@ -9,11 +9,11 @@ from scipy import sparse
 from svmtune.data.folds import LEAVE_ONE_OUT, is_leave_one_out
 from svmtune.data.samples import Samples
 from svmtune.features.encoding import needs_encoding
+from svmtune.kernels.learned import LEARNED
 from svmtune.messages import option
 from svmtune.search.space import PREPROCESSOR
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.variants import OneClass
-from svmtune.tuning.auto import AUTO
 from svmtune.tuning.scorers import needs_probabilities
 from svmtune.tuning.spaces import grids_in, listed_in
 from svmtune.workflow.settings import Settings
@@ -33,7 +33,7 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ),
     (
         "one class",
-        ("formula search", "auto", "feature weights", "select", *_OF_CLASSES),
+        ("formula search", "learned kernel", "feature weights", "select", *_OF_CLASSES),
         "It trains on the inliers alone, so it has no target to learn from.",
     ),
     (
@@ -111,7 +111,7 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
         "text or gaps": (is_table and needs_encoding(samples.schema, samples.X), "text or gaps"),
         "sparse rows": (sparse.issparse(samples.X), "sparse rows"),
         "formula search": (settings.kernel is None, "a formula search"),
-        "auto": set_to("kernel", AUTO),
+        "learned kernel": (LEARNED in settings.kernels, option("kernel", LEARNED)),
         "precomputed": (True in kernels, "a precomputed kernel"),
         "other kernels": (False in kernels, "other kernels"),
         "feature weights": (any(listed_in(settings.space, "feature_weights")), "feature_weights"),

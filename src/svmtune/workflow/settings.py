@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 from svmtune.discovery.methods import FormulaSettings
@@ -11,8 +12,9 @@ from svmtune.features.steps import Preprocessor
 from svmtune.kernels.catalogue import KernelSpec, family
 from svmtune.search.strategy import Strategy
 from svmtune.svm.formulation import ClassWeight
-from svmtune.tuning.auto import AUTO
+from svmtune.tuning.auto import AUTO, leaves_kernel_open
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.scorers import needs_probabilities
 from svmtune.tuning.spaces import listed_in
 
 
@@ -34,7 +36,7 @@ class Settings:
     pca: Any = None
     scale: str | None = "auto"
     # The search. With None for the kernel, it searches for a formula.
-    kernel: KernelSpec | None = "rbf"
+    kernel: KernelSpec | None = AUTO
     search: str | Strategy = "npso"
     space: Any = None
     grammar: str = FormulaSettings.grammar
@@ -75,6 +77,16 @@ class Settings:
         if self.kernel is not None:
             return None
         return FormulaSettings(**{f.name: getattr(self, f.name) for f in fields(FormulaSettings)})
+
+    @property
+    def is_auto(self) -> bool:
+        return self.kernel == AUTO and leaves_kernel_open(self.search, self.space)
+
+    @property
+    def wants_probabilities(self) -> bool:
+        """A number as the threshold is a margin unless calibration is asked for, "auto" or not."""
+        is_unasked = self.is_auto and not isinstance(self.threshold, Real)
+        return bool(is_unasked or self.calibration or needs_probabilities(self.scoring))
 
     @property
     def kernels(self) -> list[Any]:

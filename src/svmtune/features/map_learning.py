@@ -1,0 +1,234 @@
+"""Learns a kernel's map from the target, by Adam on a few hundred rows at a time.
+
+The cost does not grow with the data. docs/learned-kernel.md describes the method.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.features.learned_map import LearnedMap
+from svmtune.features.map_objective import Objective, Parameters, combinations_at, weights_at
+from svmtune.kernels.learned import Parts, distances
+from svmtune.kernels.points import Matrix, dense
+from svmtune.runtime.threads import ONE_BLAS_THREAD
+from svmtune.wild import tamed
+
+_STEPS, _STEP_ROWS, _STEP_SHARE, _AVERAGED_SHARE = 30, 304, 0.8, 0.6
+FINAL_RUNS = 1
+_MOST_ROWS, _LEAST_GROUPS = 10_000, 50
+_MOST_COLUMNS, _BINS, _COMBINATIONS = 160, 12, 16
+_COMMON_SHARE, _COMMON_BONUS = 0.05, 4
+_RATE, _MOMENTUM, _MEMORY, _FAINT = 0.2, 0.7, 0.9, 0.03
+# The precisions of the Gaussian priors.
+_SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 6, 1, 2, 3
+_FIRST_DISTANCE, _FIRST_RIDGE, _FIRST_COMBINATION = 0.7, -2, 0.02
+
+
+class Examples(NamedTuple):
+    """The rows that a map learns from."""
+
+    X: Matrix
+    y: np.ndarray
+    has_classes: bool
+    shares: np.ndarray  # Rows are drawn in proportion to these.
+    groups: np.ndarray | None = None
+
+
+class _Bins(NamedTuple):
+    """The stretches between the knots of all the columns, in order."""
+
+    owners: np.ndarray
+    lows: np.ndarray
+    widths: np.ndarray
+    rises: np.ndarray  # Of the plain map.
+
+
+def learn_map(examples: Examples, *, is_for_own_kernel: bool, n_runs: int = 1) -> LearnedMap:
+    """The map that the mean of some runs' parameters gives.
+
+    Unless it `is_for_own_kernel`, it gives one feature for each column, for any other kernel.
+    """
+    random = np.random.default_rng(0)
+    rows = np.sort(_drawn(random, examples.shares, _MOST_ROWS))
+    # One wild value would be nearly all of a squared error, or of a column's last bin.
+    X, y = examples.X[rows], examples.y[rows] if examples.has_classes else tamed(examples.y[rows])
+    Y = _standardised_targets(y, examples.has_classes)
+    with ONE_BLAS_THREAD:
+        columns = _likeliest_columns(X, Y)
+        X = tamed(dense(X[:, columns]))
+        bins = _bins_of(X)
+        ramps = ((X[:, bins.owners] - bins.lows) / bins.widths).clip(0, 1).astype(np.float32)
+        ramps -= ramps.mean(axis=0)
+        ramps *= bins.rises.astype(np.float32)
+        objective = Objective(ramps, bins.owners, Y, examples.has_classes)
+        start = _first_parameters(objective, len(columns), random)
+        groups = None if examples.groups is None else examples.groups[rows]
+        batches = _batches(random, examples.shares[rows], groups)
+        runs = [_descend(objective, start, batches) for _ in range(n_runs)]
+    found = start.like(np.mean(runs, axis=0, dtype=float))
+    return _as_map(found, bins, columns, examples.X.shape[1], is_for_own_kernel)
+
+
+def _standardised_targets(y: np.ndarray, has_classes: bool) -> np.ndarray:
+    Y = np.asarray(y[:, None] == np.unique(y) if has_classes else y.reshape(len(y), -1), float)
+    Y = Y - Y.mean(axis=0)
+    Y = Y if has_classes else Y / Y.std(axis=0).clip(1e-300)
+    return (Y / (Y.std() or 1)).astype(np.float32)
+
+
+def _likeliest_columns(X: Matrix, Y: np.ndarray) -> np.ndarray:
+    """The columns that vary. Of too many, those that follow the target most closely by themselves.
+
+    A column that varies in many rows gets a bonus, since it may matter together with others.
+    """
+    is_varied = (dense(X.max(axis=0)) > dense(X.min(axis=0))).ravel()
+    if len(columns := np.flatnonzero(is_varied)) <= _MOST_COLUMNS:
+        return columns if len(columns) else np.zeros(1, int)
+    X = X[:, columns]
+    X = X if sparse.issparse(X) else X - np.median(X[:: len(X) // 256 + 1], axis=0)
+    squares = X.multiply(X) if sparse.issparse(X) else X * X
+    variances = np.ravel(squares.mean(axis=0)) - np.ravel(X.mean(axis=0)) ** 2
+    squared_scores = ((X.T @ Y) ** 2).mean(axis=1) / (len(Y) * variances.clip(1e-300))
+    is_common = np.ravel((X != 0).mean(axis=0)) > _COMMON_SHARE
+    order = np.argsort(-squared_scores - _COMMON_BONUS * is_common, kind="stable")
+    return columns[np.sort(order[:_MOST_COLUMNS])]
+
+
+def _bins_of(X: np.ndarray) -> _Bins:
+    """Knots lie at quantiles. A bin's rise is the geometric mean of standardising's and ranking's."""
+    found, places = [], np.linspace(0, len(X) - 1, _BINS + 1).round().astype(int)
+    for column, values in enumerate(np.sort(X.T, axis=1)):
+        knots = np.unique(values[places])
+        if len(knots) == 1:
+            knots = np.array([knots[0], knots[0] + max(abs(knots[0]), 1)])
+        widths, rises = np.diff(knots), np.full(1, 2.0)
+        if len(widths) > 1:
+            ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / 2 / len(X)
+            spread = ((values - knots[0]) / np.ptp(knots)).std()
+            rises = np.sqrt(widths / np.ptp(knots) / spread * np.diff(ranks) * 12**0.5)
+        found.append((np.full(len(widths), column), knots[:-1], widths, rises))
+    return _Bins(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _first_parameters(objective: Objective, width: int, random: np.random.Generator) -> Parameters:
+    """The plain kernels, at widths that suit the distances between the rows."""
+    combinations = _FIRST_COMBINATION * random.normal(size=(width, min(width, _COMBINATIONS)))
+    shares = (objective.Y > 0).mean(axis=0).clip(1e-6)
+    start = Parameters(
+        slopes=np.zeros((2, len(objective.owners))),
+        weights=np.zeros((2, width)),
+        shared_weights=np.zeros(width),
+        gammas=np.zeros(2),
+        combinations=combinations,
+        balance=np.zeros(1),
+        ridge=np.full(1, _FIRST_RIDGE),
+        sharpness=np.zeros(1),
+        biases=np.log(shares),
+    )
+    start = start.like(start.flat().astype(np.float32))
+    ramps = objective.ramps[:: len(objective.ramps) // _STEP_ROWS + 1].T
+    parts = Parts(*(each.T for each in objective.parts(start, objective.maps(start, ramps))))
+    manhattans, squares = distances(parts, parts)
+    start.gammas[:] = np.log(
+        _FIRST_DISTANCE / np.clip([manhattans.mean(), np.sqrt(squares).mean()], 1e-3, None)
+    )
+    return start
+
+
+def _drawn(random: np.random.Generator, shares: np.ndarray, count: int) -> np.ndarray:
+    """Rows in a random order, in which those with larger shares tend to come first."""
+    keys = random.exponential(size=len(shares)) / shares.clip(1e-300)
+    return np.argsort(keys)[: min(count, np.count_nonzero(shares))]
+
+
+def _batches(
+    random: np.random.Generator, shares: np.ndarray, groups: np.ndarray | None
+) -> Iterator[np.ndarray]:
+    """Each step's rows. Two of one group would reward a kernel that merely finds the group."""
+    codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    is_even = np.ptp(shares) == 0
+    while True:
+        rows = _drawn(random, shares, len(shares))
+        if codes is not None and codes.max() >= _LEAST_GROUPS:
+            rows = rows[np.sort(np.unique(codes[rows], return_index=True)[1])]
+        size = min(_STEP_ROWS, max(int(_STEP_SHARE * len(rows)), min(len(rows), 2)))
+        for start in range(0, len(rows) - size + 1 if is_even else 1, size):
+            yield rows[start : start + size]
+
+
+def _descend(objective: Objective, start: Parameters, batches: Iterator[np.ndarray]) -> np.ndarray:
+    """The mean of the later steps' parameters, which is steadier than the last."""
+    flat, width = start.flat(), len(start.shared_weights)
+    at, rates = start.like(flat), np.full_like(flat, _RATE)
+    start.like(rates).combinations[:] /= 2 * width**0.5
+    mean, square, later = np.zeros_like(flat), np.zeros_like(flat), []
+    for step in range(1, _STEPS + 1):
+        rows = next(batches)
+        try:
+            gradient = objective.loss_and_gradient(at, rows)[1].flat()
+        except np.linalg.LinAlgError:  # Rounding outweighs the ridge.
+            at.ridge[:] = np.log(2 * at.whole_ridge)
+            continue
+        gradient += _gradient_of_prior(at, objective.owners) * (len(rows) / len(objective.Y))
+        mean += (1 - _MOMENTUM) * (gradient - mean)
+        square += (1 - _MEMORY) * (gradient**2 - square)
+        size = np.sqrt(square / (1 - _MEMORY**step)) + _FAINT
+        flat -= rates * mean / (1 - _MOMENTUM**step) / size
+        if step > (1 - _AVERAGED_SHARE) * _STEPS:
+            later.append(flat.copy())
+    return np.mean(later or [flat], axis=0)
+
+
+def _gradient_of_prior(at: Parameters, owners: np.ndarray) -> np.ndarray:
+    """The prior pulls towards the plain kernels, and neighbouring slopes towards each other."""
+    flat = np.zeros(sum(each.size for each in at), np.float32)
+    pull, bends = at.like(flat), _BEND_PRIOR * np.diff(at.slopes) * (owners[1:] == owners[:-1])
+    pull.slopes[:] = _SLOPE_PRIOR * at.slopes
+    pull.slopes[:, 1:] += bends
+    pull.slopes[:, :-1] -= bends
+    pull.weights[:] = _WEIGHT_PRIOR * at.weights
+    pull.shared_weights[:] = _SHARED_PRIOR * at.shared_weights
+    pull.combinations[:] = _COMBINATION_PRIOR * len(at.shared_weights) * at.combinations
+    return flat
+
+
+def _as_map(
+    found: Parameters,
+    bins: _Bins,
+    columns: np.ndarray,
+    n_features_in: int,
+    is_for_own_kernel: bool,
+) -> LearnedMap:
+    weights, share = weights_at(found), found.laplacian_share
+    rises = bins.rises * np.exp(found.slopes) * weights[:, bins.owners]
+    knots, values = [], []
+    for own in np.split(np.arange(len(bins.owners)), np.flatnonzero(np.diff(bins.owners)) + 1):
+        lows, widths, spans = bins.lows[own], bins.widths[own], rises[:, own]
+        # The outer bins go on for one more width, so that a map stops a little beyond the data.
+        knots.append(np.r_[lows[0] - widths[0], lows[1:], lows[-1] + 2 * widths[-1]])
+        spans[:, 0] += rises[:, own[0]]
+        spans[:, -1] += rises[:, own[-1]]
+        values.append(np.c_[np.zeros(2), spans.cumsum(axis=1)])
+    starts, maps = np.cumsum([0, *map(len, knots)]), np.hstack(values)
+    heights = maps[:, starts[1:] - 1]
+    combinations = combinations_at(found) / weights[1][:, None]
+    # Each map starts at 0, which suits the Laplacian term. The others must end below 0.
+    tops = np.r_[np.zeros(len(columns)), heights[1], heights[1] @ combinations.clip(0)]
+    if not is_for_own_kernel:
+        maps, combinations = (share * maps[:1] + (1 - share) * maps[1:]), combinations[:, :0]
+        tops = tops[: len(columns)]
+    # At C = 1, a squared loss then has the ridge that was learned.
+    size = 1 / (2 * found.whole_ridge)
+    return LearnedMap(
+        n_features_in=n_features_in,
+        columns=columns,
+        starts=starts,
+        knots=np.concatenate(knots),
+        values=np.ascontiguousarray(maps),
+        combinations=combinations,
+        shift=-tops,
+        amplitudes=(size * share, size * (1 - share)),
+    )

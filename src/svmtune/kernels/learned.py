@@ -1,0 +1,83 @@
+"""The kernel that goes with a learned map: a Laplacian kernel plus a Cauchy kernel.
+
+The map gives the first its features as positive numbers, and the second as negative ones. So the
+kernel is an ordinary formula, which model files, exports and the GPU take like any other. This file
+only computes it faster.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from svmtune.kernels.builtin import exponential
+from svmtune.kernels.formula.kernel import FormulaKernel
+from svmtune.kernels.points import Matrix, Measure, dense, manhattan, pairwise, squared_differences
+from svmtune.runtime.simd import SIMD_WIDTH
+
+LEARNED = "learned"
+FORMULA = "a*exp(-norm1(max(x, 0) - max(y, 0))) + b/(1 + sum((min(x, 0) - min(y, 0))**2))"
+
+
+class Parts(NamedTuple):
+    """The features of each term, for some rows."""
+
+    laplacian: np.ndarray
+    cauchy: np.ndarray
+
+    def take(self, rows: slice) -> "Parts":
+        return Parts(self.laplacian[rows], self.cauchy[rows])
+
+
+def parts_of(left: Matrix, right: Matrix, dtype: DTypeLike) -> tuple[Parts, Parts]:
+    """Split two sets of rows by sign. They are centred alike, so that float32 keeps its digits."""
+    rows, halves = (dense(left), dense(right)), []
+    for end in (np.maximum, np.minimum):
+        is_used = np.any([end.reduce(each, axis=0, initial=0) != 0 for each in rows], axis=0)
+        own, other = (end(each[:, is_used], 0) for each in rows)
+        centre = other[:64].mean(axis=0) if len(other) else 0
+        halves.append([(each - centre).astype(dtype, copy=False) for each in (own, other)])
+    return Parts(halves[0][0], halves[1][0]), Parts(halves[0][1], halves[1][1])
+
+
+def distances(left: Parts, right: Parts) -> tuple[np.ndarray, np.ndarray]:
+    """The Manhattan distances of the first term, and the squared ones of the second."""
+    if left.cauchy.dtype == np.float32:  # A matrix product would cancel.
+        squares = squared_differences(left.cauchy, right.cauchy)
+    else:
+        squares = pairwise(Measure.SQUARED_DISTANCE, left.cauchy, right.cauchy)
+    return manhattan(left.laplacian, right.laplacian), squares
+
+
+def terms_at(manhattans: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two kernels at these distances, which they overwrite."""
+    is_whole = manhattans.flags.c_contiguous and manhattans.size % SIMD_WIDTH == 0
+    if manhattans.dtype == np.float32 and is_whole:
+        exponential(manhattans.ravel(), manhattans.ravel(), 1.0, 0.0)
+    else:
+        np.exp(
+            np.negative(manhattans, out=manhattans).clip(min=-50, out=manhattans), out=manhattans
+        )
+    squares += 1
+    return manhattans, np.reciprocal(squares, out=squares)
+
+
+@dataclass(frozen=True)
+class LearnedKernel(FormulaKernel):
+    """`FORMULA`, with values for `a` and `b`."""
+
+    @property
+    def is_convex(self) -> bool:  # type: ignore[override]
+        return min(self.values.values()) >= 0
+
+    def between(self, left: Matrix, right: Matrix) -> np.ndarray:
+        return self.at(*distances(*parts_of(left, right, np.float64)))
+
+    def at(self, manhattans: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """The kernel at these distances, which it overwrites."""
+        laplacian, cauchy = terms_at(manhattans, squares)
+        laplacian *= self.values["a"]
+        cauchy *= self.values["b"]
+        laplacian += cauchy
+        return laplacian
