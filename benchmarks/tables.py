@@ -1,49 +1,113 @@
-"""kernel="auto" against the tuned RBF kernel and gradient boosting, on tables."""
+"""The default against gradient boosting, xRFM and the tuned RBF kernel, on raw tables."""
 
+import contextlib
+import io
 import json
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks import suite
 from benchmarks.harness import THREADS, keep_to_cores, parse_options, print_table, timed
-from benchmarks.suite import Data
 from svmtune import TunedSVC, TunedSVR
 
-_NOISE_COLUMNS, _TRIALS, _TREES = 50, 30, 200
-FLAGS = {
-    "--splits": {"type": int, "default": 5, "help": "how many splits of each table"},
-    "--noise": {"action": "store_true", "help": "add 50 columns of noise"},
+_MOST_ROWS, _TRIALS, _TREES, _FORGIVEN_ROWS = 3000, 30, 200, 5
+FOLDERS = ("business", "tables")
+FLAGS: dict[str, dict[str, Any]] = {
+    "--splits": {"type": int, "default": 3, "help": "how many splits of each table"},
+    "--part": {
+        "choices": ("all", "design", "aside"),
+        "default": "all",
+        "help": "every third table of a folder, by name, was set aside from the default's design",
+    },
     "--record": {"type": Path, "metavar": "FILE", "help": "gather several runs' results in JSON"},
 }
+Outputs = Callable[[Any], np.ndarray]  # Of some rows: values, or each class's probability.
 
 
-def tuned(kernel: str, data: Data) -> Any:
-    tuner = TunedSVR if data.is_regression else TunedSVC
-    return tuner(kernel=kernel, cv=data.folds, random_state=0, n_jobs=THREADS).fit(data.X, data.y)
+class Split(NamedTuple):
+    X: Any  # A data frame with its text and gaps, or an array.
+    y: np.ndarray  # Classes are numbered from 0.
+    X_test: Any
+    y_test: np.ndarray
+
+    @property
+    def is_regression(self) -> bool:
+        return self.y.dtype.kind == "f"
+
+    @property
+    def text(self) -> list[str]:
+        return [*self.X.select_dtypes(exclude="number")] if hasattr(self.X, "columns") else []
 
 
-def catboost(data: Data) -> Any:
+def splits_of(path: Path, count: int) -> Iterator[Split]:
+    for seed in range(count):
+        if path.suffix == ".npz":
+            with np.load(path) as file:
+                X, y, is_test = file["X"].astype(float), file["y"], file["is_test"].astype(bool)
+            is_test = np.random.default_rng(seed).permutation(is_test) if seed else is_test
+            is_regression = y.dtype.kind == "f"
+        else:
+            X = pd.read_csv(path, keep_default_na=False, na_values=["", "NA"])
+            X = X.drop_duplicates().sample(frac=1, random_state=seed)
+            y = X.pop(X.columns[-1]).to_numpy()
+            is_test = np.arange(len(y)) >= min(_MOST_ROWS, 2 * len(y) // 3)
+            is_regression = y.dtype.kind in "if" and len(np.unique(y)) > 2
+        y = y.astype(float) if is_regression else np.unique(y, return_inverse=True)[1]
+        yield Split(X[~is_test], y[~is_test], X[is_test], y[is_test])
+
+
+def _outputs(model: Any, data: Split, encode: Callable[[Any], Any] = lambda X: X) -> Outputs:
+    return lambda X: (model.predict if data.is_regression else model.predict_proba)(encode(X))
+
+
+def default(data: Split) -> Outputs:
+    search = TunedSVR if data.is_regression else TunedSVC
+    return _outputs(search(random_state=0, n_jobs=THREADS).fit(data.X, data.y), data)
+
+
+def rbf(data: Split) -> Outputs:
+    search = TunedSVR if data.is_regression else partial(TunedSVC, calibration="sigmoid")
+    return _outputs(search(kernel="rbf", random_state=0, n_jobs=THREADS).fit(data.X, data.y), data)
+
+
+def catboost(data: Split) -> Outputs:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
+    def encode(X: Any) -> Any:  # It takes no gaps among categories.
+        return X.fillna(dict.fromkeys(data.text, "?")) if data.text else X
+
     kind = CatBoostRegressor if data.is_regression else CatBoostClassifier
-    return kind(verbose=0, allow_writing_files=False, thread_count=THREADS).fit(data.X, data.y)
+    model = kind(verbose=0, allow_writing_files=False, thread_count=THREADS, cat_features=data.text)
+    return _outputs(model.fit(encode(data.X), data.y), data, encode)
 
 
-def lightgbm(data: Data, **settings: Any) -> Any:
+def lightgbm(data: Split, **settings: Any) -> Outputs:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
+    def encode(X: Any) -> Any:
+        return X.astype(dict.fromkeys(data.text, "category")) if data.text else X
+
     kind = LGBMRegressor if data.is_regression else LGBMClassifier
-    return kind(verbose=-1, random_state=0, n_jobs=THREADS, **settings).fit(data.X, data.y)
+    model = kind(verbose=-1, random_state=0, n_jobs=THREADS, **settings)
+    return _outputs(model.fit(encode(data.X), data.y), data, encode)
 
 
-def tuned_lightgbm(data: Data) -> Any:
+def tuned_lightgbm(data: Split) -> Outputs:
     import optuna
 
     def settings(trial: Any) -> dict[str, Any]:
@@ -57,9 +121,10 @@ def tuned_lightgbm(data: Data) -> Any:
         }
 
     def cv_error(trial: Any) -> float:
-        X, y = data.X, data.y
-        folds = (Data(X[a], y[a], X[b], y[b], data.is_regression) for a, b in data.folds)
-        return mean(error(lightgbm(fold, **settings(trial)), fold) for fold in folds)
+        X, y = getattr(data.X, "iloc", data.X), data.y
+        rows = KFold(5, shuffle=True, random_state=0).split(y)
+        folds = (Split(X[a], y[a], X[b], y[b]) for a, b in rows)
+        return mean(errors(lightgbm(fold, **settings(trial)), fold)[0] for fold in folds)
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
@@ -67,45 +132,70 @@ def tuned_lightgbm(data: Data) -> Any:
     return lightgbm(data, **settings(study.best_trial))
 
 
-CONTESTANTS: dict[str, Callable[[Data], Any]] = {
-    "auto": partial(tuned, "auto"),
-    "rbf": partial(tuned, "rbf"),
+def xrfm(data: Split) -> Outputs:
+    """At its defaults, which need standardised numbers and some rows to validate on."""
+    import torch
+    from xrfm import xRFM
+
+    torch.set_num_threads(THREADS)
+    numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    texts = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=30)
+    encoder = make_column_transformer((texts, data.text), remainder=numbers).fit(data.X)
+    centre, unit = (data.y.mean(), data.y.std()) if data.is_regression else (0, 1)
+    y = ((data.y - centre) / unit).astype(np.float32)[:, None] if data.is_regression else data.y
+
+    def encode(X: Any) -> np.ndarray:
+        return encoder.transform(X).astype(np.float32)
+
+    X, X_valid, y, y_valid = train_test_split(encode(data.X), y, test_size=0.2, random_state=0)
+    model = xRFM(device="cpu", verbose=False, random_state=0)
+    with contextlib.redirect_stdout(None), contextlib.redirect_stderr(io.StringIO()):
+        model.fit(X, y, X_valid, y_valid)
+    return lambda X: _outputs(model, data, encode)(X) * unit + centre
+
+
+CONTESTANTS: dict[str, Callable[[Split], Outputs]] = {
+    "default": default,
+    "rbf": rbf,
     "CatBoost": catboost,
-    "LightGBM": lightgbm,
     "tuned-LightGBM": tuned_lightgbm,
+    "xRFM": xrfm,
 }
 
 
-def error(model: Any, data: Data) -> float:
-    """The root mean squared error, or the share of wrong rows, plus one so that it is never 0."""
-    predicted = np.ravel(model.predict(data.X_test))
+def errors(outputs: Outputs, data: Split) -> tuple[float, float | None]:
+    """The error, and for classes the log loss.
+
+    The error is the root mean squared one; for a frame with two classes, 1 - AUC; or else the share
+    of wrong rows, counting five more, so that a few lucky rows do not decide a ratio.
+    """
+    found, truth = np.asarray(outputs(data.X_test)), data.y_test
     if data.is_regression:
-        return float(np.sqrt(np.mean((predicted - data.y_test) ** 2)))
-    return float((np.sum(predicted != data.y_test) + 1) / len(predicted))
+        return float(np.sqrt(np.mean((found.ravel() - truth) ** 2))), None
+    chances = np.zeros((len(truth), max(data.y.max(), truth.max()) + 1))
+    chances[:, np.unique(data.y)] = found
+    log_loss = float(-np.log(chances[np.arange(len(truth)), truth].clip(1e-15)).mean())
+    if hasattr(data.X, "columns") and chances.shape[1] == 2:
+        return 1 - roc_auc_score(truth, chances[:, 1]), log_loss
+    return float((np.sum(chances.argmax(axis=1) != truth) + _FORGIVEN_ROWS) / len(truth)), log_loss
 
 
-def with_noise(data: Data) -> Data:
-    random = np.random.default_rng(1)
-    X, X_test = (
-        np.c_[x, random.normal(size=(len(x), _NOISE_COLUMNS))] for x in (data.X, data.X_test)
+def ratios(ours: dict[str, list], theirs: dict[str, list], tables: list[str]) -> dict[str, Any]:
+    """Each has [error, log loss, seconds] for the splits of a table. Only those of both count."""
+    pairs = {n: np.array([*zip(ours[n], theirs[n], strict=False)], float) for n in tables}
+    error, log_loss = (
+        {n: np.divide(*p[:, :, k].mean(axis=0)) for n, p in pairs.items()} for k in (0, 1)
     )
-    return data._replace(X=X, X_test=X_test)
-
-
-def ratios(ours: dict[str, list], theirs: dict[str, list]) -> dict[str, Any]:
-    """Each has [error, seconds] for the splits of each table. Only the splits of both count."""
-    pairs = {
-        n: np.array([*zip(ours[n], theirs[n], strict=False)]) for n in ours.keys() & theirs.keys()
-    }
-    errors = {n: each[:, 0, 0].mean() / each[:, 1, 0].mean() for n, each in pairs.items()}
-    worst = max(errors, key=errors.__getitem__)
+    worst = max(error, key=error.__getitem__)
+    seconds = [geometric_mean(median(p[:, side, 2]) for p in pairs.values()) for side in (0, 1)]
     return {
         "tables": len(pairs),
         "splits": min(map(len, pairs.values())),
-        "error ratio": f"{geometric_mean(errors.values()):.3f}",
-        "worst": f"{errors[worst]:.2f} ({worst})",
-        "our s": geometric_mean(median(each[:, 0, 1]) for each in pairs.values()),
-        "their s": geometric_mean(median(each[:, 1, 1]) for each in pairs.values()),
+        "error": f"{geometric_mean(error.values()):.3f}",
+        "worst": f"{error[worst]:.2f} ({worst})",
+        "log loss": f"{np.exp(np.nanmean(np.log([*log_loss.values()]))):.3f}",
+        "time": seconds[0] / seconds[1],
+        "their s": seconds[1],
     }
 
 
@@ -113,30 +203,41 @@ def main() -> None:
     options = parse_options(__doc__, CONTESTANTS, (), FLAGS)
     keep_to_cores()
     warnings.simplefilter("ignore")
+    parts: dict[str, list[Path]] = {}
+    for folder in FOLDERS:
+        paths = sorted(suite.locate(options.data, folder).iterdir())
+        aside = paths[2::3]
+        chosen = {"design": [p for p in paths if p not in aside], "aside": aside, "all": paths}
+        parts |= {
+            f"{folder}, {n}": each for n, each in chosen.items() if options.part in (n, "all")
+        }
+    paths = sorted({path for each in parts.values() for path in each})
     record = options.record
     results = json.loads(record.read_text()) if record and record.exists() else {}
-    splits = [suite.tables(options.data, split) for split in range(options.splits)]
-    for name in options.races:
-        fit, key = CONTESTANTS[name], name + " with noise" * options.noise
-        if name != "tuned-LightGBM":
-            fit(next(iter(splits[0].values())).first(300))  # Compiles, or imports.
-        for table in splits[0]:
-            rows = results.setdefault(key, {})[table] = []
-            for data in (
-                with_noise(each[table]) if options.noise else each[table] for each in splits
-            ):
-                seconds, model = timed(partial(fit, data))
-                rows.append([error(model, data), seconds])
-            print(f"{key}, {table}: {rows}", file=sys.stderr, flush=True)
-            if record:
-                record.write_text(json.dumps(results))
-    peers = [name for name in CONTESTANTS if name != "auto" and {name, "auto"} <= results.keys()]
-    print_table("auto against", {name: ratios(results["auto"], results[name]) for name in peers})
-    noisy = [name for name in CONTESTANTS if {name, f"{name} with noise"} <= results.keys()]
-    print_table(
-        "With noise against without",
-        {n: ratios(results[f"{n} with noise"], results[n]) for n in noisy},
-    )
+    for name in {"default", "rbf", "CatBoost"} & {*options.races}:  # Compiles, or imports.
+        for path in paths[:2]:
+            CONTESTANTS[name](next(splits_of(path, 1)))
+    for path, name in product(paths, options.races):
+        rows = results.setdefault(name, {})[_name(path)] = []
+        for data in splits_of(path, options.splits):
+            seconds, outputs = timed(partial(CONTESTANTS[name], data))
+            rows.append([*errors(outputs, data), seconds])
+        print(f"{name}, {_name(path)}: {rows}", file=sys.stderr, flush=True)
+        if record:
+            record.write_text(json.dumps(results))
+    ours = results.get("default", {})
+    for peer, theirs in results.items() if ours else ():
+        shared = {
+            p: [n for n in map(_name, each) if n in ours and n in theirs]
+            for p, each in parts.items()
+        }
+        rows = {part: ratios(ours, theirs, names) for part, names in shared.items() if names}
+        if peer != "default":
+            print_table(f"The default over {peer}", rows)
+
+
+def _name(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
 if __name__ == "__main__":
