@@ -15,7 +15,7 @@ from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,7 @@ def _with_times(random: np.random.Generator, rows: np.ndarray) -> pd.DataFrame:
 
 TABLES: dict[str, Callable[[np.random.Generator, np.ndarray], pd.DataFrame]] = {
     "numbers": _numbers,
+    "hundred": lambda random, rows: _numbers(random, rows, 100),
     "wide": lambda random, rows: _numbers(random, rows, 784),
     "pixels": _pixels,
     "mixed": _mixed,
@@ -80,13 +81,14 @@ def measure(
             path = Path(folder, f"{table}.{format}")
             _write(table, path, size * 1e6)
             costs = [[_cost(who, path) for who in ("svmtune", "pandas")] for _ in range(repeats)]
-        (seconds, megabytes), (their_seconds, their_megabytes) = (
+        (seconds, cpu, megabytes), (their_seconds, their_cpu, their_megabytes) = (
             map(median, zip(*each, strict=True)) for each in zip(*costs, strict=True)
         )
         rows[f"{path.name}, {size:g} MB"] = {
             "svmtune ms": 1000 * seconds,
             "pandas ms": 1000 * their_seconds,
             "time x": seconds / their_seconds,
+            "CPU x": cpu / their_cpu,
             "svmtune MB": megabytes,
             "pandas MB": their_megabytes,
             "memory x": megabytes / their_megabytes,
@@ -122,8 +124,8 @@ def _cost(reader: str, path: Path) -> list[float]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _read(reader: str, source: str) -> tuple[float, float]:
-    """Return the seconds, and the megabytes by which the process grew at its peak."""
+def _read(reader: str, source: str) -> tuple[float, float, float]:
+    """Return the seconds, those of all threads, and the megabytes that the peak added."""
     import pyarrow.dataset  # noqa: F401 (Both readers import some modules only when called.)
 
     from svmtune.data.formats import grid, parquet  # noqa: F401
@@ -132,10 +134,10 @@ def _read(reader: str, source: str) -> tuple[float, float]:
     theirs = pd.read_csv if source.endswith(".csv") else pd.read_parquet
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts afresh.
-    before, start = _peak(), perf_counter()
+    before, start, cpu = _peak(), perf_counter(), process_time()
     with warnings.catch_warnings(action="ignore"):
         (read_training if reader == "svmtune" else theirs)(source)
-    return perf_counter() - start, _peak() - before
+    return perf_counter() - start, process_time() - cpu, _peak() - before
 
 
 def _peak() -> float:

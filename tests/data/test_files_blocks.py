@@ -125,6 +125,39 @@ def test_many_different_texts_are_read_as_few_are(files, mark):
     assert_equal(data.X[:, 0], [*np.arange(2000) + 0.25, np.nan, np.nan, 1000.5])
 
 
+@pytest.mark.parametrize("cell", ['5" disk', '"a"b', '"a" ', 'a""b', ' "a,b"', '"""a"""'])
+@pytest.mark.parametrize("shift", [0, *range(56, 66)])
+def test_odd_quotes_are_read_as_the_csv_module_does(files, cell, shift):
+    rows = f"{'x' * shift},{cell}\n" * 2
+    [block] = table_of(files.write("a,b\n" + rows), header=1).read([1], as_written=[1])
+    expected = [row[1].strip() for row in csv.reader(io.StringIO(rows), skipinitialspace=True)]
+    assert block.columns[1].tolist() == expected
+
+
+@pytest.mark.parametrize(("first", "rest"), [("1", "1.00000000"), ("1.00000000", "1")])
+def test_the_first_rows_may_mislead_about_the_size(files, monkeypatch, first, rest):
+    monkeypatch.setattr("svmtune.data.gathering._MANY_CELLS", 0)
+    rows = [f"{row},{first if row < 100 else rest},a\n" for row in range(900)]
+    data = files.train("n,x,y\n" + "".join(rows))
+    assert_equal(data.X, np.column_stack([np.arange(900), np.ones(900)]))
+
+
+def test_dropped_rows_take_their_gaps_and_infinities_along(files):
+    source = str(files.folder / "a.parquet")
+    table = pa.table({"a": [1, None, 3], "b": [4, np.inf, 6], "y": ["no", None, "yes"]})
+    parquet.write_table(table, source)
+    with pytest.warns(UserWarning, match="without a target"):
+        data = read_training(source)
+    assert_equal(data.X, [[1, 4], [3, 6]])
+    assert data.schema.with_gaps == ()
+
+
+def test_postal_codes_take_no_further_pass(files, monkeypatch):
+    monkeypatch.setattr("svmtune.data.gathering.read_again", lambda _, columns, __: dict(columns))
+    data = files.train("zip,work_zip,y\n" + "10001,94103,a\n94103,10001,b\n" * 5)
+    assert data.schema.categories == dict.fromkeys([0, 1], ("10001", "94103"))
+
+
 def test_a_late_ragged_row_is_named_by_its_line(files):
     with files.refused("line 902 has 2 cells, but line 1 has 3"):
         files.train("a,note,kind\n" + '1,"two\nlines",cat\n\n' * 300 + "1,cat\n")
@@ -145,7 +178,7 @@ def test_parquet_times_arrive_as_times_and_can_be_spelled(files):
     assert tuple(values[0] for values in block.columns.values()) == expected
     assert all(np.isnat(values[1]) for values in block.columns.values())
     spelled = [("2020-01-02 04:00:00+01:00",), ("2020-01-02",), ("1:00:00",)]
-    schema = read_training(source).schema
+    schema = read_training(source, ReadOptions(text=("at", "day", "span"))).schema
     assert [*schema.categories.values()] == spelled
 
 

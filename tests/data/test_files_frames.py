@@ -2,6 +2,8 @@ import io
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from data_files import (
     MIXED,
@@ -117,3 +119,31 @@ def test_rows_from_python_get_no_advice_about_options_for_files(tmp_path, rows, 
     with pytest.raises(ValueError, match=cause) as said:
         code_table(rows, schema)
     assert "--" not in str(said.value)
+
+
+CELLS = ["red", None, " blue\xa0", "blue", "NA", "é"]
+
+
+@pytest.mark.parametrize(
+    "frame_of",
+    [
+        lambda cells: pd.DataFrame({"a": cells}),
+        lambda cells: pd.DataFrame({"a": cells}, dtype=object),
+        lambda cells: pd.DataFrame({"a": pd.Categorical(cells, ["unused", *{*cells} - {None}])}),
+        lambda cells: pl.DataFrame({"a": cells}),
+        lambda cells: pl.DataFrame({"a": cells}, {"a": pl.Categorical}),
+        lambda cells: pa.table({"a": pa.chunked_array([cells[:2], cells[2:]])}),
+        lambda cells: pa.table({"a": pa.array(["unused", *cells]).dictionary_encode()[1:]}),
+    ],
+)
+def test_a_long_column_of_text_is_read_as_a_short_one_is(frame_of):
+    schema, X = read_frame(frame_of(CELLS))
+    long_schema, long_X = read_frame(long := frame_of(CELLS * 200))
+    assert long_schema == schema
+    assert_equal(long_X, np.tile(X, (200, 1)))
+    assert_equal(code_table(long, schema), long_X)
+
+
+def test_a_long_column_of_objects_may_end_in_other_types():
+    frame = pd.DataFrame({"a": ["red"] * 2000 + [7.0, b"blue"]}, dtype=object)
+    assert read_frame(frame)[0].categories == {0: ("7", "blue", "red")}

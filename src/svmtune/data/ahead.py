@@ -10,13 +10,13 @@ T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 4)  # More would wait for the one that takes their results.
 
 
-def done_ahead(jobs: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
+def done_ahead(jobs: Iterable[Callable[[], T]], threads: int = THREADS) -> Generator[T, None, None]:
     """Yield the jobs' results. Only a few are under way at once, which bounds the memory."""
     waiting: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for job in jobs:
             waiting.append(pool.submit(job))
-            if len(waiting) > THREADS:
+            if len(waiting) > threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

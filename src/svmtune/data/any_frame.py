@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmtune.data.columns import FEW_TEXTS
+from svmtune.data.table import Texts
 from svmtune.data.values import composed
 from svmtune.messages import listed, warn
 
@@ -66,6 +69,31 @@ def column_values(series: "Series[Any]") -> np.ndarray:
     values = np.fromiter(series.to_list(), object, count=len(series))
     values[series.is_null().to_numpy()] = None
     return values
+
+
+def holds_text(series: "Series[Any]") -> bool:
+    """Tell whether a column's type is one of text or categories."""
+    import narwhals.stable.v2 as narwhals
+
+    return series.dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum)
+
+
+def column_cells(series: "Series[Any]") -> np.ndarray | Texts:
+    """Return `column_values`, except that a long column of text is coded by Arrow."""
+    if len(series) <= FEW_TEXTS or not holds_text(series):
+        return column_values(series)
+    import pyarrow as pa
+
+    from svmtune.data import arrow  # slow to import
+
+    # pandas's objects may turn out to be of any types.
+    with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
+        array = series.to_arrow()
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        if arrow.holds_text(array.type):
+            distinct, codes = arrow.coded_text(array)
+            return Texts(list(distinct) if len(distinct) <= FEW_TEXTS else distinct, codes)
+    return column_values(series)
 
 
 def are_categories(frame: "DataFrame[Any]") -> list[bool]:

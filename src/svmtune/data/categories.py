@@ -40,10 +40,14 @@ def read_categories(values: Values, notation: Notation) -> tuple[np.ndarray, Seq
     if len(texts.distinct) > _MOST_SORTED:
         is_known = ~notation.are_gaps(texts.distinct)
         codes = np.where(is_known, is_known.cumsum() - 1, np.nan)
-        return codes[texts.codes], texts.distinct_at(np.flatnonzero(is_known))
-    known = sorted(text for text in texts.distinct if not notation.is_gap(text))
-    categories = tuple(sorted({spelling(text): text for text in known}.values()))
-    return category_codes(texts, matcher(categories), notation)[0], categories
+        known = texts.distinct if is_known.all() else texts.distinct_at(np.flatnonzero(is_known))
+        return codes.take(texts.codes), known
+    keys = {text: spelling(text) for text in texts.distinct}
+    known = sorted(text for text in keys if not notation.is_gap(text))
+    categories = tuple(sorted({keys[text]: text for text in known}.values()))
+    places = {keys[name]: place for place, name in enumerate(categories)}
+    code_of = dict.fromkeys(keys, np.nan) | {text: places[keys[text]] for text in known}
+    return np.array([*code_of.values()], float).take(texts.codes), categories
 
 
 def category_codes(

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmtune.data.table import Cells, Texts, Values, as_texts
 from svmtune.data.values import (
     EXACT_INTEGER_LIMIT,
+    WORD_INITIALS,
     as_written_number,
     is_gap,
     is_number,
@@ -25,8 +26,10 @@ MAX_ADVISED_WORDS = 3
 
 
 FEW_TEXTS = 1000  # Up to here, Python reads a column's different cells as fast as Arrow.
-# No number, gap or currency has a mark of a date or a time between digits, or these letters.
-_SURELY_WORD = r"[0-9][-:/][0-9]|_|[bcdghjmopqsvwx]"
+# No number, gap or currency has a mark of a date or a time between digits, or these letters,
+# or the form of a code such as "A-17".
+_SURELY_WORD = r"[0-9][-:/][0-9]|_|[bcdghjmopqsvwx]|^(?:[A-Z]{1,2}|[A-Z]{4,})[-0-9]+$"
+_IS_WORD_INITIAL = np.isin(np.arange(256), [*WORD_INITIALS.encode()])
 MOST_BANDS = 10  # So few amounts may be categories, such as "0%", "1-50%" and "100%".
 _WITH_UNIT = 0.9
 _MEASUREMENT = re.compile(r"(?P<number>[-+]?[\d.,]++)\s*+(?P<unit>(?:°|[^\W\d_])[\w°/ ]{0,11}\.?)")
@@ -92,8 +95,11 @@ class Notation:
             from svmtune.data import arrow  # slow to import
 
             strings = arrow.as_strings(texts.distinct)
-            numbers = np.array(arrow.plain_numbers(strings, self.decimal))
-            is_word = arrow.matches(strings, _SURELY_WORD)
+            is_word = _are_surely_words(strings)
+            rest = np.flatnonzero(~is_word)
+            numbers[rest] = arrow.plain_numbers(arrow.taken(strings, rest), self.decimal)
+            rest = rest[np.isnan(numbers[rest])]
+            is_word[rest] = arrow.matches(arrow.taken(strings, rest), _SURELY_WORD)
             # The user's word for a gap may look like anything.
             words = [gap for gap in self._gaps if isinstance(gap, str)]
             is_left = ~np.isfinite(numbers) & (~is_word | bool(words))
@@ -109,11 +115,23 @@ class Notation:
                 continue
             if (unit := split_unit(text)[1]) and unit not in units:
                 units[unit] = int((texts.codes == code).argmax())
-        return Numbers(numbers[texts.codes], is_word[texts.codes], units)
+        return Numbers(texts.by_row(numbers), texts.by_row(is_word), units)
 
     def suited(self, cells: Cells) -> Cells:
         """Return the cells as text if their points were wrongly taken for decimal marks."""
         return cells.as_written() if cells.has_points and self.decimal != "." else cells
+
+
+def _are_surely_words(strings: Any) -> np.ndarray:
+    """Tell by their first bytes, which is far quicker than a pattern. Some words are missed."""
+    from svmtune.data import arrow  # slow to import
+
+    offsets, data = arrow.offsets_and_bytes(strings)
+    if arrow.any_holds(strings, "$"):
+        return np.zeros(len(strings), bool)
+    return _IS_WORD_INITIAL.take(data.take(offsets[:-1], mode="clip")) & (
+        offsets[:-1] < offsets[1:]
+    )
 
 
 def may_use_commas(columns: Sequence[Cells]) -> bool:
@@ -170,7 +188,7 @@ def _any_holds(values: Values, mark: str) -> bool:
         return any(mark in text for text in values.distinct)
     from svmtune.data import arrow  # slow to import
 
-    return mark.encode() in arrow.content(arrow.as_strings(values.distinct))
+    return arrow.any_holds(arrow.as_strings(values.distinct), mark)
 
 
 def _is_mostly_numbers(cells: Cells) -> bool:
@@ -257,14 +275,16 @@ def is_filled(cells: Cells, notation: Notation) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         return ~np.isnan(notation.numbers(values).values)
     texts = as_texts(values)
-    return ~notation.are_gaps(texts.distinct)[texts.codes]
+    return texts.by_row(~notation.are_gaps(texts.distinct))
 
 
 def different_labels(cells: Cells, y: np.ndarray) -> list[str]:
     """Return the classes of text that `read_labels` made, sorted, without sorting every row."""
     if isinstance(cells.values, Texts):
-        rows = np.empty(len(cells.values.distinct), np.intp)
-        rows[cells.values.codes] = np.arange(len(y))
+        codes, n_different = cells.values.codes, len(cells.values.distinct)
+        end = int((codes == n_different - 1).argmax()) + 1  # Each has come by this row.
+        rows = np.empty(n_different, np.intp)
+        rows[codes[:end]] = np.arange(end)
         y = y[rows]
     return np.unique(y).tolist()
 

@@ -1,15 +1,23 @@
 """Raw values from Python, coded as a file's would be: data frames, arrays and lists of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from svmtune.arguments import is_whole
-from svmtune.data.any_frame import are_categories, as_frame, column_names, column_values
+from svmtune.data.any_frame import (
+    are_categories,
+    as_frame,
+    column_cells,
+    column_names,
+    column_values,
+    holds_text,
+)
 from svmtune.data.columns import Notation, decimal_mark
 from svmtune.data.documents import with_documents
+from svmtune.data.gathering import put_columns
 from svmtune.data.kinds import POSTAL_NAME, ColumnTyper, documents_in, with_kinds
 from svmtune.data.later import Coder
 from svmtune.data.schema import Schema
@@ -29,6 +37,8 @@ def is_raw_frame(X: Any) -> bool:
         )
     if (frame := as_frame(X)) is None or not len(frame):
         return False
+    if any(map(holds_text, frame.iter_columns())):
+        return True
     columns = map(column_values, frame.iter_columns())
     return any(each.dtype.kind not in "biuf" or np.isnan(each).any() for each in columns)
 
@@ -46,7 +56,7 @@ def read_frame(X: Any, column_kinds: Any = None) -> tuple[Schema, Any]:
         kinds: dict[int, Kind] = {c: "category" for c, holds in enumerate(by_type) if holds}
         kinds |= declared
         for column, values in enumerate(columns):
-            if column not in kinds:
+            if column not in kinds and isinstance(values, np.ndarray):
                 _refuse_other_types(values, table.name(column))
         as_written = {column for column, kind in kinds.items() if kind != "number"}
         cells = [_cells(values, column in as_written) for column, values in enumerate(columns)]
@@ -56,11 +66,12 @@ def read_frame(X: Any, column_kinds: Any = None) -> tuple[Schema, Any]:
         notation = Notation(decimal_mark(voters, is_file=False) or ".")
         typer = ColumnTyper(table, notation)
         typed = [typer(each, kinds.get(column)) for column, each in enumerate(by_column)]
-    coded = np.column_stack([each.values for each in typed])
+    coded = np.empty((len(block.lines), table.width))
+    put_columns([each.values for each in typed], coded)
     schema = Schema(
         table.width,
         None if names is None else tuple(names),
-        with_gaps=tuple(np.flatnonzero(np.isnan(coded).any(axis=0)).tolist()),
+        with_gaps=tuple(c for c, each in enumerate(typed) if np.isnan(each.values).any()),
         decimal=notation.decimal,
     )
     return with_kinds(schema, typed, sorted(declared)), with_documents(coded, documents_in(typed))
@@ -117,10 +128,10 @@ def _refuse_other_types(values: np.ndarray, name: str | int) -> None:
             )
 
 
-def _named_columns(data: Any) -> tuple[list[str] | None, list[np.ndarray]]:
+def _named_columns(data: Any) -> tuple[list[str] | None, Sequence[Values]]:
     if (frame := as_frame(data)) is None:
         return None, _columns(data)
-    names, columns = column_names(frame), [*map(column_values, frame.iter_columns())]
+    names, columns = column_names(frame), [*map(column_cells, frame.iter_columns())]
     return None if names is None else [name.strip() for name in names], columns
 
 
@@ -131,8 +142,8 @@ def _columns(rows: Any) -> list[np.ndarray]:
     return list(values.T)
 
 
-def _cells(values: np.ndarray, is_text: bool) -> Values:
-    if values.dtype.kind in ("iufmM" if is_text else "biufmM"):
+def _cells(values: Values, is_text: bool) -> Values:
+    if isinstance(values, Texts) or values.dtype.kind in ("iufmM" if is_text else "biufmM"):
         return values
     cells = values.tolist()
     kinds = {*map(type, cells)} - {type(None)}

@@ -22,7 +22,7 @@ from svmtune.data.columns import (
 from svmtune.data.documents import UNSPACED, Documents
 from svmtune.data.schema import Schema
 from svmtune.data.table import KIND_OPTIONS, Cells, Kind, Table, Texts, Values, as_texts
-from svmtune.data.times import AmbiguousDates, as_seconds, find_notation
+from svmtune.data.times import AmbiguousDates, as_seconds, find_notation, find_times
 from svmtune.data.values import is_number, likeness
 from svmtune.messages import counted, listed, option, quoted, warn
 
@@ -94,20 +94,20 @@ class ColumnTyper:
             return TypedColumn("date", seconds_of(values), time_notation=notation)
         if not (is_declared or isinstance(values, Texts)):
             return None
-        texts = as_texts(values)
+        texts, known = as_texts(values), None
         try:
             # Among many cells, the few spellings of a gap make no difference.
-            few = [
-                text for text in texts.distinct[:SAMPLED_CELLS] if not self.notation.is_gap(text)
-            ]
-            found = find_notation(texts.distinct if len(texts.distinct) > SAMPLED_CELLS else few)
+            if len(texts.distinct) > SAMPLED_CELLS:
+                found, known = find_times(texts.distinct) or (None, None)
+            else:
+                found = find_notation([t for t in texts.distinct if not self.notation.is_gap(t)])
         except AmbiguousDates as doubt:
             if (found := self.date_order) is None:
                 raise open_order(cells, doubt.example, self.table.is_file) from None
         if found is None and not is_declared:
             return None
         found = found or self.date_order or "ymd"
-        seconds, is_unread = read_times(texts, found, self.notation)
+        seconds, is_unread = read_times(texts, found, self.notation, known)
         if np.isnan(seconds).all() and is_unread.any():
             row = int(is_unread.argmax())
             raise ValueError(
@@ -191,15 +191,20 @@ def seconds_of(values: np.ndarray) -> np.ndarray:
     return since / np.timedelta64(1, "s")
 
 
-def read_times(texts: Texts, written: str, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's seconds, and whether its cell is neither a time nor a gap."""
-    seconds = as_seconds(texts.distinct, written)
+def read_times(
+    texts: Texts, written: str, notation: Notation, known: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's seconds, and whether its cell is neither a time nor a gap.
+
+    `known` are the seconds of the different cells, if they have been read.
+    """
+    seconds = as_seconds(texts.distinct, written) if known is None else known
     if notation.missing:
         seconds[[*map(notation.is_gap, texts.distinct)]] = np.nan
     is_unread = np.isnan(seconds)
     unread = np.flatnonzero(is_unread)
     is_unread[unread] = [not notation.is_gap(texts.distinct[code]) for code in unread.tolist()]
-    return seconds[texts.codes], is_unread[texts.codes]
+    return texts.by_row(seconds), texts.by_row(is_unread)
 
 
 def open_order(cells: Cells, example: str, is_file: bool) -> ValueError:
@@ -236,7 +241,8 @@ def with_bounds(cells: Cells, numbers: Numbers, notation: Notation) -> Numbers:
 
 def _may_have_bounds(numbers: Numbers) -> bool:
     """Whether a column has enough numbers to be measurements that were cut off at an end."""
-    return 0 < numbers.is_word.mean() < 0.5 and len(np.unique(numbers.values)) > MOST_BANDS
+    n_words = int(np.count_nonzero(numbers.is_word))
+    return 0 < 2 * n_words < len(numbers.is_word) and len(np.unique(numbers.values)) > MOST_BANDS
 
 
 def doubt_spellings(cells: Cells, texts: Sequence[str]) -> str | None:

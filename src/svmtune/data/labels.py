@@ -83,7 +83,7 @@ def _text_labels(cells: Cells) -> np.ndarray:
             f"{place}: the label runs over several lines, so a quote may be left open."
         )
     first = {spelling(text): text for text in reversed([*texts.distinct])}
-    return np.array([first[spelling(text)] for text in texts.distinct])[texts.codes]
+    return np.array([first[spelling(text)] for text in texts.distinct]).take(texts.codes)
 
 
 def read_weights(cells: Cells, notation: Notation) -> np.ndarray:

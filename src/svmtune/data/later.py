@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,6 +24,7 @@ from svmtune.data.columns import (
     without_unit,
 )
 from svmtune.data.documents import Documents, stacked_rows, values_of, with_documents
+from svmtune.data.gathering import put_numbers
 from svmtune.data.kinds import (
     coded_documents,
     open_order,
@@ -48,7 +50,17 @@ from svmtune.data.matching import (
     weights_by_position,
 )
 from svmtune.data.schema import Dataset, Schema, describe
-from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table, as_texts, concatenated
+from svmtune.data.table import (
+    Block,
+    Cells,
+    NewRows,
+    ReadOptions,
+    Table,
+    Texts,
+    are_numbers,
+    as_texts,
+    concatenated,
+)
 from svmtune.data.targets import stacked
 from svmtune.data.times import AmbiguousDates, as_seconds, find_notation
 from svmtune.data.training import weights_note, without_mention_of
@@ -105,11 +117,10 @@ def read_test_table(
             found = [table.cells(block, column) for column in columns]
             voters = [] if any(in_words) else list(found)
             if weights_column is not None:
-                weight_parts.append(replace(table.cells(block, weights_column), spell=None))
+                weight_parts.append(_detached(table.cells(block, weights_column)))
                 voters.append(weight_parts[-1])
             coder.settle_decimal(block, also=voters)
-            # The means to spell a block's cells would keep all its text in memory.
-            targets.append([replace(coder.notation.suited(cells), spell=None) for cells in found])
+            targets.append([_detached(coder.notation.suited(cells)) for cells in found])
             coded.append(coder.code(block))
     shown, labels = [shown_column(table.name(column)) for column in columns], []
     if not coded:
@@ -128,6 +139,11 @@ def read_test_table(
             described = without_mention_of(ignored, schema)
     description = describe(table, coder.notation, columns, described, values_of(X), notes)
     return Dataset(_as_trained(X, schema), y, schema, description, weights=weights)
+
+
+def _detached(cells: Cells) -> Cells:
+    """Return cells that keep neither their block's text nor its matrix in memory."""
+    return replace(cells, values=copy(cells.values), spell=None)
 
 
 def _concatenated(parts: list[Cells]) -> Cells:
@@ -157,6 +173,11 @@ class Coder:
         self.used = [
             each for each in enumerate(self.match.features) if each[0] not in schema.dropped
         ]
+        # A dropped feature may have no column, so it borrows one until it is set to 0.
+        self._columns = np.full(schema.n_features, self.used[0][1] if self.used else 0)
+        self._columns[[f for f, _ in self.used]] = [column for _, column in self.used]
+        self._dropped = sorted(schema.dropped)
+        self._special = {*schema.non_numeric, *schema.units}
         self._knows_decimal = options.decimal is not None
         missing = (*schema.missing, *options.missing)
         self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
@@ -187,7 +208,8 @@ class Coder:
         voters = [
             self.table.cells(block, column)
             for feature, column in self.used
-            if feature not in self.schema.non_numeric
+            if (type(block.columns[column]) is Texts or column in block.pointed)
+            and feature not in self.schema.non_numeric
         ]
         usual, dialect = self.schema.decimal, self.schema.dialect
         try:
@@ -204,21 +226,28 @@ class Coder:
     def code(self, block: Block) -> Any:
         """Return the block's rows as `Dataset.X` has them."""
         schema, documents = self.schema, dict[int, Documents]()
-        by_feature = np.zeros((schema.n_features, len(block.lines)))
+        X = np.empty((len(block.lines), schema.n_features))
+        if self.used:
+            put_numbers(block, self._columns, X)
+        X[:, self._dropped] = 0
+        is_usual = not (self.notation.missing or schema.sparse or np.isinf(X).any())
+        doubted = block.pointed if self.notation.decimal != "." else ()
         for feature, column in self.used:
+            is_plain = feature not in self._special and column not in doubted
+            if is_usual and is_plain and are_numbers(block.columns[column]):
+                continue
             cells = self.notation.suited(self.table.cells(block, column))
             if feature in schema.categories:
-                by_feature[feature] = self._codes(feature, cells)
+                X[:, feature] = self._codes(feature, cells)
             elif feature in schema.times:
-                by_feature[feature] = self._seconds(feature, cells)
+                X[:, feature] = self._seconds(feature, cells)
             elif feature in schema.free_text:
-                by_feature[feature], documents[feature] = coded_documents(
-                    cells.values, self.notation
-                )
+                X[:, feature], documents[feature] = coded_documents(cells.values, self.notation)
             else:
-                by_feature[feature] = self._numbers(feature, cells)
-        self._n_gaps += np.isnan(by_feature).sum(axis=1)
-        return with_documents(np.ascontiguousarray(by_feature.T), documents)
+                X[:, feature] = self._numbers(feature, cells)
+        features = np.flatnonzero(np.isnan(X)) % schema.n_features
+        self._n_gaps += np.bincount(features, minlength=schema.n_features)
+        return with_documents(X, documents)
 
     def _codes(self, feature: int, cells: Cells) -> np.ndarray:
         codes, unseen = category_codes(cells.values, self._matchers(feature), self.notation)

@@ -152,9 +152,9 @@ def _open_self_contained(
         )
     usual = schema.dialect if schema else Dialect()
     text = files.enter_context(closing(TextFile(source, options.encoding or usual.encoding)))
-    head = _first_lines(source, text.lines())
     ending, rest = Path(name.removesuffix(".gz")).suffix, text.lines(is_last_time=True)
     is_csv = ending in (".csv", ".tsv") or options.separator or usual.separator == " "
+    head = _first_lines(source, islice(text.lines(), 1 if is_csv else SNIFFED_LINES))
     if ending == ".arff":
         table = arff.read(source, rest)
     elif not is_csv and libsvm.looks_like_libsvm(head, schema):
@@ -170,7 +170,7 @@ def _first_lines(source: str, lines: Iterator[str]) -> list[str]:
     format = UNREAD_FORMATS.get(Path(name.removesuffix(".gz")).suffix)
     unread = f"{format} files are not read. Save the data as CSV, Parquet or npz."
     try:
-        head = list(islice(lines, SNIFFED_LINES))
+        head = list(lines)
     except TextError as error:
         if not Path(source).is_file() or not (format or name.endswith(ARCHIVES)):
             raise

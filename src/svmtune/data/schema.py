@@ -136,13 +136,18 @@ def describe(
         parts.append(f"target {quoted(name)}" if isinstance(name, str) else f"target column {name}")
     if units := [f"{shown_column(schema.feature_name(i))} in {u}" for i, u in schema.units.items()]:
         parts.append(joined(units))
-    if n_gaps := int(np.isnan(X).sum()):
+    if n_gaps := _count_gaps(X):
         parts.append(counted(n_gaps, "gap"))
     if schema.groups:
         parts.append(f"groups from column {_shown(schema.groups)}")
     if ignored := [_shown(column) for column in schema.ignored if column.name != ""]:
         parts.append(f"{counted(len(ignored), 'column')} ignored ({joined(ignored)})")
     return ", ".join(parts + notes)
+
+
+def _count_gaps(X: np.ndarray) -> int:
+    parts = np.array_split(X, X.size // 2**18 + 1)  # One mask of it all would add to the peak.
+    return sum(int(np.count_nonzero(np.isnan(part))) for part in parts)
 
 
 def _shown(column: Column) -> str:

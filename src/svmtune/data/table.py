@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeGuard, overload
 
 import numpy as np
 
@@ -163,16 +163,26 @@ class Texts:
     def tolist(self) -> list[str]:
         return np.array(list(self.distinct), object)[self.codes].tolist()
 
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """Turn a value for each different cell into one for each row."""
+        if len(values) and ((values == values[0]).all() or (values != values).all()):
+            return np.full(len(self), values[0])
+        return values.take(self.codes)
+
     def mapped(self, respell: Callable[[str], str]) -> "Texts":
         spelled = Texts.of(map(respell, self.distinct))
         return Texts(spelled.distinct, spelled.codes[self.codes])
 
     def where(self, holds: Callable[[str], object]) -> np.ndarray:
         """Return a mask of the rows of whose text something holds."""
-        return np.array([bool(holds(text)) for text in self.distinct], bool)[self.codes]
+        return self.by_row(np.array([bool(holds(text)) for text in self.distinct], bool))
 
 
 Values = np.ndarray | Texts  # An array holds numbers, or Parquet's moments and durations.
+
+
+def are_numbers(values: Values) -> TypeGuard[np.ndarray]:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
 
 
 def as_texts(values: Values) -> Texts:
@@ -199,8 +209,11 @@ def concatenated(parts: Sequence[Values]) -> Values:
 
         merged = Texts(*arrow.merged(part.distinct for part in texts))
     starts = np.cumsum([0, *(len(part.distinct) for part in texts)])
-    codes = [merged.codes[start + part.codes] for start, part in zip(starts, texts, strict=False)]
-    return Texts(merged.distinct, np.concatenate(codes))
+    codes = np.empty(sum(map(len, texts)), np.int32)
+    outs = np.split(codes, np.cumsum([*map(len, texts)]))
+    for start, part, out in zip(starts, texts, outs, strict=False):
+        merged.codes[start:].take(part.codes, out=out, mode="clip")
+    return Texts(merged.distinct, codes)
 
 
 @dataclass(frozen=True)
@@ -209,6 +222,7 @@ class Block:
     columns: Sequence[Values] | Mapping[int, Values]
     spell: Callable[[int], Values] | None = None  # gives a column as it is written
     pointed: frozenset[int] = frozenset()  # numbers for which a point was taken as the decimal mark
+    matrix: np.ndarray | None = None  # all of a CSV's columns, with 0 for those that are no numbers
 
     def take(self, is_kept: np.ndarray) -> "Block":
         if is_kept.all():
@@ -220,6 +234,7 @@ class Block:
             {column: given[column][is_kept] for column in places},
             None if spell is None else lambda column: spell(column)[is_kept],
             self.pointed,
+            None if self.matrix is None else self.matrix[is_kept],
         )
 
 
@@ -301,6 +316,7 @@ class Table:
     declared_aside: frozenset[int] = frozenset()  # no features, by the file's word
     separator: str | None = None  # of a CSV
     empty: EmptyRows = field(default_factory=EmptyRows)
+    expected_rows: int = 0  # to make room for; there may be more or fewer
     assumed_encoding: str | None = None  # the training file's, if this was read in it unasked
     is_file: bool = True  # Values from Python have no options for reading that could be advised.
 

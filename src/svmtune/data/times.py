@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,8 @@ _PATTERNS["clock"] = [
     rf"^(?P<sign>[-+])?(?P<hour>\d+):(?P<minute>[0-5]\d){_SECOND}{_HALF}$",
     rf"^(?P<days>-?\d+) days?(?:,? \+?(?P<hour>\d\d?):(?P<minute>[0-5]\d){_SECOND})?$",
 ]
+# Every pattern starts so. This one takes a hundredth of their time to compile.
+_START = rf"[-+\d]|q\d|mon|tue|wed|thu|fri|sat|sun|{_MONTHS.replace(' ', '|')}"
 # Readable if the column is known to hold dates, but no sign that it does: plain numbers, versions
 # such as 10.1.12, and codes or fractions with an unlikely year.
 _DOUBTFUL = (
@@ -70,13 +72,25 @@ class AmbiguousDates(ValueError):
         self.example = example
 
 
+class Times(NamedTuple):
+    notation: str
+    seconds: np.ndarray  # as `as_seconds` gives them
+
+
 def find_notation(texts: Sequence[str]) -> str | None:
     """The notation of nearly all of a column's different cells, or None if they are no times.
 
     >>> find_notation(["4/3/21", "4/13/21"]), find_notation(["1.2.3", "10.1.12"])
     ('mdy', None)
     """
+    return found.notation if (found := find_times(texts)) else None
+
+
+def find_times(texts: Sequence[str]) -> Times | None:
+    """As `find_notation`, with the seconds that it had to read."""
     sample = [text.strip().lower() for text in texts[:: len(texts) // _SAMPLE + 1]]
+    if 2 * sum(bool(re.match(_START, text)) for text in sample) <= len(sample):
+        return None
     likely = [" ".join(text.split()) for text in sample if re.search(r"\d", text)]
     likely = [text for text in likely if not re.match(_DOUBTFUL, text)]
     if 2 * len(likely) <= len(sample) or all(map(_is_season_or_ratio, likely)):
@@ -89,8 +103,9 @@ def find_notation(texts: Sequence[str]) -> str | None:
     else:
         return None
     if notation == "clock":
-        return notation if np.isfinite(as_seconds(texts, notation)).sum() >= needed else None
-    return _date_notation(texts, needed, any(re.match(r"\d\d?\.\d", text) for text in likely))
+        seconds = as_seconds(texts, notation)
+        return Times(notation, seconds) if np.isfinite(seconds).sum() >= needed else None
+    return _find_dates(texts, needed, any(re.match(r"\d\d?\.\d", text) for text in likely))
 
 
 def _is_season_or_ratio(text: str) -> bool:
@@ -98,18 +113,23 @@ def _is_season_or_ratio(text: str) -> bool:
     return (int(season[1]) + 1) % 100 == int(season[2]) if season else bool(re.match("1:.0$", text))
 
 
-def _date_notation(texts: Sequence[str], needed: float, has_dots: bool) -> str | None:
-    unread = np.isnan(_read(texts, "ymd", _DOUBTFUL))
-    rest = [texts[i] for i in np.flatnonzero(unread).tolist()]
+def _find_dates(texts: Sequence[str], needed: float, has_dots: bool) -> Times | None:
+    from svmtune.data import arrow  # slow to import
+
+    strings = arrow.as_strings(texts)
+    seconds = _read(strings, "ymd", _DOUBTFUL)
+    rest = arrow.taken(strings, unread := np.flatnonzero(np.isnan(seconds)))
     dmy, mdy = _read(rest, "dmy", _DOUBTFUL), _read(rest, "mdy", _DOUBTFUL)
     n_dmy, n_mdy = np.isfinite(dmy).sum(), np.isfinite(mdy).sum()
     if len(texts) - len(rest) + max(n_dmy, n_mdy) < needed:
         return None
-    if n_dmy != n_mdy:
-        return "dmy" if n_dmy > n_mdy else "mdy"
-    if (differs := (dmy != mdy) & np.isfinite(dmy)).any():
-        raise AmbiguousDates(rest[differs.argmax()])
-    return "dmy" if n_dmy or has_dots else "ymd"
+    if n_dmy == n_mdy and (differs := (dmy != mdy) & np.isfinite(dmy)).any():
+        raise AmbiguousDates(texts[int(unread[differs.argmax()])])
+    notation = "mdy" if n_mdy > n_dmy else "dmy" if n_dmy or has_dots else "ymd"
+    seconds[unread] = mdy if notation == "mdy" else dmy
+    doubtful = np.flatnonzero(np.isnan(seconds))
+    seconds[doubtful] = _read(arrow.taken(strings, doubtful), notation, None)
+    return Times(notation, seconds)
 
 
 def as_seconds(texts: Sequence[str], notation: str) -> np.ndarray:
@@ -118,49 +138,61 @@ def as_seconds(texts: Sequence[str], notation: str) -> np.ndarray:
     >>> as_seconds(["2/1/1970", "1970-01-01 00:01", "31 Feb 1970"], "dmy").tolist()
     [86400.0, 60.0, nan]
     """
-    return _read(texts, notation, None)
+    from svmtune.data import arrow  # slow to import
+
+    return _read(arrow.as_strings(texts), notation, None)
 
 
-def _read(texts: Sequence[str], notation: str, refused: str | None) -> np.ndarray:
-    import pyarrow.compute as pc
+def _read(strings: Any, notation: str, refused: str | None) -> np.ndarray:
+    from svmtune.data import arrow  # slow to import
 
-    seconds = np.full(len(texts), np.nan)
-    for start in range(0, len(texts), _BLOCK):
-        block, out = _as_arrow(texts[start : start + _BLOCK]), seconds[start : start + _BLOCK]
-        if notation != "clock" and _read_iso(block, out):
+    seconds = np.full(len(strings), np.nan)
+    for start in range(0, len(strings), _BLOCK):
+        block, out = strings[start : start + _BLOCK], seconds[start : start + _BLOCK]
+        if notation != "clock":
+            _read_iso(block, out)
+        if not len(rows := np.flatnonzero(np.isnan(out))):
             continue
-        block, rows = pc.ascii_lower(pc.ascii_trim_whitespace(block)), np.arange(len(out))
+        block = arrow.taken(block, rows)
+        for space in "\xa0\u202f":
+            block = arrow.replaced(block, space, " ")
+        block = arrow.call("ascii_lower", arrow.call("ascii_trim_whitespace", block))
         for pattern in filter(None, [refused, *_PATTERNS[notation]]):
-            found = pc.match_substring_regex(block, pattern)
-            is_found = _as_numpy(found.cast("uint8"), bool)
+            is_found = arrow.matches(block, pattern)
             if is_found.any() and pattern is not refused:
-                out[rows[is_found]] = _from_parts(pc.extract_regex(block.filter(found), pattern))
+                found = arrow.taken(block, np.flatnonzero(is_found))
+                out[rows[is_found]] = _from_parts(arrow.extracted(found, pattern))
             if is_found.all():
                 break
-            block, rows = block.filter(pc.invert(found)), rows[~is_found]
+            block, rows = arrow.taken(block, np.flatnonzero(~is_found)), rows[~is_found]
     return seconds
 
 
-def _read_iso(block: Any, out: np.ndarray) -> bool:
-    """Fill out and return True if Arrow's own parser, ten times as fast, takes every text."""
+def _read_iso(block: Any, out: np.ndarray) -> None:
+    """Fill out if Arrow's own parser, ten times as fast, takes every text that is long enough."""
     import pyarrow as pa
 
+    from svmtune.data import arrow
+
+    is_long = arrow.lengths(block) >= len("1970-01-01")  # A gap is not.
+    block, first = arrow.only(block, is_long), int(is_long.argmax())
     for unit, per_second in [("us", 1e6), ("ns", 1e9)]:
         for kind in (pa.timestamp(unit), pa.timestamp(unit, "UTC")):
             with suppress(pa.ArrowInvalid):
-                block[:1].cast(kind)  # A cast goes on to the end after an error.
-                out[:] = _as_numpy(block.cast(kind), np.int64) / per_second
-                return True
-    return False
+                arrow.cast(block[first : first + 1], kind)  # It goes on to the end after an error.
+                ticks = arrow.to_numpy(arrow.cast(block, kind), np.int64)
+                np.divide(ticks, per_second, out=out, where=is_long)
+                return
 
 
 def _from_parts(parts: Any) -> np.ndarray:
+    from svmtune.data import arrow
+
     def part(name: str, absent: float = 0, read: Callable[[str], float] = float) -> np.ndarray:
         if parts.type.get_field_index(name) < 0:
             return np.full(len(parts), absent)
-        coded = parts.field(name).dictionary_encode()
-        values = [read(text) if text else absent for text in coded.dictionary.to_pylist()]
-        return np.array(values)[_as_numpy(coded.indices, np.int32)]
+        distinct, codes = arrow.coded(parts.field(name))
+        return np.array([read(text) if text else absent for text in distinct])[codes]
 
     hour, half = part("hour"), part("half", -1, lambda text: 12 * (text[0] == "p"))
     hour = np.where(half < 0, hour, np.where(hour <= 12, hour % 12 + half, np.nan))
@@ -188,18 +220,3 @@ def _second(text: str) -> float:
 
 def _zone(text: str) -> int:
     return 3600 * int(text[:3]) + 60 * int(text[0] + (text[3:].lstrip(":") or "0"))
-
-
-# Arrow's own conversions import pandas, which takes longer than the rest of the command's start.
-def _as_arrow(texts: Sequence[str]) -> Any:
-    import pyarrow as pa
-
-    ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-    joined = "".join(texts).replace("\xa0", " ").replace("\u202f", " ")
-    letters = joined.encode("ascii", "replace")  # One byte a letter keeps the ends right.
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(letters)]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
-
-
-def _as_numpy(array: Any, dtype: type) -> np.ndarray:
-    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]

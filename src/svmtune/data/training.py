@@ -16,8 +16,15 @@ from svmtune.data.columns import (
     missing_advice,
 )
 from svmtune.data.documents import with_documents
-from svmtune.data.gathering import as_matrix, on_lines, read_again, read_whole
-from svmtune.data.kinds import ColumnTyper, TypedColumn, documents_in, doubt_spellings, with_kinds
+from svmtune.data.gathering import Features, on_lines, read_again, read_whole
+from svmtune.data.kinds import (
+    POSTAL_NAME,
+    ColumnTyper,
+    TypedColumn,
+    documents_in,
+    doubt_spellings,
+    with_kinds,
+)
 from svmtune.data.labels import (
     are_capital_codes,
     has_label,
@@ -27,7 +34,17 @@ from svmtune.data.labels import (
     report_unlabelled,
 )
 from svmtune.data.schema import Column, Dataset, Schema, describe
-from svmtune.data.table import KIND_OPTIONS, Block, Cells, Dialect, Kind, ReadOptions, Table
+from svmtune.data.table import (
+    KIND_OPTIONS,
+    Block,
+    Cells,
+    Dialect,
+    Kind,
+    ReadOptions,
+    Table,
+    Texts,
+    Values,
+)
 from svmtune.data.targets import label_pairs, stacked
 from svmtune.messages import joined, option, quoted, shown_column, warn
 
@@ -56,7 +73,8 @@ class _Roles:
 def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     roles = _assign_roles(table, options)
     notation = Notation(missing=options.missing, is_given=options.decimal is not None)
-    columns, unlabelled = _labelled_columns(table, roles, notation)
+    matrix = Features(roles.features, table.expected_rows)
+    columns, plain, unlabelled = _labelled_columns(table, roles, notation, matrix)
     lines = next(iter(columns.values())).lines
     written = table.as_written(Block(lines, {c: columns[c].values for c in roles.kept}), roles.kept)
     text = roles.text | table.declared_text
@@ -75,10 +93,14 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
         _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
     weights = None if roles.weights is None else read_weights(columns[roles.weights], notation)
-    typed = _read_features(table, columns, roles, ColumnTyper(table, notation, options.date_order))
+    typer = ColumnTyper(table, notation, options.date_order)
+    typed = _read_features(columns, plain, roles, typer, matrix)
     kept, features = list(typed), list(typed.values())
     two_valued = {c for c in table.two_valued & typed.keys() if typed[c].kind == "category"}
-    X, has_gaps = as_matrix([each.values for each in features])
+    X, has_gaps = matrix.X, matrix.has_gaps
+    if len(kept) < len(roles.features):
+        is_kept = np.isin(roles.features, kept)
+        X, has_gaps = X.compress(is_kept, axis=1), has_gaps[is_kept]
 
     def aside(column: int) -> Column:
         name = table.names[column] if table.names else None
@@ -206,18 +228,22 @@ def _such_as(table: Table, taken: set[int | None]) -> str:
 def _wanted_as_written(table: Table, roles: _Roles) -> set[int]:
     """Return the columns whose spelling counts even if they hold only plain numbers."""
     further = {column for column in (roles.groups, roles.weights) if column is not None}
-    return {*roles.kept, *roles.text, *table.declared_text, *further}
+    postal = (c for c in roles.features if POSTAL_NAME.fullmatch(str(table.name(c))))
+    return {*roles.kept, *roles.text, *table.declared_text, *further, *postal}
 
 
 def _labelled_columns(
-    table: Table, roles: _Roles, notation: Notation
-) -> tuple[dict[int, Cells], np.ndarray]:
-    """Return the columns in use, without the rows that lack a target, and those rows' lines."""
+    table: Table, roles: _Roles, notation: Notation, matrix: Features
+) -> tuple[dict[int, Cells], set[int], np.ndarray]:
+    """Read the columns in use, without the rows that lack a target.
+
+    Return them, those of them that are views of the matrix, and the dropped rows' lines.
+    """
     used = {*roles.features, *roles.kept, *roles.targets}
     if not used:
         raise ValueError("every column is ignored.")
     used |= {column for column in (roles.groups, roles.weights) if column is not None}
-    whole = read_whole(table, used, _wanted_as_written(table, roles))
+    whole, plain = read_whole(table, used, _wanted_as_written(table, roles), matrix)
     keep = np.ones(len(whole.lines), bool)
     for cells in (table.cells(whole, target) for target in roles.targets):
         keep &= has_label(cells, notation, is_na_a_class=are_capital_codes(cells))
@@ -227,8 +253,13 @@ def _labelled_columns(
         name = shown_column(table.name(roles.targets[0]))
         others = _such_as(table, {*roles.targets, roles.groups, roles.weights, *roles.ignored})
         raise ValueError(f"the target, column {name}, has no values. Choose another{others}.")
+    if not keep.all():
+        matrix.keep(keep)
     labelled = whole.take(keep)
-    return {column: table.cells(labelled, column) for column in used}, whole.lines[~keep]
+    found: dict[int, Values] = dict(zip(roles.features, matrix.X.T, strict=True))
+    found |= {column: labelled.columns[column] for column in used - plain}
+    labelled = replace(labelled, columns=found)
+    return {column: table.cells(labelled, column) for column in used}, plain, whole.lines[~keep]
 
 
 def _settle_decimal(
@@ -281,11 +312,11 @@ def _read_groups(cells: Cells, notation: Notation) -> np.ndarray:
 
 
 def _read_features(
-    table: Table, columns: dict[int, Cells], roles: _Roles, typer: ColumnTyper
+    columns: dict[int, Cells], plain: set[int], roles: _Roles, typer: ColumnTyper, matrix: Features
 ) -> dict[int, TypedColumn]:
-    """Return the features that have any value."""
-    typed, empty = {}, []
-    for column in roles.features:
+    """Return the features that have any value, and complete the matrix."""
+    table, typed, empty = typer.table, {}, []
+    for place, column in enumerate(roles.features):
         cells, kind = columns.pop(column), roles.kinds.get(column)
         is_unnamed = table.names is not None and not table.names[column]
         if is_unnamed and is_filled(cells, typer.notation).any():
@@ -294,7 +325,14 @@ def _read_features(
         is_binary = column in table.two_valued and {*cells.values.tolist()} <= {"0", "1", ""}
         if column in table.declared_text and not is_binary:
             kind = kind or "category"
-        found = typer(cells, kind)
+        values, is_ready = matrix.X[:, place], column in plain and type(cells.values) is not Texts
+        # A pass down one column of the matrix is slow, so finite numbers are left as they are.
+        if is_ready and not (typer.notation.missing or matrix.has_infinities[place]):
+            found = TypedColumn("number", values)
+        else:
+            found = typer(cells, kind)
+            values[:], matrix.has_gaps[place] = found.values, np.isnan(found.values).any()
+            found = replace(found, values=values)
         if not np.isnan(found.values[0]) or not np.isnan(found.values).all():
             typed[column] = found
         elif not is_unnamed:

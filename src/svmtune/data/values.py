@@ -21,6 +21,8 @@ AMOUNTS = [
 ]
 # "(1)" numbers an item. A closing minus needs decimals: "2-" may be a grade, "18-" an age band.
 BARE_LOSS = re.compile(rf"\((?!\d\))\s*+({DIGITS})\)|(\d[\d.,'\s]*[.,]\d+)-")
+# No number or gap starts with one of these, unless its currency is a dollar such as "R$".
+WORD_INITIALS = "BDFHKLMOPQRSTVWXYZabcdefghjlmopqrstuvwxy"
 WITH_POINT = re.compile(r"(-?\d+)\.0")
 ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
@@ -51,6 +53,8 @@ def split_unit(text: str) -> tuple[str, str]:
 
 def as_written_number(text: str, decimal: str) -> float | None:
     """Read a number as people write it, with the given decimal mark and perhaps a unit."""
+    if text[:1] in WORD_INITIALS and "$" not in text:
+        return None
     text = split_unit(text)[0]
     if grouped := GROUPED[decimal].fullmatch(text):
         text = text.replace(grouped[2], "")

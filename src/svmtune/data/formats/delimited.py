@@ -1,7 +1,7 @@
 """CSV and TSV files: their separator, their layout, and their rows in blocks.
 
-Arrow splits the text a chunk at a time. It takes only rows of one width, so Python's csv module
-reads the top of the file, where the header is sought, and any chunk that is not regular.
+The text is split a chunk at a time, if its rows have one width. Python's csv module reads the top
+of the file, where the header is sought, and any chunk that is not regular.
 """
 
 import csv
@@ -9,9 +9,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from statistics import fmean
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from svmtune.data.table import (
     ReadOptions,
     Row,
     Table,
+    Texts,
     block_rows,
 )
 from svmtune.data.values import as_number, as_written_number, is_gap, is_number
@@ -38,11 +40,14 @@ SPACES = re.compile(r"(?<![\s;,|]) ++(?![\s;,|])")
 SEP_LINE = re.compile(r'"?sep=([^"\n])"?[;,\s]*', re.IGNORECASE)  # Excel's convention
 QUOTED_OR_TAB = re.compile(r'("[^"]*")|\t')
 CELL_BYTES = 2  # the fewest that a cell and its separator take, so no chunk exceeds a block
-COLUMN_BYTES = 1_000  # of a chunk at least, since Arrow spends some time on each of its columns
+COLUMN_BYTES = 500  # of a chunk at least, since each of its columns takes some time
 MOST_WIDE_BYTES = 2**24
 MANY_CHUNKS, LONGER_CHUNKS = 100, 4  # Longer ones are quicker, and small beside a large table.
+SPARE_ROOM = 1.25  # for rows that are shorter than the first ones
 SEARCHED_BYTES = 2**18
 LINES_OF_A_CELL = 100  # how far back the start of a row is sought
+
+_Part = tuple[Block, list[tuple[int, bool]]]  # with `Spans.empty`
 
 
 def read_csv(text: TextFile, options: ReadOptions, schema: Schema | None) -> Table:
@@ -63,7 +68,9 @@ def read_csv(text: TextFile, options: ReadOptions, schema: Schema | None) -> Tab
     layout = find_layout(text.source, filled, options, schema, separator, recurs)
     start = next((line for line, _ in rows() if line > layout.lines_above), None)
     body = _Body(text, layout, separator, start, bool(declared), EmptyRows(), schema is None)
-    return layout.table(f"CSV, separator {quoted(separator)}", body.blocks, body.empty)
+    table = layout.table(f"CSV, separator {quoted(separator)}", body.blocks, body.empty)
+    line_bytes = max(fmean(map(len, head[len(head) // 2 :])), CELL_BYTES * layout.width)
+    return replace(table, expected_rows=int(SPARE_ROOM * text.n_bytes / line_bytes))
 
 
 def _may_recur(text: TextFile, cell: str) -> bool:
@@ -161,31 +168,38 @@ class _Body:
     was_read: bool = False
 
     def blocks(self, used: Collection[int], as_written: Collection[int]) -> Iterator[Block]:
-        from svmtune.data.formats import grid  # slow to import
+        from svmtune.data import arrow  # slow to import
+        from svmtune.data.formats import grid, spans
 
         empty, self.was_read = EmptyRows() if self.was_read else self.empty, True
-        width, separator, text = self.layout.width, self.separator, set(as_written)
+        width, text = self.layout.width, set(as_written)
 
-        def read(line: int, chunk: bytes, text: set[int]) -> tuple[int, bytes, grid.Part | None]:
-            cells = grid.split(chunk, separator, width, self.layout.body_width)
-            return line, chunk, None if cells is None else cells.part(line, used, text)
+        def read(line: int, chunk: bytes, text: set[int]) -> tuple[int, bytes, _Part | None]:
+            found = spans.split(chunk, line, self.separator, width, self.layout.body_width)
+            return line, chunk, found and (grid.block_of(found, width, used, text), found.empty)
+
+        def read_slowly(rows: list[Row]) -> _Part:
+            empty = [(line, not cells) for line, cells in rows if not any(cells)]
+            filled = [*self.layout.fitted(row for row in rows if any(row[1]))]
+            lines = np.array([line for line, _ in filled], int)
+            found = spans.joined((cell for _, cells in filled for cell in cells), lines, empty)
+            return grid.block_of(found, width, used, text), empty
 
         # A column that has held text stays text, which saves trying it as numbers.
         jobs = (partial(read, line, chunk, set(text)) for line, chunk in self._chunks(empty))
         last_line = 0
         with closing(done_ahead(jobs)) as results:
             for line, chunk, part in results:
-                if part is None:
-                    rows = self._irregular_rows(line, chunk, (each[1] for each in results))
-                    part = grid.part_of_rows(rows, self.layout, used, text)
-                for number, is_blank in part.empty:
+                further = (each[1] for each in results)
+                block, skipped = part or read_slowly([*self._irregular_rows(line, chunk, further)])
+                for number, is_blank in skipped:
                     empty.add(number, is_blank=is_blank)
                     last_line = last_line if is_blank else number
-                if len(part.block.lines):
-                    last_line = max(last_line, int(part.block.lines[-1]))
-                    text |= part.text
-                    yield part.block
-        grid.release_memory()
+                if len(block.lines):
+                    last_line = max(last_line, int(block.lines[-1]))
+                    text.update(c for c in used if type(block.columns[c]) is Texts)
+                    yield block
+        arrow.POOL.release_unused()  # No other thread would reuse what these have freed.
         empty.forget_after(last_line)  # As pandas reads it, a CSV ends at its last line with cells.
 
     def _chunks(self, empty: EmptyRows) -> Iterator[tuple[int, bytes]]:
