@@ -154,7 +154,7 @@ def decimal_mark(
     doubts: Counter[str] = Counter()
     first_doubt = None
     for cells in filter(_is_mostly_numbers, columns):
-        marked = np.flatnonzero(_holds(cells.values, ",") | _holds(cells.values, "."))
+        marked = np.flatnonzero(_holds_mark(cells.values))
         for row in marked[:SAMPLED_CELLS]:
             text = str(cells.values[row])
             fitting = [mark for mark in ".," if as_written_number(text, mark) is not None]
@@ -295,10 +295,10 @@ def _distinct(values: Values) -> tuple[Sequence[str], np.ndarray]:
     return texts.distinct, texts.codes
 
 
-def _holds(values: Values, mark: str) -> np.ndarray:
+def _holds_mark(values: Values) -> np.ndarray:
     texts = as_texts(values)
     if len(texts.distinct) <= FEW_TEXTS:
-        return texts.where(lambda text: mark in text)
+        return texts.where(lambda text: "," in text or "." in text)
     from svmtune.data import arrow  # slow to import
 
-    return arrow.matches(arrow.as_strings(texts.distinct), f"[{mark}]")[texts.codes]
+    return arrow.matches(arrow.as_strings(texts.distinct), "[,.]")[texts.codes]
