@@ -30,9 +30,10 @@ FOLDERS = ("business", "tables")
 FLAGS: dict[str, dict[str, Any]] = {
     "--splits": {"type": int, "default": 3, "help": "how many splits of each table"},
     "--part": {
-        "choices": ("all", "design", "aside"),
+        "choices": ("all", "design", "aside", "race"),
         "default": "all",
-        "help": "every third table of a folder, by name, was set aside from the default's design",
+        "help": "aside is every third table of a folder, by name, which did not guide the design; "
+        "race is the sets of the race, in place of the tables",
     },
     "--record": {"type": Path, "metavar": "FILE", "help": "gather several runs' results in JSON"},
 }
@@ -54,6 +55,9 @@ class Split(NamedTuple):
         return [*self.X.select_dtypes(exclude="number")] if hasattr(self.X, "columns") else []
 
 
+Splits = Callable[[int], Iterator[Split]]  # Gives so many splits of a table.
+
+
 def splits_of(path: Path, count: int) -> Iterator[Split]:
     for seed in range(count):
         if path.suffix == ".npz":
@@ -69,6 +73,15 @@ def splits_of(path: Path, count: int) -> Iterator[Split]:
             is_regression = y.dtype.kind in "if" and len(np.unique(y)) > 2
         y = y.astype(float) if is_regression else np.unique(y, return_inverse=True)[1]
         yield Split(X[~is_test], y[~is_test], X[is_test], y[is_test])
+
+
+def race_split(name: str, folders: list[Path], count: int) -> Iterator[Split]:
+    """A set of the race has only its own split."""
+    data = suite.load(name, folders)
+    y, y_test = data.y.astype(float), data.y_test.astype(float)
+    if name not in suite.REGRESSION:
+        y, y_test = (np.unique(y).searchsorted(each) for each in (y, y_test))
+    yield Split(data.X, y, data.X_test, y_test)
 
 
 def _outputs(model: Any, data: Split, encode: Callable[[Any], Any] = lambda X: X) -> Outputs:
@@ -199,45 +212,48 @@ def ratios(ours: dict[str, list], theirs: dict[str, list], tables: list[str]) ->
     }
 
 
+def _parts(part: str, folders: list[Path]) -> dict[str, dict[str, Splits]]:
+    """The tables of each row of the results, by name."""
+    if part == "race":
+        names = (*suite.CLASSIFICATION, suite.FACES, *suite.REGRESSION)
+        return {"race": {name: partial(race_split, name, folders) for name in names}}
+    parts = {}
+    for folder in FOLDERS:
+        paths = sorted(suite.locate(folders, folder).iterdir())
+        aside = paths[2::3]
+        chosen = {"design": [p for p in paths if p not in aside], "aside": aside, "all": paths}
+        for name in chosen if part == "all" else [part]:
+            parts[f"{folder}, {name}"] = {
+                path.name.partition(".")[0]: partial(splits_of, path) for path in chosen[name]
+            }
+    return parts
+
+
 def main() -> None:
     options = parse_options(__doc__, CONTESTANTS, (), FLAGS)
     keep_to_cores()
     warnings.simplefilter("ignore")
-    parts: dict[str, list[Path]] = {}
-    for folder in FOLDERS:
-        paths = sorted(suite.locate(options.data, folder).iterdir())
-        aside = paths[2::3]
-        chosen = {"design": [p for p in paths if p not in aside], "aside": aside, "all": paths}
-        parts |= {
-            f"{folder}, {n}": each for n, each in chosen.items() if options.part in (n, "all")
-        }
-    paths = sorted({path for each in parts.values() for path in each})
+    parts = _parts(options.part, options.data)
+    tables = {name: splits for each in parts.values() for name, splits in each.items()}
     record = options.record
     results = json.loads(record.read_text()) if record and record.exists() else {}
     for name in {"default", "rbf", "CatBoost"} & {*options.races}:  # Compiles, or imports.
-        for path in paths[:2]:
-            CONTESTANTS[name](next(splits_of(path, 1)))
-    for path, name in product(paths, options.races):
-        rows = results.setdefault(name, {})[_name(path)] = []
-        for data in splits_of(path, options.splits):
+        for splits in [*tables.values()][:2]:
+            CONTESTANTS[name](next(splits(1)))
+    for table, name in product(tables, options.races):
+        rows = results.setdefault(name, {})[table] = []
+        for data in tables[table](options.splits):
             seconds, outputs = timed(partial(CONTESTANTS[name], data))
             rows.append([*errors(outputs, data), seconds])
-        print(f"{name}, {_name(path)}: {rows}", file=sys.stderr, flush=True)
+        print(f"{name}, {table}: {rows}", file=sys.stderr, flush=True)
         if record:
             record.write_text(json.dumps(results))
     ours = results.get("default", {})
     for peer, theirs in results.items() if ours else ():
-        shared = {
-            p: [n for n in map(_name, each) if n in ours and n in theirs]
-            for p, each in parts.items()
-        }
+        shared = {p: [n for n in each if n in ours and n in theirs] for p, each in parts.items()}
         rows = {part: ratios(ours, theirs, names) for part, names in shared.items() if names}
         if peer != "default":
             print_table(f"The default over {peer}", rows)
-
-
-def _name(path: Path) -> str:
-    return path.name.partition(".")[0]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from svmtune.data.frames import code_table
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Schema
 from svmtune.features.encoding import TableEncoding
-from svmtune.features.map_learning import FINAL_RUNS, Examples, learn_map
+from svmtune.features.map_learning import Examples, learn_map
 from svmtune.features.projection import Projection
 from svmtune.features.reduction import Reduction
 from svmtune.features.scaling import resolve_scale
@@ -133,9 +133,7 @@ class MapLearner(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, multi_output=True)
         examples = Examples(X, y, self.has_classes, shares=np.ones(len(y)))
-        self.step_ = learn_map(
-            examples, is_for_own_kernel=self.is_for_own_kernel, n_runs=FINAL_RUNS
-        )
+        self.step_ = learn_map(examples, is_for_own_kernel=self.is_for_own_kernel)
         return self
 
     def transform(self, X: Any) -> Any:

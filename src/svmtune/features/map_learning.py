@@ -17,13 +17,12 @@ from svmtune.runtime.threads import ONE_BLAS_THREAD
 from svmtune.wild import tamed
 
 _STEPS, _STEP_ROWS, _STEP_SHARE, _AVERAGED_SHARE = 30, 304, 0.8, 0.6
-FINAL_RUNS = 1
 _MOST_ROWS, _LEAST_GROUPS = 10_000, 50
-_MOST_COLUMNS, _BINS, _COMBINATIONS = 160, 12, 16
+_MOST_COLUMNS, _BINS, _COMBINATIONS = 160, 24, 8
 _COMMON_SHARE, _COMMON_BONUS = 0.05, 4
-_RATE, _MOMENTUM, _MEMORY, _FAINT = 0.2, 0.7, 0.9, 0.03
+_RATE, _MOMENTUM, _MEMORY, _FAINT = 0.3, 0.7, 0.9, 0.3
 # The precisions of the Gaussian priors.
-_SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 6, 1, 2, 3
+_SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 12, 1, 2, 10
 _FIRST_DISTANCE, _FIRST_RIDGE, _FIRST_COMBINATION = 0.7, -2, 0.02
 
 
@@ -46,8 +45,8 @@ class _Bins(NamedTuple):
     rises: np.ndarray  # Of the plain map.
 
 
-def learn_map(examples: Examples, *, is_for_own_kernel: bool, n_runs: int = 1) -> LearnedMap:
-    """The map that the mean of some runs' parameters gives.
+def learn_map(examples: Examples, *, is_for_own_kernel: bool) -> LearnedMap:
+    """The map that fits the examples best.
 
     Unless it `is_for_own_kernel`, it gives one feature for each column, for any other kernel.
     """
@@ -67,8 +66,7 @@ def learn_map(examples: Examples, *, is_for_own_kernel: bool, n_runs: int = 1) -
         start = _first_parameters(objective, len(columns), random)
         groups = None if examples.groups is None else examples.groups[rows]
         batches = _batches(random, examples.shares[rows], groups)
-        runs = [_descend(objective, start, batches) for _ in range(n_runs)]
-    found = start.like(np.mean(runs, axis=0, dtype=float))
+        found = start.like(_descend(objective, start, batches).astype(float))
     return _as_map(found, bins, columns, examples.X.shape[1], is_for_own_kernel)
 
 

@@ -154,7 +154,7 @@ def fits_float32(*magnitudes: float) -> bool:
 
 
 def require_finite(kernel_name: str, values: np.ndarray) -> np.ndarray:
-    if not np.abs(values).max() < FLOAT64_CEILING:
+    if not float(np.abs(values).max()) < FLOAT64_CEILING:
         raise UnusableKernelError(
             f"The kernel {kernel_name} overflows or is undefined on this data. Scale the features, "
             "or change the kernel's parameters."

@@ -9,7 +9,7 @@ from svmtune.data.fingerprint import fingerprint
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.samples import take_rows
 from svmtune.features.learned_map import LearnedMap
-from svmtune.features.map_learning import FINAL_RUNS, Examples, learn_map
+from svmtune.features.map_learning import Examples, learn_map
 from svmtune.features.scaling import Scaling, resolve_scale
 from svmtune.features.steps import apply_steps
 from svmtune.kernels.learned import LEARNED
@@ -141,9 +141,6 @@ class CVData(FoldedSamples):
                 shares=self.row_weights(None, rows),
                 groups=None if groups is None else groups[rows],
             )
-            n_runs = FINAL_RUNS if len(rows) == len(self) else 1
             is_for_own_kernel = recipe.kernel == LEARNED
-            self._maps[key] = learn_map(
-                examples, is_for_own_kernel=is_for_own_kernel, n_runs=n_runs
-            )
+            self._maps[key] = learn_map(examples, is_for_own_kernel=is_for_own_kernel)
         return self._maps[key]
