@@ -9,12 +9,12 @@ from benchmarks.isolation import in_own_process
 from benchmarks.race import CONTESTANTS, is_installed, run_race
 
 OWN_RACES = {
-    "own-grid": ("The default search against svmtune's own grid", races.grid_race),
-    "random": ("Random search, for as long as it takes to match the default", races.random_race),
+    "own-grid": ("The RBF search against svmtune's own grid", races.grid_race),
+    "random": ("Random search, for as long as it takes to match the swarms", races.random_race),
     "threads": ("Two threads against one", races.threads_race),
 }
 _QUICK_SETS, _QUICK_ROWS = ["splice", "a1a", "letter", "abalone"], 700
-_QUICK_CONTESTANTS = ("default", "grid", "GridSearchCV")
+_QUICK_CONTESTANTS = ("rbf", "grid", "GridSearchCV")
 FLAGS = {
     "--contestants": {"nargs": "*", "choices": [*CONTESTANTS], "default": [*CONTESTANTS]},
     "--patience": {"type": float, "metavar": "SECONDS", "help": "end a peer that takes longer"},
@@ -43,7 +43,7 @@ def main() -> None:
         rows = each_row(partial(in_own_process, races.fit_race), sets)
         print_table("One fit against scikit-learn-intelex's", rows)
     if "anatomy" in options.races:
-        print_table("The default search on one thread", each_row(anatomy.anatomy, sets))
+        print_table("The RBF search on one thread", each_row(anatomy.anatomy, sets))
         print_table("One thread reading an array", anatomy.bandwidth())
     if "start-up" in options.races:
         print_table("Start-up", races.start_up(suite.locate(options.data, "heart_scale")))

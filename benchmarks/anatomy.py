@@ -30,7 +30,7 @@ _BYTES_A_TIMING, _TIMINGS = 10**9, 7
 
 
 def anatomy(data: Data) -> Row:
-    """Of the default search with its refit, summed over the seeds."""
+    """Of the RBF search with its refit, summed over the seeds."""
     seconds, bytes_read = Counter(), Counter()
 
     def clocked(part: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,7 +49,7 @@ def anatomy(data: Data) -> Row:
     with ExitStack() as patches:
         for part, (owner, name) in _PARTS.items():
             patches.enter_context(patch.object(owner, name, clocked(part, getattr(owner, name))))
-        searches = (partial(contestants.our_default, data, seed, 1) for seed in contestants.SEEDS)
+        searches = (partial(contestants.our_rbf, data, seed, 1) for seed in contestants.SEEDS)
         whole = sum(timed(search)[0] for search in searches)
     shares = {part: seconds[part] for part in _PARTS} | {"the rest": whole - seconds.total()}
     return {

@@ -1,4 +1,4 @@
-"""The data checks' findings and actions on real data, and their share of a search's CPU time.
+"""The data checks' findings and actions on real data, and their share of an RBF search's CPU time.
 
 python -m benchmarks.checks --data FOLDER
 """
@@ -23,7 +23,8 @@ from svmtune.workflow.plan import checked, prepare
 from svmtune.workflow.run import Workflow
 from svmtune.workflow.settings import Settings
 
-AS_COMMAND, AS_LIBRARY = Settings(shuffle=True, n_jobs=1), Settings(n_jobs=1)
+AS_LIBRARY = Settings(kernel="rbf", n_jobs=1)
+AS_COMMAND = replace(AS_LIBRARY, shuffle=True)
 
 
 def data_sets(folder: Path) -> Iterator[tuple[str, Dataset]]:

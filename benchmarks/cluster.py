@@ -17,7 +17,9 @@ _WARM_UP_ROWS = 600
 def search(data: Data, generations: int, cluster: Client) -> TunedSVC:
     """The paper's swarms and folds. The refit would not run on the cluster, so it is left out."""
     swarm = NestedSwarm.paper(outer_generations=generations)
-    tuner = TunedSVC(search=swarm, cv=10, scale=None, refit=False, random_state=0, cluster=cluster)
+    tuner = TunedSVC(
+        kernel="rbf", search=swarm, cv=10, scale=None, refit=False, random_state=0, cluster=cluster
+    )
     return tuner.fit(data.X, data.y)
 
 

@@ -21,10 +21,11 @@ def warm_up() -> None:
     for tuner in (TunedSVC, TunedSVR):
         for unit in (1, 1e20):
             X, y = unit * np.arange(30.0)[:, None], np.arange(30) // 10
-            tuner(scale=None, cv=KFold(shuffle=True), random_state=0).fit(X, y).predict(X)
+            search = tuner(kernel="rbf", scale=None, cv=KFold(shuffle=True), random_state=0)
+            search.fit(X, y).predict(X)
 
 
-def our_default(data: Data, seed: int, n_jobs: int = THREADS) -> Any:
+def our_rbf(data: Data, seed: int, n_jobs: int = THREADS) -> Any:
     return _tuner(data, random_state=seed, n_jobs=n_jobs).fit(data.X, data.y)
 
 
@@ -39,10 +40,10 @@ def measure_grid(stopwatch: Stopwatch, data: Data) -> Row:
     return row | {"cv_scores": search.cv_results_["mean_test_score"].tolist()}
 
 
-def measure_default(stopwatch: Stopwatch, data: Data) -> Row:
+def measure_rbf(stopwatch: Stopwatch, data: Data) -> Row:
     def run(seed: int) -> tuple[float, int, float]:
         forget_peak()
-        seconds, search = stopwatch.time(partial(our_default, data, seed))
+        seconds, search = stopwatch.time(partial(our_rbf, data, seed))
         return seconds, peak_bytes(), float(search.score(data.X_test, data.y_test))
 
     warm_up()
@@ -55,4 +56,4 @@ def grid_tuner(data: Data) -> Any:
 
 
 def _tuner(data: Data, **settings: Any) -> Any:
-    return (TunedSVR if data.is_regression else TunedSVC)(cv=data.folds, **settings)
+    return (TunedSVR if data.is_regression else TunedSVC)(kernel="rbf", cv=data.folds, **settings)

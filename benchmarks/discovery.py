@@ -64,7 +64,7 @@ def paper_tables(options: Any) -> dict[str, Row]:
     small, (_, held_out) = data.first(_TRAIN), _PAPER_SPLIT[0]
     models = {kernel: SVC(kernel=kernel, gamma="auto") for kernel in _PUBLISHED}
     rows = {}
-    for name, model in (models | {"tuned rbf": TunedSVC(random_state=0)}).items():
+    for name, model in (models | {"tuned rbf": TunedSVC(kernel="rbf", random_state=0)}).items():
         published = _PUBLISHED.get(name, [""] * 3)
         model.fit(small.X, small.y)
         rows[name] = {
@@ -181,7 +181,9 @@ def _against_tuned_rbf(search: KernelSearchSVC, data: Data) -> Row:
     began = time.process_time()
     seconds, _ = timed(partial(search.fit, data.X, data.y))
     row = {"search s": seconds, "CPU s": time.process_time() - began}
-    tuned = TunedSVC(cv=search.cv, random_state=search.random_state, n_jobs=search.n_jobs)
+    tuned = TunedSVC(
+        kernel="rbf", cv=search.cv, random_state=search.random_state, n_jobs=search.n_jobs
+    )
     scores = [_test_percent(model, data) for model in (search, tuned.fit(data.X, data.y))]
     # Half an error is added to each, so that a set without errors has a ratio too.
     ours, theirs = (100 - score + 50 / len(data.y_test) for score in scores)

@@ -39,7 +39,7 @@ def on_noise(n_sets: int, seed: int) -> None:
         for number in range(n_sets):
             X = random.normal(size=(n_rows, width))
             y = random.permutation(n_rows) % 2 if is_even else random.integers(2, size=n_rows)
-            search = TunedSVC(random_state=number, **params).fit(X, y)
+            search = TunedSVC(kernel="rbf", random_state=number).set_params(**params).fit(X, y)
             low, high = search.expected_score_interval_
             found.append((search.best_score_, search.expected_score_, low <= 0.5 <= high))
         best, expected, covered = 100 * np.mean(found, axis=0)
@@ -47,7 +47,7 @@ def on_noise(n_sets: int, seed: int) -> None:
 
 
 def timed_fit(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
-    """A default search, and the seconds of its expected score and of all the rest."""
+    """An RBF search, and the seconds of its expected score and of all the rest."""
     score, seconds = Workflow.score, np.zeros(2)
 
     def timed_score(workflow: Workflow) -> None:
@@ -57,7 +57,8 @@ def timed_fit(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Any, np.ndarray]
 
     began = time.perf_counter()
     with patch.object(Workflow, "score", timed_score):
-        search = (TunedSVC if y.dtype.kind == "i" else TunedSVR)(random_state=seed).fit(X, y)
+        tuner = TunedSVC if y.dtype.kind == "i" else TunedSVR
+        search = tuner(kernel="rbf", random_state=seed).fit(X, y)
     seconds[1] = time.perf_counter() - began - seconds[0]
     return search, seconds
 

@@ -44,7 +44,9 @@ class Problem(NamedTuple):
     seconds: float
 
     def search(self, strategy: Strategy, space: Space) -> list[Trial]:
-        tuner = TunedSVC(search=strategy, space=space, cv=self.folds, scale=None, refit=False)
+        tuner = TunedSVC(
+            kernel="rbf", search=strategy, space=space, cv=self.folds, scale=None, refit=False
+        )
         tuner.set_params(time_limit=self.seconds, random_state=_SEED, n_jobs=THREADS)
         results = tuner.fit(self.data.X, self.data.y, groups=self.groups).cv_results_
         pairs = zip(results["params"], results["mean_test_score"], strict=True)

@@ -36,12 +36,12 @@ def generation(folders: Folders) -> dict[str, Row]:
     return {f"{ALL_ROWS:,} rows": {"s": seconds, "CV %": 100 * search.best_score_}}
 
 
-def default_search(folders: Folders) -> dict[str, Row]:
+def rbf_search(folders: Folders) -> dict[str, Row]:
     """On the augmented faces of `benchmarks.scale`."""
     originals, labels, test_images, y_test = suite.faces(folders, ALL_ROWS)
     images, y, groups = augment(originals, labels, ALL_ROWS / len(originals) - 1, random_state=0)
     X = (gabor := GaborFeatures().fit(originals)).transform(images)
-    search = TunedSVC(device="cuda", random_state=0)
+    search = TunedSVC(kernel="rbf", device="cuda", random_state=0)
     row = {
         "search and refit s": timed(partial(search.fit, X, y, groups=groups))[0],
         "refit s": search.refit_time_,
@@ -64,11 +64,11 @@ def against_cpu(folders: Folders) -> dict[str, Row]:
     for n_rows in SIZES:
         data = odd_against_even(folders, n_rows)
         cases[f"generation, {n_rows:,} rows"] = _generation(), data
-        cases[f"default, {n_rows:,} rows"] = TunedSVC(random_state=0), data
+        cases[f"rbf, {n_rows:,} rows"] = TunedSVC(kernel="rbf", random_state=0), data
     for name, n_rows in _LARGER_SETS.items():
         data = suite.load(name, folders, n_rows)
         tuner = TunedSVR if data.is_regression else TunedSVC
-        cases[f"default, {name}, {len(data.y):,} rows"] = tuner(random_state=0), data
+        cases[f"rbf, {name}, {len(data.y):,} rows"] = tuner(kernel="rbf", random_state=0), data
     return each_row(measure, cases)
 
 
@@ -129,12 +129,12 @@ def warm_up() -> None:
 
 def _generation() -> Any:
     settings = {"cv": N_FOLDS, "scale": None, "refit": False, "device": "cuda"}
-    return TunedSVC(search="grid", space=GENERATION, **settings)
+    return TunedSVC(kernel="rbf", search="grid", space=GENERATION, **settings)
 
 
 RACES: dict[str, tuple[str, Callable[[Folders], dict[str, Row]]]] = {
     "generation": ("10 gammas, 6 values of C and 10 folds", generation),
-    "default": ("The default search on Gabor faces", default_search),
+    "rbf": ("The RBF search on Gabor faces", rbf_search),
     "cpu": ("Against all the CPU's cores", against_cpu),
     "scores": ("The race's grid on both devices", scores),
     "formulas": ("Scoring random formulas of the paper's grammar", formulas),

@@ -1,4 +1,4 @@
-"""The default search on large data, against scikit-learn. Every row has a fresh process.
+"""The RBF and linear searches on large data, against scikit-learn. Each row has a fresh process.
 
 It uses only public names, so with another release first on PYTHONPATH it measures that one.
 """

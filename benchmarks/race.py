@@ -9,11 +9,11 @@ from pathlib import Path
 from benchmarks import contestants, intelex, liquid, scikit
 from benchmarks.harness import Row
 from benchmarks.isolation import Stopwatch, in_own_process
-from benchmarks.standings import OUR_DEFAULT, OUR_GRID, Results, print_standings
+from benchmarks.standings import OUR_GRID, OUR_RBF, Results, print_standings
 from benchmarks.suite import Data
 
 CONTESTANTS: dict[str, Callable[[Stopwatch, Data], Row]] = {
-    OUR_DEFAULT: contestants.measure_default,
+    OUR_RBF: contestants.measure_rbf,
     OUR_GRID: contestants.measure_grid,
     "loop": scikit.measure_loop,
     "GridSearchCV": scikit.measure_grid,
@@ -48,7 +48,7 @@ def run_race(
     for set_name, data in sets.items():
         for name in names:
             # A ratio needs svmtune's whole time.
-            limit = None if name in (OUR_DEFAULT, OUR_GRID) else patience
+            limit = None if name in (OUR_RBF, OUR_GRID) else patience
             row = in_own_process(CONTESTANTS[name], data, patience=limit)
             results.setdefault(set_name, {})[name] = row | {"is_regression": data.is_regression}
             brief = {key: value for key, value in row.items() if key != "cv_scores"}

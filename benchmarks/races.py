@@ -26,16 +26,16 @@ _REST = 0.05  # Seconds in which the last library's idle threads stop spinning.
 
 
 def grid_race(data: Data) -> Row:
-    """The default's time is the median of its seeds, and its score their mean."""
-    runs = [timed(partial(contestants.our_default, data, seed)) for seed in SEEDS]
+    """The RBF search's time is the median of its seeds, and its score their mean."""
+    runs = [timed(partial(contestants.our_rbf, data, seed)) for seed in SEEDS]
     seconds, grid = timed(partial(contestants.grid_tuner(data).fit, data.X, data.y))
     ours, test = median(each for each, _ in runs), mean(_test_percent(s, data) for _, s in runs)
-    row = {"default s": ours, "grid s": seconds, "speed-up x": seconds / ours}
+    row = {"rbf s": ours, "grid s": seconds, "speed-up x": seconds / ours}
     return row | {"test %": test, "over the grid's": test - _test_percent(grid, data)}
 
 
 def random_race(data: Data) -> Row:
-    """Its candidates double until its cross-validated score is the default's, as means of seeds.
+    """Its candidates double until its cross-validated score is the RBF search's, as means of seeds.
 
     It is given up once it takes 30 times as long, so its time is then a lower bound.
     """
@@ -44,30 +44,30 @@ def random_race(data: Data) -> Row:
         runs = [timed(partial(search, seed)) for seed in range(_RANDOM_SEEDS)]
         return np.mean([(t, s.best_score_, _test_percent(s, data)) for t, s in runs], 0).tolist()
 
-    seconds, score, test = mean_run(partial(contestants.our_default, data))
+    seconds, score, test = mean_run(partial(contestants.our_rbf, data))
     for count in _RANDOM_COUNTS:
         settings = {"n_candidates": count, "time_limit": 2 * _RANDOM_PATIENCE * seconds}
         theirs = mean_run(partial(contestants.our_random, data, **settings))
         if theirs[1] >= score or theirs[0] > _RANDOM_PATIENCE * seconds:
             break
-    row = {"default s": seconds, "random s": theirs[0], "time x": theirs[0] / seconds}
+    row = {"rbf s": seconds, "random s": theirs[0], "time x": theirs[0] / seconds}
     return row | {
         "candidates": count,
         "matched %": 100.0 * (theirs[1] >= score),
-        "random's test, over the default's": theirs[2] - test,
+        "random's test, over rbf's": theirs[2] - test,
     }
 
 
 def threads_race(data: Data) -> Row:
     """One thread against two, run in turns so that a drifting machine affects both alike."""
-    search = partial(contestants.our_default, data, 0)
+    search = partial(contestants.our_rbf, data, 0)
     one, two = np.median([[timed(partial(search, n))[0] for n in (1, 2)] for _ in range(3)], axis=0)
     return {"1 thread s": one, "2 threads s": two, "speed-up x": one / two}
 
 
 def fit_race(stopwatch: Stopwatch, data: Data) -> Row:
-    """At the default search's choice. intelex gets the better of one thread and two."""
-    search = contestants.our_default(data, 0)
+    """At the RBF search's choice. intelex gets the better of one thread and two."""
+    search = contestants.our_rbf(data, 0)
     pipeline, params = search.best_estimator_, search.best_params_
     X, X_test = (pipeline[:-1].transform(part) for part in (data.X, data.X_test))
     models = [clone(pipeline[-1]), *(intelex.svm(data, n, **params) for n in (1, THREADS))]
@@ -95,14 +95,16 @@ def start_up(small_file: Path) -> dict[str, Row]:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         subprocess.run(call, env=environment, check=True, capture_output=True)
 
+    search = "tune", str(small_file), "--kernel", "rbf"
+
     def cold_run() -> None:
         with tempfile.TemporaryDirectory() as cache:
-            command(cache, "tune", str(small_file))
+            command(cache, *search)
 
     cold = median(timed(cold_run)[0] for _ in range(_COLD_RUNS))
     with tempfile.TemporaryDirectory() as cache:
-        command(cache, "tune", str(small_file))
-        warm, _ = median_time(partial(command, cache, "tune", str(small_file)))
+        command(cache, *search)
+        warm, _ = median_time(partial(command, cache, *search))
         help_only, _ = median_time(partial(command, cache, "--help"))
     row = {
         "first run s": cold,

@@ -30,7 +30,9 @@ _GRID = {"C": [0.1, 1, 10, 100, 1000], "gamma": [1e-3, 3e-3, 1e-2, 3e-2, 1e-1]}
 def pipeline(folders: Sequence[Path]) -> dict[str, Row]:
     data, sizes = suite.load("usps", folders, 1500), [10, 20, 40, 80]
     grid, pca = _GRID | {"kernel": ["rbf", "poly", "linear"]}, PCA(svd_solver="covariance_eigh")
-    ours = TunedSVC(search="grid", space=grid | {"preprocessor__n_components": sizes}, scale=None)
+    ours = TunedSVC(
+        kernel="rbf", search="grid", space=grid | {"preprocessor__n_components": sizes}, scale=None
+    )
     ours.set_params(preprocessor=pca, cv=data.folds, n_jobs=THREADS)
     steps = Pipeline([("pca", pca), ("svm", SVC(break_ties=True))])
     named = {f"svm__{name}": values for name, values in grid.items()} | {"pca__n_components": sizes}
@@ -46,7 +48,7 @@ def targets(folders: Sequence[Path]) -> dict[str, Row]:
     Y = np.tanh(X @ random.normal(size=(20, 30)) / 3) @ random.normal(size=(30, _TARGETS))
     Y = Y / Y.std(axis=0) + random.normal(0, 0.3, Y.shape)
     for name, tuner, y in (("regression", TunedSVR, Y), ("multilabel", TunedSVC, (Y > 0.5) * 1)):
-        search = tuner(random_state=0, n_jobs=THREADS)
+        search = tuner(kernel="rbf", random_state=0, n_jobs=THREADS)
         together, _ = median_time(lambda search=search, y=y: search.fit(X[:2000], y[:2000]))
         predicted, apart, columns = search.predict(X[2000:]), 0.0, []
         for column in y.T:
@@ -61,7 +63,7 @@ def targets(folders: Sequence[Path]) -> dict[str, Row]:
 def permutations(folders: Sequence[Path]) -> dict[str, Row]:
     """The time of each permutation. The peer runs one beside the true labels, on a core each."""
     X, y = np.random.default_rng(0).normal(size=(100, 20_000)), np.arange(100) % 2
-    search = TunedSVC(random_state=0, n_jobs=THREADS)
+    search = TunedSVC(kernel="rbf", random_state=0, n_jobs=THREADS)
     ours, _ = timed(lambda: permutation_test(search, X, y, n_permutations=_PERMUTATIONS))
     grid = {"svc__C": _GRID["C"], "svc__gamma": np.array(_GRID["gamma"]) / 200}
     peer = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, n_jobs=THREADS)
@@ -76,10 +78,10 @@ def vectors(folders: Sequence[Path]) -> dict[str, Row]:
         data = suite.load(name, folders)
         order = np.random.default_rng(0).permutation(len(data.y))
         tuner, X, y = TunedSVR if data.is_regression else TunedSVC, data.X[order], data.y[order]
-        full = tuner(random_state=0).fit(X, y)
+        full = tuner(kernel="rbf", random_state=0).fit(X, y)
         budget = len(full.best_estimator_["svm"].support_) // 10
-        cut = tuner(random_state=0, max_support_vectors=budget).fit(X, y)
-        few = tuner(random_state=0, cv=3).fit(X[:budget], y[:budget])
+        cut = tuner(kernel="rbf", random_state=0, max_support_vectors=budget).fit(X, y)
+        few = tuner(kernel="rbf", random_state=0, cv=3).fit(X[:budget], y[:budget])
         a, b, c = (100 * each.score(data.X_test, data.y_test) for each in (full, cut, few))
         rows[name] = {"vectors": budget, "all %": a, "budget %": b, "random rows %": c}
         rows[name]["share of their loss"] = (a - b) / (a - c)

@@ -65,15 +65,15 @@ def main() -> None:
     options = parse_options(__doc__, ["faces", "limit"], ["a9a", "w8a"], FLAGS)
     keep_to_cores()
     contestants.warm_up()  # Or the compiler's memory would count towards the first peak.
-    tuner = TunedSVC(random_state=0, n_jobs=THREADS, verbose=int(options.verbose))
+    tuner = TunedSVC(kernel="rbf", random_state=0, n_jobs=THREADS, verbose=int(options.verbose))
     if "faces" in options.races:
         measure = partial(in_own_process, faces, options.data, tuner)
         sizes = {f"{n_rows:,} rows": n_rows for n_rows in options.rows}
-        print_table("The default search on Gabor faces", each_row(measure, sizes))
+        print_table("The RBF search on Gabor faces", each_row(measure, sizes))
     if "limit" in options.races:
         measure = partial(in_own_process, limit, options.data, tuner)
         sets = {name: name for name in options.sets}
-        print_table(f'The default search with memory_limit="{_LIMIT}"', each_row(measure, sets))
+        print_table(f'The RBF search with memory_limit="{_LIMIT}"', each_row(measure, sets))
 
 
 if __name__ == "__main__":

@@ -8,16 +8,16 @@ import numpy as np
 from benchmarks.harness import Row, print_table
 
 Results = dict[str, dict[str, Row]]  # By set, then by contestant.
-OUR_DEFAULT, OUR_GRID = "default", "grid"
+OUR_RBF, OUR_GRID = "rbf", "grid"
 _SAME_GRID = ("loop", "GridSearchCV", "intelex")
 _MISSING = "-"
 
 
 def print_standings(results: Results, order: Iterable[str]) -> None:
     names = [name for name in order if any(name in rows for rows in results.values())]
-    peers = [name for name in names if name not in (OUR_DEFAULT, OUR_GRID)]
+    peers = [name for name in names if name not in (OUR_RBF, OUR_GRID)]
     print_table("Seconds to search and refit", _cells(results, names, "seconds", _seconds))
-    for ours, rivals in ((OUR_DEFAULT, peers), (OUR_GRID, [p for p in peers if p in _SAME_GRID])):
+    for ours, rivals in ((OUR_RBF, peers), (OUR_GRID, [p for p in peers if p in _SAME_GRID])):
         if ours in names and rivals:
             title = f"How many times faster svmtune's {ours} search is"
             print_table(title, _speed_ups(results, ours, rivals))
