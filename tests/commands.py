@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from svmtune.cli.app import app
 
 PATIENCE = 120  # Seconds, for what takes a moment on an idle machine.
+RBF = "--kernel", "rbf"
 
 
 def svmtune(*args, env=None):

@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from commands import python, refusal, svmtune
+from commands import RBF, python, refusal, svmtune
 from sklearn.datasets import dump_svmlight_file, load_wine
 from sklearn.model_selection import StratifiedKFold
 
@@ -29,7 +29,7 @@ def wine(tmp_path):
         ("", [], {}),
         (".gz", ["--kernel", "poly", "--scale", "minmax"], {"kernel": "poly", "scale": "minmax"}),
         (".csv", ["--target", "kind", "--search", "random"], {"search": "random"}),
-        ("", ["--scale", "none", "--n-jobs", 1], {"scale": None}),
+        ("", [*RBF, "--scale", "none", "--n-jobs", 1], {"kernel": "rbf", "scale": None}),
     ],
 )
 def test_the_command_gives_the_librarys_result(wine, suffix, options, settings):
@@ -44,7 +44,9 @@ def test_the_command_gives_the_librarys_result(wine, suffix, options, settings):
     assert result["cv_score"] == model.best_score_
     assert result["test_score"] == model.score(X[1::2], y[1::2])
     assert result["n_candidates"] == len(model.cv_results_["params"])
-    assert (result["kernel"], result["scale"]) == (model.kernel, model.scale_)
+    kernel = model.best_params_.get("kernel", settings.get("kernel", "rbf"))
+    scale = None if kernel == "learned" else model.scale_
+    assert (result["kernel"], result["scale"]) == (kernel, scale)
     assert (result["metric"], result["n_rows"], result["n_features"]) == ("accuracy", 89, 13)
     assert result["seconds"] > 0
 
@@ -59,7 +61,7 @@ def test_the_summary_says_what_the_json_says():
 
 
 def test_a_terminal_gets_a_progress_bar_with_the_best_so_far():
-    run = svmtune("tune", "sample:wine", "--json", env={"FORCE_COLOR": "1", "TERM": "xterm"})
+    run = svmtune("tune", "sample:wine", *RBF, "--json", env={"FORCE_COLOR": "1", "TERM": "xterm"})
     assert "━" in run.stderr
     assert f"{json.loads(run.stdout)['cv_score']:.2%}" in run.stderr
 

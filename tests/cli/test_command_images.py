@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import python, refusal, result_of, svmtune
+from commands import RBF, python, refusal, result_of, svmtune
 from onnxruntime import InferenceSession
 from pictures import stripes, write_folder
 from sklearn import svm
@@ -115,7 +115,7 @@ def test_files_are_brought_to_the_levels_of_a_training_array(tmp_path):
     images = np.linspace(0, 255, 20).astype(np.uint8)[:, None, None].repeat(4, 1).repeat(4, 2)
     y = np.repeat(["dark", "light"], 10)
     np.savez(tmp_path / "a.npz", X=images / 255, y=y)
-    result_of("tune", tmp_path / "a.npz", "--features", "pixels", "-o", tmp_path / "m")
+    result_of("tune", tmp_path / "a.npz", "--features", "pixels", *RBF, "-o", tmp_path / "m")
     model, files = load(tmp_path / "m"), write_folder(tmp_path / "files", images, y)
     expected = model.decision_function(images / 255)
     assert model.decision_function(files) == pytest.approx(expected, abs=1e-4)

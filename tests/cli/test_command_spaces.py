@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from commands import refusal, result_of, svmtune, written
+from commands import RBF, refusal, result_of, svmtune, written
 from oracles import blobs
 from scipy import sparse
 from sklearn import svm
@@ -76,7 +76,7 @@ def test_a_space_gives_grid_search_cvs_scores(tmp_path, options, grid):
 
 def test_ranges_bound_the_search_and_the_summary_counts_lists(tmp_path):
     options = "--space", "C=2..4", "--space", "scale=minmax,none", "--results", tmp_path / "all.csv"
-    result = result_of("tune", "sample:wine", *options, "-o", tmp_path / "model")
+    result = result_of("tune", "sample:wine", *RBF, *options, "-o", tmp_path / "model")
     tried = pd.read_csv(tmp_path / "all.csv").param_C
     assert (tried.between(2, 4).all(), tried.nunique() > 2, result["scale"]) == (
         True,

@@ -221,7 +221,7 @@ def test_shuffles_repeat_the_encoding_and_the_selection(tmp_path):
         (("states.csv", *ONE_CLASS, "--target", "state"), "with --outlier"),
         (("states.csv", *ONE_CLASS, "--outlier", "wron"), 'got "wron"'),
         (("states.csv", *KNOWN, "--outlier", "fine"), "only 0 inliers"),
-        (("states.csv", *KNOWN, "--kernel", "auto"), "--kernel auto cannot"),
+        (("states.csv", *KNOWN, "--kernel", "learned"), "--kernel learned cannot"),
         (("states.csv", *KNOWN, "--calibration", "sigmoid"), "--calibration cannot"),
         (("states.csv", *KNOWN, "--solver", "low-rank"), "exact solver"),
         (("plain.csv", *ONE_CLASS, "--out-of-fold", "held.csv"), "made-up outliers"),

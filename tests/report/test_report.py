@@ -3,18 +3,18 @@ import io
 import re
 import sys
 from dataclasses import replace
-from html.parser import HTMLParser
 from itertools import product
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
-from commands import finished, result_of, svmtune
+from commands import RBF, finished, result_of, svmtune
 from commands import written as csv_of
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from oracles import blobs
+from pages import Page
 from scipy import stats
 from scipy.special import expit
 from sklearn.calibration import calibration_curve
@@ -32,21 +32,6 @@ from svmtune.tuning.result import SearchResult
 from svmtune.workflow.scores import Score
 
 ODD_LABELS = ["<script>alert(1)</script>", "=1+1", r"$\nonsense{$", "猫", "a\x1b[0m", '"><b>' * 60]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(path.read_text("utf-8"))
-        self.text = " ".join(" ".join(self.texts).split())
-        self.images = [attributes for tag, attributes in self.tags if tag == "img"]
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
 
 
 def grid(metric="accuracy", fails=lambda params: False, score=None, **axes):
@@ -103,7 +88,7 @@ def test_the_command_writes_a_page_that_needs_nothing_else(tmp_path):
         assert words in result.text
     assert re.search(r"CV accuracy +(\S+)", run.stdout)[1] in result.text
     assert not {tag for tag, _ in result.tags} & {"script", "link", "a", "iframe"}
-    assert len(result.images) == 4
+    assert len(result.images) >= 6
     for image in result.images:
         kind, content = image["src"].split(",")
         assert kind == "data:image/svg+xml;base64"
@@ -128,7 +113,7 @@ def two_classes(tmp_path):
 )
 def test_the_page_leads_with_the_fairest_score(two_classes, monkeypatch, options, key, words):
     monkeypatch.chdir(two_classes)
-    monkeypatch.setattr(page, "_picture", lambda *data: "")
+    monkeypatch.setattr(page, "_picture", lambda *data, **size: "")
     options = [*options, "--seed", 7, "--kernel", "rbf,linear", "--log2c", "0,2,2"]
     result = result_of("tune", "train.csv", *options, "--report", "page.html")
     text = Page(two_classes / "page.html").text
@@ -142,7 +127,7 @@ def test_the_page_leads_with_the_fairest_score(two_classes, monkeypatch, options
 
 def test_a_saved_model_gets_a_page_with_its_curves(two_classes):
     model, path = two_classes / "model", two_classes / "page.html"
-    result_of("tune", two_classes / "train.csv", "--calibration", "sigmoid", "-o", model)
+    result_of("tune", two_classes / "train.csv", "-o", model)
     options = "--scoring", "roc_auc,average_precision", "--report", path
     result = result_of("evaluate", model, two_classes / "test.csv", *options, "--positive", "_猫")
     drawn = Page(path)
@@ -194,7 +179,7 @@ def test_a_formula_search_shows_its_rewards_and_leaderboard(tmp_path):
 
 
 def test_a_fitted_or_loaded_search_plots_what_it_tried(tmp_path):
-    search = TunedSVC(cv=2, random_state=0).fit(*load_iris(return_X_y=True))
+    search = TunedSVC(kernel="rbf", cv=2, random_state=0).fit(*load_iris(return_X_y=True))
     save(search, tmp_path / "model")
     tried = [[params["C"], params["gamma"]] for params in search.cv_results_["params"]]
     for each in (search, load(tmp_path / "model")):
@@ -323,7 +308,7 @@ def test_the_page_ignores_the_users_backend_and_style(written, monkeypatch):
 
 def test_a_page_that_cannot_be_written_loses_nothing(monkeypatch, tmp_path):
     folder, write_page = tmp_path / "pages", page.write_page
-    arguments = "tune", "sample:wine", "--report", folder / "page.html"
+    arguments = "tune", "sample:wine", *RBF, "--report", folder / "page.html"
     arguments += "-o", tmp_path / "model", "--results", tmp_path / "results.csv"
     early = svmtune(*arguments)
     assert (early.exit_code, early.stdout) == (2, "")

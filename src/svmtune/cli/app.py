@@ -66,7 +66,7 @@ def tune(
     columns: Columns,
     imaging: Imaging,
 ) -> None:
-    """Tune C and a kernel's parameters by cross-validation."""
+    """Learn or tune a kernel, and tune C, by cross-validation."""
     _search(data, outputs, method, searching, notation, columns, imaging)
 
 
@@ -81,7 +81,7 @@ def discover(
     columns: Columns,
     imaging: Imaging,
 ) -> None:
-    """Search for a kernel formula that beats the tuned classic kernels."""
+    """Search for a kernel formula that beats the learned and the classic kernels."""
     _search(data, outputs, method, searching, notation, columns, imaging)
 
 

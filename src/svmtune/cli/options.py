@@ -133,7 +133,9 @@ class Cutoff:
     threshold: Annotated[
         str | None,
         typer_option(
-            "NUMBER", "The margin that makes a row positive; if calibrated, the probability."
+            "NUMBER",
+            "The probability that makes a row positive, between 0 and 1. For a model that gives "
+            "no probabilities, the margin.",
         ),
     ] = None
     positive: Annotated[
@@ -187,23 +189,32 @@ class Searching:
     threshold: Annotated[
         str | None,
         typer_option(
-            "TEXT", "A number, a metric such as f1 to choose it by, recall=0.8 or precision=0.9."
+            "TEXT",
+            "A metric such as f1 to choose it by, recall=0.8 or precision=0.9; or a number, which "
+            "is a margin, or with --calibration a probability.",
         ),
     ] = None
     loss: Annotated[
         str | None,
         typer_option(
-            "NAME", "hinge or squared_hinge; epsilon_insensitive or squared_epsilon_insensitive."
+            "NAME",
+            "hinge or squared_hinge; epsilon_insensitive or squared_epsilon_insensitive. "
+            "--kernel auto takes the squared one by default.",
         ),
     ] = None
     class_weight: Annotated[
         str | None, typer_option("TEXT", "balanced, or weights such as 'yes=5,no=1'.")
     ] = None
     calibration: Annotated[
-        CalibrationName | None, typer_option(None, "Let the model give probabilities.")
+        CalibrationName | None,
+        typer_option(None, "Give probabilities with any kernel, as auto does."),
     ] = None
     scale: Annotated[
-        ScaleName, typer_option(None, "auto standardises unless the features share one range.")
+        ScaleName,
+        typer_option(
+            None,
+            "auto standardises unless the features share one range. A learned map replaces it.",
+        ),
     ] = ScaleName.auto
     cv: Annotated[int | None, typer_option("K", "The number of folds, by default 5.", min=2)] = None
     no_shuffle: Annotated[
@@ -271,7 +282,8 @@ class Tune:
         str,
         typer_option(
             "TEXT",
-            "auto, which usually finds the best model; rbf, linear, poly, sigmoid, laplacian; or a "
+            "auto compares a kernel learned from the data with rbf, and means rbf beside a grid, "
+            "gamma or another --search. Or learned, rbf, linear, poly, sigmoid, laplacian, or a "
             "formula such as 'exp(-gamma*norm1(x-y))'. Of several, such as rbf,linear, the search "
             "picks one.",
         ),

@@ -24,9 +24,10 @@ from svmtune.data.labels import ints_if_whole
 from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.table import ReadOptions
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
-from svmtune.features.scaling import public_name
 from svmtune.kernels.catalogue import text_of, values_of
+from svmtune.kernels.learned import LEARNED, LearnedKernel
 from svmtune.messages import counted, joined, quoted, shown_column
 from svmtune.report import page
 from svmtune.store.model_file import read_record
@@ -150,6 +151,7 @@ def run_info(model_file: str, wants_json: bool) -> None:
     counts = _class_counts(record)
     summary = result.summary if result else None
     targets = [each.name or each.position + 1 for each in schema.targets]
+    is_reduced = any(record.settings.get(name) is not None for name in ("select", "pca"))
     facts = {
         **shared.expected_facts(result),
         "estimator": record.estimator,
@@ -163,8 +165,9 @@ def run_info(model_file: str, wants_json: bool) -> None:
         "features": schema.names,
         "column_kinds": shared.column_kinds(schema),
         "classes": shared.class_facts(counts),
-        "scale": public_name(result.scale_of_best) if result else None,
-        "kernel": text_of(record.model.svms[0].kernel),
+        "scale": result
+        and shared.scale_name(result, has_map=_has_map(record), is_reduced=is_reduced),
+        "kernel": _kernel_name(record),
         "best_params": _params(record),
         "n_support_vectors": model.n_support,
         "calibration": None if model.sigmoids is None else "sigmoid",
@@ -200,7 +203,11 @@ def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
         lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
     else:
         lines += shared.class_lines(counts)
-    lines += [(name.capitalize(), facts[name]) for name in ("scale", "calibration") if facts[name]]
+    if scalings := [*filter(None, [facts["scale"], "a learned map" * _has_map(record)])]:
+        lines.append(("Scale", ", and then ".join(scalings)))
+    if facts["calibration"]:
+        cut = ", and --threshold is one" * (len(counts) == 2)
+        lines.append(("Calibration", f"{facts['calibration']}; it gives probabilities{cut}"))
     lines += shared.threshold_lines(record.model)
     if result:
         search = "formulas" if result.leaderboard else record.settings.get("search", "custom")
@@ -237,5 +244,15 @@ def _params(record: Record) -> dict[str, Any]:
     return own | values_of(record.model.svms[0].kernel)
 
 
+def _has_map(record: Record) -> bool:
+    return any(isinstance(step, LearnedMap) for step in record.model.steps)
+
+
+def _kernel_name(record: Record) -> str:
+    """A learned kernel's formula is always the same, and says nothing without its map."""
+    kernel = record.model.svms[0].kernel
+    return LEARNED if isinstance(kernel, LearnedKernel) and _has_map(record) else text_of(kernel)
+
+
 def _model_text(record: Record) -> str:
-    return shared.model_text(text_of(record.model.svms[0].kernel), _params(record), record.model)
+    return shared.model_text(_kernel_name(record), _params(record), record.model)

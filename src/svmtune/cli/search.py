@@ -1,5 +1,6 @@
 """`svmtune tune` and `svmtune discover`: read the files, run the workflow, write the results."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable
@@ -23,8 +24,10 @@ from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Dataset, Schema
 from svmtune.data.table import ReadOptions
+from svmtune.kernels.learned import LEARNED
 from svmtune.model.model import Model
 from svmtune.report import page
+from svmtune.report.map_plots import column_maps
 from svmtune.report.tables import write_out_of_fold, write_results
 from svmtune.store.model_file import write_record
 from svmtune.store.record import Record
@@ -32,12 +35,13 @@ from svmtune.store.settings import settings_to_json
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.svm.formulation import Classification, Formulation
 from svmtune.svm.variants import OneClass
+from svmtune.tuning.auto import with_smooth_metric
 from svmtune.tuning.progress import Listener
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.stopping import TIME_LIMIT, is_aborted
 from svmtune.workflow import nested
 from svmtune.workflow.permutations import check_permutations, permutation_test
-from svmtune.workflow.plan import check_settings, checked, prepare
+from svmtune.workflow.plan import Plan, check_settings, checked, prepare
 from svmtune.workflow.refusals import has_synthetic_outliers
 from svmtune.workflow.run import Workflow
 from svmtune.workflow.scores import GivenScore, RowScore, check_rows
@@ -106,7 +110,8 @@ def run_search(
         check_rows(plan.metrics, Samples(test.X, test.y, test.weights), classes, "test")
 
     troubles = _Troubles()
-    with progress_bar() as show:
+    with progress_bar() as bar:
+        show = _without_stand_in(bar, plan)
         run = Run(
             data=data,
             test=test,
@@ -135,6 +140,15 @@ def run_search(
     if outputs.report:
         troubles.attempt(_write_page, run, outputs.report)
     troubles.raise_first()
+
+
+def _without_stand_in(show: Listener, plan: Plan) -> Listener:
+    """Leave out the best score so far if it is a loss that stands in for the user's metric."""
+    # A formula search begins with the search of "auto".
+    request = replace(plan.request, is_auto=plan.request.is_auto or plan.settings.kernel is None)
+    if with_smooth_metric(request) is request:
+        return show
+    return lambda words, done, total: show(re.sub(r"best \S+ of", "best of", words), done, total)
 
 
 def _name(source: str) -> str:
@@ -264,6 +278,8 @@ def _write_page(run: Run, path: str) -> None:
         predicted_are=predicted_are,
         positive=run.watched,
         importances=run.importances,
+        is_learned=run.recipe.kernel == LEARNED,
+        maps=column_maps(run.model, run.plan.samples.X, run.column_name) if run.model else None,
         targets=run.data.schema.target_names(0),
         permutations=run.permutations,
     )

@@ -11,12 +11,12 @@ from svmtune.data.findings import Finding
 from svmtune.data.schema import Dataset
 from svmtune.features.encoding import TableEncoding, needs_encoding
 from svmtune.features.reduction import Reduction
-from svmtune.features.scaling import public_name
 from svmtune.messages import counted, joined, option, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.metrics import shown
+from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.result import SearchResult
 from svmtune.workflow.plan import Plan
 from svmtune.workflow.run import Workflow
@@ -60,6 +60,11 @@ class Run:
     @property
     def model(self) -> Model | None:
         return self.workflow.model
+
+    @property
+    def recipe(self) -> Recipe:
+        """The winner's."""
+        return self.result.recipe_of_best(self.plan.request.recipe)
 
     @cached_property
     def counts(self) -> Counts:
@@ -110,11 +115,15 @@ class Run:
         """Each column's importance, the largest first."""
         if not self.model or (shares := self.model.importances) is None:
             return None
-        names: Any = (f"feature {number + 1}" for number in range(len(shares)))
-        if self.plan.samples.is_table and len(shares) == self.data.schema.n_features:
-            names = map(self.data.schema.feature_name, range(len(shares)))
-            names = (name if isinstance(name, str) else f"column {name}" for name in names)
+        name_of = self.column_name if len(shares) == self.data.schema.n_features else _feature_name
+        names = map(name_of, range(len(shares)))
         return dict(sorted(zip(names, shares.tolist(), strict=True), key=lambda each: -each[1]))
+
+    def column_name(self, column: int) -> str:
+        if not self.plan.samples.is_table:
+            return _feature_name(column)
+        name = self.data.schema.feature_name(column)
+        return name if isinstance(name, str) else f"column {name}"
 
     @property
     def predicted(self) -> tuple[Predictions | None, str]:
@@ -125,6 +134,10 @@ class Run:
             self.held_out,
             "held-out rows of the folds" + ", half of them made up" * self.has_made_up_outliers,
         )
+
+
+def _feature_name(number: int) -> str:
+    return f"feature {number + 1}"
 
 
 def as_text(run: Run) -> str:
@@ -157,7 +170,10 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
         found.append(("Encoding", ", ".join([*_encoding_words(run), _FITTED[per_fold]])))
     scale = known["scale"]
     words = f"{scale}, {_FITTED[known['scaled_per_fold']]}" if scale else "none"
-    if run.plan.samples.schema.free_text and run.plan.settings.rescales_table:
+    if run.recipe.learned_map:
+        learned = f"a learned map of each feature, {_FITTED[True]}"
+        words = f"{scale} before the features are reduced, and then {learned}" if scale else learned
+    elif run.plan.samples.schema.free_text and run.plan.settings.rescales_table:
         words = "the encoding standardises any numbers and dates, and not the words"
     found.append(("Scaling", words))
     if isinstance(reduction := run.plan.request.recipe.preprocessor, Reduction):
@@ -230,6 +246,8 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         found.append(("Positive class", f"{run.positive} (--positive sets it)"))
     rule = run.plan.threshold
     chosen = f", chosen for {run.plan.settings.threshold}" if rule and rule.metric else ""
+    if run.plan.request.is_auto and not run.plan.request.is_calibrated:
+        chosen = " (--calibration sigmoid makes it a probability)"
     return found + shared.threshold_lines(run.model, f"{chosen}; the CV score is without it")
 
 
@@ -250,19 +268,12 @@ def _score_lines(run: Run, known: dict[str, Any]) -> Lines:
         found += shared.outlier_lines(*run.predicted)
     elif len(run.counts) == 2 or shared.is_lopsided(run.counts):
         found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
-    found += [("Advice", known["advice"])] * bool(known["advice"])
-    is_default = run.plan.settings.kernel == "rbf" and not (
-        run.plan.settings.space or run.data.schema.images or run.is_one_class
-    )
-    return (
-        found
-        + [("Next", "--kernel auto takes longer, and often finds a better model")] * is_default
-    )
+    return found + [("Advice", known["advice"])] * bool(known["advice"])
 
 
 def _advice(run: Run, figures: list[dict[str, Any]] | None) -> str | None:
     """What to do about a rare class that accuracy lets the model miss."""
-    recipe, rare = run.result.recipe_of_best(run.plan.request.recipe), shared.rarest(run.counts)
+    recipe, rare = run.recipe, shared.rarest(run.counts)
     is_plain = run.plan.metric == "accuracy" and not (
         recipe.class_weight or run.plan.threshold or run.is_one_class
     )
@@ -289,7 +300,8 @@ def _leaderboard(result: SearchResult) -> list[str]:
             shown(metric, each["spread"]),
             f"{each['cost']:.3f}",
             "yes" if each["semidefinite"] else "no",
-            each["formula"] + (f"  [{each['classic']}]" if each["classic"] else ""),
+            each["formula"]
+            + f"  [{each['classic']}]" * (each["classic"] not in (None, each["formula"])),
         )
         for each in result.leaderboard
     ]
@@ -300,7 +312,7 @@ def _leaderboard(result: SearchResult) -> list[str]:
 def facts(run: Run) -> dict[str, Any]:
     """The keys of --json."""
     result, data, test, nested = run.result, run.data, run.test, run.nested
-    recipe = result.recipe_of_best(run.plan.request.recipe)
+    recipe, is_reduced = run.recipe, isinstance(run.recipe.preprocessor, Reduction)
     cv, labels = run.cv_scores[0], run.plan.data.formulation.labels
     trained = zip(result.metrics, result.best.train_scores, strict=False)
     figures, shuffled = shared.class_figures(run.predicted[0]), run.permutations
@@ -334,7 +346,7 @@ def facts(run: Run) -> dict[str, Any]:
         "feature_importances": run.importances,
         "task": recipe.formulation.task,
         "kernel": recipe.kernel,
-        "scale": public_name(result.scale_of_best),
+        "scale": shared.scale_name(result, has_map=bool(recipe.learned_map), is_reduced=is_reduced),
         "scaled_per_fold": result.scaled_per_fold,
         "column_kinds": shared.column_kinds(run.plan.samples.schema),
         "encoded_per_fold": not run.plan.first_steps if run.is_encoded else None,

@@ -21,6 +21,7 @@ from svmtune.report.curve_plots import (
     reliability,
 )
 from svmtune.report.error_plots import Confusion, draw_residuals, per_class, per_target, shortened
+from svmtune.report.map_plots import ColumnMaps, draw_map
 from svmtune.report.search_plots import (
     draw_importances,
     draw_landscape,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _INCHES = (5.0, 3.5)  # Small, so that the lettering can be read on a phone.
+_MAP_INCHES = (3.4, 2.3)
 _MOST_RESIDUAL_PLOTS = 6
 _STYLE = {
     "svg.hashsalt": "svmtune",
@@ -71,6 +73,8 @@ class Page:
     predicted_are: str = "test rows"
     positive: Any = None  # The class, of two, that the curves are about.
     importances: Mapping[str, float] | None = None  # The largest first.
+    is_learned: bool = False  # Whether the winner's kernel is.
+    maps: ColumnMaps | None = None
     targets: Sequence[str] = ()  # Their names, if there are several.
     permutations: Permutations | None = None
 
@@ -95,6 +99,10 @@ def write_page(path: PathLike, page: Page) -> None:
     facts = {"bars": None} | vars(page) | (_search_facts(page.result) if page.result else {})
     if page.importances:
         facts["bars"] = _picture(draw_importances, page.importances)
+    if maps := page.maps:
+        facts["map_plots"] = [
+            (each, _picture(draw_map, each, maps.top, inches=_MAP_INCHES)) for each in maps.plots
+        ]
     if page.permutations:
         facts["shuffles"] = _picture(draw_permutations, page.permutations)
     if page.predicted and page.predicted.truth.ndim > 1:
@@ -117,7 +125,7 @@ def _search_facts(result: SearchResult) -> dict[str, Any]:
         return facts | {"rewards": _picture(draw_rewards, result)}
     drawn = like_the_best(result)
     facts |= {"landscape": _picture(draw_landscape, drawn), "varied": varied(drawn)}
-    return facts | {"drawn": drawn.trials}
+    return facts | {"drawn": drawn.trials, "is_coarse": drawn.metrics != result.metrics}
 
 
 def _target_facts(predicted: Predictions, names: Sequence[str]) -> dict[str, Any]:
@@ -149,14 +157,14 @@ def _error_facts(predicted: Predictions, positive: Any) -> dict[str, Any]:
     return facts
 
 
-def _picture(draw: Callable[..., None], *data: Any) -> str:
+def _picture(draw: Callable[..., None], *data: Any, inches: tuple[float, float] = _INCHES) -> str:
     """As a data address. Without pyplot or the user's style, no display and no TeX is needed."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
     svg = io.BytesIO()
     with style.context(["default", _STYLE]):
-        figure = Figure(figsize=_INCHES, layout="constrained")
+        figure = Figure(figsize=inches, layout="constrained")
         ax: Axes = figure.subplots()
         draw(*data, ax)
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})

@@ -23,7 +23,8 @@ def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
 
     The axes are the first two parameters that varied, in the order C, nu, gamma, the kernel's
     others, epsilon. If more varied, the shading follows the best candidates near each spot. If one
-    did, the plot is a curve. It holds the candidates with the winner's kernel and other choices.
+    did, as for a learned kernel, the plot is a curve. It holds the candidates with the winner's
+    kernel and other choices.
 
     Parameters
     ----------

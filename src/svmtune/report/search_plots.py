@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmtune.report.error_plots import shortened
+from svmtune.report.error_plots import drawable, shortened
 from svmtune.report.style import (
     BLUE,
     GREY,
@@ -117,9 +117,18 @@ def draw_rewards(result: SearchResult, ax: Axes) -> None:
 
 def draw_importances(shares: Mapping[str, float], ax: Axes) -> None:
     names, values = zip(*[*shares.items()][:_MOST_BARS], strict=True)
-    ax.barh(range(len(names)), [100 * value for value in values], color=BLUE)
-    ax.set_yticks(range(len(names)), [*map(shortened, names)], parse_math=False)
-    ax.set(xlabel="share of the importance, %", ylim=(len(names) - 0.4, -0.6))
+    draw_bars(ax, names, [100 * value for value in values])
+    ax.set_xlabel("share of the importance, %")
+
+
+def draw_bars(
+    ax: Axes, names: Sequence[str], lengths: Sequence[float], least_room: int = 1
+) -> None:
+    """The axis has room for at least `least_room` bars, so that a single one is no block."""
+    labels, families = drawable([*map(shortened, names)])
+    ax.barh(range(len(names)), lengths, color=BLUE)
+    ax.set_yticks(range(len(names)), labels, parse_math=False, fontfamily=families)
+    ax.set_ylim(max(len(names), least_room) - 0.4, -0.6)
     plain_frame(ax)
 
 
@@ -167,13 +176,15 @@ def like_the_best(result: SearchResult) -> SearchResult:
         [trial for trial in each if choices(trial) == choices(result.best)]
         for each in (result.trials, result.first_trials)
     )
-    if first:  # Only the swarms' trials span the ranges. The winner takes the best of their scores.
+    # Only the swarms' trials span the ranges. The winner takes the best of their scores. A learned
+    # kernel has no swarm: the first stage scores it once, and the last one moves its C.
+    if len(first) > 1:
         trials = [*first, replace(best_trial(first), params=result.best.params)]
         metrics = [_coarse_metric(result)]
         return replace(
             result, trials=trials, first_trials=[], best_index=len(first), metrics=metrics
         )
-    return replace(result, trials=trials, best_index=trials.index(result.best))
+    return replace(result, trials=trials, first_trials=[], best_index=trials.index(result.best))
 
 
 def varied(result: SearchResult) -> list[str]:
