@@ -187,7 +187,7 @@ def test_a_seed_gives_one_result_at_any_thread_count(search, n_classes, scale):
 
 
 def test_another_seed_tries_other_candidates():
-    first, second = (TunedSVC(random_state=seed).fit(*blobs()) for seed in (0, 1))
+    first, second = (TunedSVC(kernel="rbf", random_state=seed).fit(*blobs()) for seed in (0, 1))
     assert first.cv_results_["params"] != second.cv_results_["params"]
 
 
@@ -207,8 +207,8 @@ def test_the_best_estimator_reproduces_the_score_and_the_model(kernel):
 
 def test_the_default_search_is_as_good_as_the_grid_with_fewer_candidates():
     X, y = (part[:700] for part in load_digits(return_X_y=True))
-    grid = TunedSVC(search="grid", space=LIBSVM_GRID).fit(X, y)
-    swarm = TunedSVC(random_state=0).fit(X, y)
+    grid = TunedSVC(kernel="rbf", search="grid", space=LIBSVM_GRID).fit(X, y)
+    swarm = TunedSVC(kernel="rbf", random_state=0).fit(X, y)
     assert swarm.best_score_ > grid.best_score_ - 0.005
     assert len(swarm.cv_results_["params"]) < 110
 

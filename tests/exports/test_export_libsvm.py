@@ -172,7 +172,8 @@ def tune_table(folder, third_column):
     X, y = blobs(2, len(third_column))
     lines = [f"{a},{b},{c},{kind}" for (a, b, *_), c, kind in zip(X, third_column, y, strict=True)]
     (folder / "data.csv").write_text("\n".join(["a,b,c,kind", *lines]))
-    svmtune("tune", folder / "data.csv", "--target", "kind", "--cv", 2, "-o", folder / "saved")
+    options = "--target", "kind", "--kernel", "rbf", "--cv", 2
+    svmtune("tune", folder / "data.csv", *options, "-o", folder / "saved")
     return load(folder / "saved"), X[:, :2]
 
 

@@ -119,7 +119,7 @@ def test_with_too_many_support_vectors_a_sample_is_fitted_if_that_is_better(kind
 
 def test_the_default_search_goes_low_rank_on_large_data_and_resumes(tmp_path, monkeypatch):
     X, y = blobs(2000, 3)
-    search = TunedSVC(random_state=0, checkpoint=tmp_path, n_jobs=1).fit(
+    search = TunedSVC(kernel="rbf", random_state=0, checkpoint=tmp_path, n_jobs=1).fit(
         X, y, 1 + np.arange(2000) % 2
     )
     assert (search.solver_, search.rank_) == ("low-rank", 256)

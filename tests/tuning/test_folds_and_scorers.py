@@ -168,7 +168,7 @@ def test_a_class_of_one_row_works(search, calibration, n_classes):
         ({"scoring": "f1_marco"}, "Did you mean 'f1_macro'"),
         ({"scoring": "f1"}, "cannot be scored by f1: it is for two classes"),
         (
-            {"scoring": lambda model, X, y: model.predict_proba(X)},
+            {"kernel": "rbf", "scoring": lambda model, X, y: model.predict_proba(X)},
             "with calibration, probabilities",
         ),
         ({"scoring": lambda model, X, y: {"a": 1}}, "Pass a dict of scorers"),

@@ -17,12 +17,13 @@ ROWS = np.arange(300)
 X = (ROWS[:, None] ** 2 * [3, 5, 7] + ROWS[:, None]) % [11, 13, 17]
 TARGET = X.sum(axis=1) + ROWS % 7.0
 CLASSES = (TARGET > 20).astype(int)
+RBF = {"kernel": "rbf"}  # The default of those versions.
 SEARCHES = {
     # Version 1 standardised indicators, so its jobs here are not today's.
-    "TunedSVC": (TunedSVC, {}, np.c_[X * [1, 10, 100], ROWS % 2][:60], CLASSES[:60]),
-    "TunedSVR": (TunedSVR, {}, X[:60], TARGET[:60]),
+    "TunedSVC": (TunedSVC, RBF, np.c_[X * [1, 10, 100], ROWS % 2][:60], CLASSES[:60]),
+    "TunedSVR": (TunedSVR, RBF, X[:60], TARGET[:60]),
     "KernelSearchSVC": (KernelSearchSVC, {"n_candidates": 20, "cv": 2}, X[:60], CLASSES[:60]),
-    "narrowed": (TunedSVR, {}, X, TARGET),  # Version 2 spent longer on the subsample.
+    "narrowed": (TunedSVR, RBF, X, TARGET),  # Version 2 spent longer on the subsample.
 }
 
 

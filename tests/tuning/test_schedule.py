@@ -54,7 +54,7 @@ def test_regression_and_other_kernels_narrow_too():
 
 @pytest.mark.parametrize("scoring", ["accuracy", "f1", "roc_auc"])
 def test_a_candidate_is_scored_exactly_or_says_that_it_was_dropped(scoring):
-    search = TunedSVC(scoring=scoring, random_state=0).fit(X * 3, Y)
+    search = TunedSVC(kernel="rbf", scoring=scoring, random_state=0).fit(X * 3, Y)
     results = search.cv_results_
     assert search.narrowed_on_ == [425]
     assert results["mean_test_score"].max() == search.best_score_
@@ -78,7 +78,7 @@ def test_a_search_that_is_cut_short_reports_no_coarse_score(monkeypatch):
 
 
 def test_a_function_for_refit_gets_every_score():
-    search = TunedSVC(refit=lambda results: 7, random_state=0).fit(X[:600], Y[:600])
+    search = TunedSVC(kernel="rbf", refit=lambda results: 7, random_state=0).fit(X[:600], Y[:600])
     assert not search.cv_results_["dropped"].any()
 
 
@@ -107,7 +107,7 @@ def test_the_command_says_so(monkeypatch):
 def test_the_last_steps_and_the_refit_measure_the_rows_once(monkeypatch, scale, kind):
     tiled, sizes, (X, y) = sources.tiled, [], blobs(2100)
     monkeypatch.setattr(sources, "tiled", lambda n, *rest: sizes.append(n) or tiled(n, *rest))
-    search = TunedSVC(scale=scale, random_state=0).fit(kind(X), y)
+    search = TunedSVC(kernel="rbf", scale=scale, random_state=0).fit(kind(X), y)
     assert sizes == [525, 2100]
     shared, fresh = search.best_estimator_, clone(search.best_estimator_).fit(kind(X), y)
     np.testing.assert_allclose(*(m.decision_function(kind(X)) for m in (shared, fresh)), atol=0.01)
@@ -134,7 +134,7 @@ def test_the_schedule_is_a_list_that_is_made_before_the_search():
     assert planned(TunedSVC(search="grid"), 20_000) == [
         "20,000 rows, 5 folds, tol 0.001, exact solver, reported: run the strategy"
     ]
-    assert planned(TunedSVC(), 12_000) == [
+    assert planned(TunedSVC(kernel="rbf"), 12_000) == [
         "750 rows, 5 folds, tol 0.1, exact solver, coarse: run the strategy",
         "3,000 rows, 2 folds, tol 0.1, exact solver, coarse: climb from the leaders",
         "3,000 rows, 5 folds, tol 0.001, exact solver, reported: climb in C",
@@ -145,7 +145,9 @@ def test_the_schedule_is_a_list_that_is_made_before_the_search():
 
 
 def test_an_unrelated_setting_of_the_swarm_leaves_the_schedule_as_it_is():
-    assert planned(TunedSVC(search=NestedSwarm(social=1.4)), 1700) == planned(TunedSVC(), 1700)
+    assert planned(TunedSVC(kernel="rbf", search=NestedSwarm(social=1.4)), 1700) == planned(
+        TunedSVC(kernel="rbf"), 1700
+    )
 
 
 def test_a_single_stage_has_any_solver_that_is_named(monkeypatch):

@@ -33,7 +33,7 @@ def test_on_noise_it_is_chance(shape, params):
         search = TunedSVC(random_state=seed, n_jobs=1, **params).fit(*noise)
         found.append((search.best_score_, search.expected_score_, *search.expected_score_interval_))
     best, expected, low, high = np.transpose(found)
-    assert best.mean() > 0.54
+    assert best.mean() > 0.52  # So there is a bias to correct.
     assert expected.mean() == pytest.approx(0.5, abs=0.03)
     assert np.mean((low <= 0.5) & (high >= 0.5)) >= 0.8
 

@@ -44,7 +44,7 @@ BOTH = np.c_[Y, X[:, 0] > 0].astype(int)
             "pca cannot be used with a precomputed",
         ),
         (TunedOneClassSVM(cv="leave-one-out"), X, None, 'cv="leave-one-out" cannot be used with'),
-        (TunedOneClassSVM(kernel="auto"), X, None, 'kernel="auto" cannot be used with a one-class'),
+        (TunedOneClassSVM(kernel="learned"), X, None, '"learned" cannot be used with a one-class'),
         (TunedSVC(space={"nu": 0.5}, solver="low-rank"), X, Y, 'with solver="low-rank"'),
     ],
 )

@@ -13,8 +13,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 from svmtune import SVR, NuSVR, TunedSVC, TunedSVR
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Schema
+from svmtune.features.map_learning import Examples, learn_map
 from svmtune.features.scaling import NUMERIC, Scaling, resolve_scale
-from svmtune.features.weights import learn_weights
 from svmtune.svm.formulation import Regression
 from svmtune.tuning.checkpoint_keys import checkpoint_key, earlier_files
 from svmtune.tuning.stage import Stage
@@ -151,10 +151,12 @@ def test_a_clone_of_the_pipeline_ignores_the_wild_cell_too():
     assert again.decision_function(X) == pytest.approx(search.decision_function(X), abs=0.01)
 
 
-def test_wild_values_do_not_move_the_learned_weights():
-    X, y = make_friedman1(200, noise=0.5, random_state=0)
-    weights = learn_weights(with_value(X, (3, 0), 1e3), with_value(y, 7, 1e5), False, np.ones(200))
-    assert set(weights.argsort()[-5:]) == {0, 1, 2, 3, 4}
+def test_wild_values_do_not_spoil_a_learned_map():
+    X, y = make_friedman1(600, noise=0.5, random_state=0)
+    wild = with_value(X[:200], (3, 0), 1e3), with_value(y[:200], 7, 1e5)
+    mapped = learn_map(Examples(*wild, False, np.ones(200)), is_for_own_kernel=False)(X)
+    plain, learned = (SVR(C=300).fit(Z[:200], y[:200]).score(Z[200:], y[200:]) for Z in (X, mapped))
+    assert learned > max(plain, 0.93)
 
 
 @pytest.mark.parametrize("wild", [1e6, -1e140])

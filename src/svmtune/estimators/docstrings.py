@@ -15,11 +15,14 @@ epsilon : float, default=0.1
 nu : float, default=0.5
     From 0 to 1: at most this share of the rows violates a margin, and at least this share are
     support vectors.
-kernel : str or callable, default="rbf"
+kernel : str or callable
     "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed", a formula such as
     "exp(-gamma*norm1(x-y))", or a function of two matrices of rows, which several threads may call.
-    A search also takes "auto", which chooses among RBF and Laplacian kernels on plain and on
-    weighted features.
+    The default of a single fit is "rbf". A search also takes "learned", a kernel on a monotone map
+    of each column, which each fold learns from its training rows. Its default, "auto", compares
+    that with the RBF kernel, both with squared losses, and follows the held-out squared hinge loss
+    in place of accuracy. "auto" is just "rbf" for one class, with another `search`, or if `space`
+    names "kernel", "feature_weights", "nu" or a kernel's parameter.
 degree : int, default=3
     The polynomial kernel's.
 gamma : {"scale", "auto"} or float, default="scale"
@@ -96,13 +99,15 @@ preprocessor : transformer, optional
     It comes before the scaling, and is fitted once for each fold.
 loss : str, optional
     "hinge" or "squared_hinge" for classes, and "epsilon_insensitive" or
-    "squared_epsilon_insensitive" for regression; by default the first. As in `LinearSVC` and
-    `LinearSVR`, C multiplies the weighted sum of the losses. The intercept is not penalised.
+    "squared_epsilon_insensitive" for regression. The default is the second if a search tries the
+    learned kernel, and otherwise the first. As in `LinearSVC` and `LinearSVR`, C multiplies the
+    weighted sum of the losses. The intercept is not penalised.
 class_weight : dict or "balanced", optional
     What C is multiplied by for each class. "balanced" is in inverse proportion to its rows.
 calibration : {"sigmoid"}, optional
     Adds `predict_proba`, fitted on held-out margins. `predict` then gives the class with the
-    highest probability times class weight.
+    highest probability times class weight. `kernel="auto"` turns it on, unless `threshold` is a
+    number or there are several targets.
 threshold : float or str, optional
     For two classes: `predict` gives `pos_label` where its probability, or without calibration its
     margin, reaches this. Text has it chosen on out-of-fold outputs: a metric to maximise, such as
@@ -196,13 +201,13 @@ best_index_, cv_results_, n_splits_, refit_time_, multimetric_, scorer_
 coef_ : ndarray
     If the winner is linear, the weight of each feature that reaches the "svm" step.
 feature_importances_ : ndarray
-    After `kernel="auto"`, each input column's share of the rise in held-out loss when the
-    column's values are shuffled.
+    If the learned kernel was tried or feature weights won, each input column's share of the rise in
+    held-out loss when the column's values are shuffled.
 scale_ : {"standard", "minmax"} or None
-    The winner's scaling.
+    The winner's scaling. A learned map takes its place in the "scale" step.
 scaled_per_fold_ : bool
     Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there is a
-    preprocessor.
+    preprocessor or a learned map.
 solver_ : {"exact", "linear", "low-rank"}
     What ran. "linear" is exact too, and needs no kernel matrix. "low-rank" is approximate.
 rank_ : int or None

@@ -180,9 +180,8 @@ def _scaler_view(
 ) -> Any:
     """A scaler that holds the scaling's numbers, and whose clone would fit the same ones."""
     scaler: Any
-    if (
-        isinstance(scaling, LearnedMap) or result.is_weighted
-    ):  # Older files hold a weighted scaling.
+    # Older files hold their feature weights in a scaling.
+    if isinstance(scaling, LearnedMap) or result.is_weighted:
         is_for_own_kernel = isinstance(model.svms[0].kernel, LearnedKernel)
         scaler = MapLearner(model.labels is not None, is_for_own_kernel)
         scaler.step_ = scaling

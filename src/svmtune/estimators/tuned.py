@@ -50,7 +50,7 @@ class _KernelSearch(Search):
 @documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class TunedSVC(ClassifierMixin, _Tuned):
-    """A classifier that finds its C and kernel parameters by cross-validation.
+    """A classifier that learns its kernel, and finds its C, by cross-validation.
 
     {parameters}
 
@@ -81,7 +81,7 @@ class TunedSVC(ClassifierMixin, _Tuned):
 @documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class TunedSVR(RegressorMixin, _Tuned):
-    """A regressor that finds its C, epsilon and kernel parameters by cross-validation.
+    """A regressor that learns its kernel, and finds its C and epsilon, by cross-validation.
 
     Epsilon is in the target's units, and so is C unless the loss is squared.
 

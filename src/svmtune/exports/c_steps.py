@@ -129,7 +129,8 @@ def _learned_map(step: LearnedMap) -> CStep:
         "    long k = $starts[j];",
         "    double at = fmin(fmax($input(x, $columns[j]), $knots[k]), $knots[last]);",
         "    while (k + 1 < last && at > $knots[k + 1]) k++;",
-        "    at = values[k] + (values[k + 1] - values[k]) * ((at - $knots[k]) / ($knots[k + 1] - $knots[k]));",
+        "    at = (at - $knots[k]) / ($knots[k + 1] - $knots[k]);",
+        "    at = values[k] + (values[k + 1] - values[k]) * at;",
         "    if (!is_sum) return at + $shift[i];",
     ]
     if step.combinations.size:

@@ -5,6 +5,7 @@ from functools import reduce, singledispatch
 
 from svmtune.data.schema import Schema
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import Scaling
 from svmtune.features.steps import Step
@@ -62,3 +63,11 @@ def _projection(step: Projection, schema: Schema) -> Projection:
 @_for_svm_scale.register
 def _scaling(step: Scaling, schema: Schema) -> Projection:
     return Projection.of(step.n_features_out, shift=step.shift, divisor=step.divisor)
+
+
+@_for_svm_scale.register
+def _learned_map(step: LearnedMap, schema: Schema) -> Projection:
+    raise ValueError(
+        "svm-scale cannot bend a column, as this model's learned map does. Train it with "
+        f"{option('kernel', 'rbf')} and no feature_weights, or export it to ONNX or C."
+    )

@@ -1,12 +1,15 @@
-"""The check for new rows that lie beyond the reach of a model's kernel."""
+"""The check for new rows that lie beyond the reach of a model's kernel, or of its map."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from svmtune.data.samples import take_rows
+from svmtune.features.learned_map import LearnedMap
+from svmtune.features.steps import split_off_scaling
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.points import FeaturePoints, dense
 from svmtune.messages import counted, joined, shown_column
@@ -14,23 +17,55 @@ from svmtune.model.model import Model
 
 _MOST_FAR_ROWS, _PREPROCESSED_STEP, _VANISHED = 128, 32, 1e-6
 _SPREAD_ROWS = 128
+# In widths of a column's map. Long tails reach the first now and then, but not in most rows.
+_FAR_FOR_MOST, _FAR_FOR_ANY = 1, 10
+_ADVICE = "Check the units, and look for codes of missing values."
 
 
 def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) -> str | None:
-    """Say so if some rows lie where the kernel vanishes, and the model returns its intercept.
+    """Say so if some rows lie where a learned map is constant, or where the kernel vanishes.
 
     `X` is what `model.predict` takes. Without `names`, its columns are counted from 0.
     """
+    if model.schema.images:
+        return None
+    steps, last = split_off_scaling(model.steps)
+    if isinstance(last, LearnedMap):
+        return _beyond_map(replace(model, steps=steps), last, X, names)
+    return _beyond_kernel(model, X, names)
+
+
+def _beyond_map(
+    before: Model, learned: LearnedMap, X: Any, names: Sequence[str | int] | None
+) -> str | None:
+    n_rows, sources = _count_rows(X), before.sources
+    with np.errstate(all="ignore"):
+        Z = before.features(X if sources is not None else _few_rows(X))
+    low, high = learned.knots[learned.starts[:-1]], learned.knots[learned.starts[1:] - 1]
+    least, most = (dense(end(axis=0)).ravel()[learned.columns] for end in (Z.min, Z.max))
+    tried = np.flatnonzero(np.maximum(low - least, most - high) > _FAR_FOR_MOST * (high - low))
+    values, low, high = dense(Z[:, learned.columns[tried]]), low[tried], high[tried]
+    excess = np.maximum(low - values, values - high) / (high - low)
+    is_out = excess > _FAR_FOR_MOST
+    is_moved = (is_out.mean(axis=0) > 0.5) & (len(is_out) > 1)
+    is_out = (is_out & is_moved) | (excess > _FAR_FOR_ANY)
+    if not (count := round(is_out.any(axis=1).mean() * n_rows)):
+        return None
+    features = _worst_first(learned.columns[tried], is_out)
+    start = _so_far(
+        count, n_rows, sources is None, [] if sources is None else sources[features], names
+    )
+    return f"{start} that the model takes those values for the most extreme it knows. {_ADVICE}"
+
+
+def _beyond_kernel(model: Model, X: Any, names: Sequence[str | int] | None) -> str | None:
     points, kernel, sources = model.svms[0].points, model.svms[0].kernel, model.sources
     can_vanish = not isinstance(kernel, Kernel) or kernel.is_exponential
-    if model.schema.images or not (
-        can_vanish and isinstance(points, FeaturePoints) and len(points)
-    ):
+    if not (can_vanish and isinstance(points, FeaturePoints) and len(points)):
         return None
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    n_rows = _count_rows(X)
     if is_opaque := sources is None:
-        # A preprocessor may cost more than the SVM, so it sees only a few rows again.
-        X = take_rows(X, np.arange(0, n_rows, _PREPROCESSED_STEP))
+        X = _few_rows(X)
     elif _stays_in_range(model, points, X):
         return None
     with np.errstate(all="ignore"):
@@ -48,16 +83,36 @@ def far_rows_message(model: Model, X: Any, names: Sequence[str | int] | None) ->
     is_out = _are_out_of_range(points.vectors[:, features], dense(moved[far][:, features]))
     if not (count := int(is_out.any(axis=1).sum())):
         return None
-    features = features[np.argsort(-is_out.sum(axis=0), kind="stable")[: is_out.any(axis=0).sum()]]
-    positions = [] if sources is None else sources[features].tolist()
-    columns = [column if names is None else names[column] for column in positions]
-    where = f" in column{'s' * (len(columns) > 1)} {joined(map(shown_column, columns))}"
+    positions = [] if sources is None else sources[_worst_first(features, is_out)]
     count = round(count * len(outside) / len(tried) * n_rows / Z.shape[0])
-    about = "About " * (count < n_rows and (is_opaque or len(tried) < len(outside)))
+    start = _so_far(count, n_rows, is_opaque or len(tried) < len(outside), positions, names)
+    return (
+        f"{start} that the model returns its intercept, the same guess for any such row. {_ADVICE}"
+    )
+
+
+def _count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _few_rows(X: Any) -> Any:
+    """A preprocessor may cost more than the SVM, so it sees only a few rows again."""
+    return take_rows(X, np.arange(0, _count_rows(X), _PREPROCESSED_STEP))
+
+
+def _worst_first(features: np.ndarray, is_out: np.ndarray) -> np.ndarray:
+    return features[np.argsort(-is_out.sum(axis=0), kind="stable")[: is_out.any(axis=0).sum()]]
+
+
+def _so_far(
+    count: int, n_rows: int, is_estimate: bool, positions: Any, names: Sequence[str | int] | None
+) -> str:
+    columns = [int(column) if names is None else names[column] for column in positions]
+    where = f" in column{'s' * (len(columns) > 1)} {joined(map(shown_column, columns))}"
+    about = "About " * (count < n_rows and is_estimate)
     return (
         f"{about}{count:,} of {counted(n_rows, 'row')} {'is' if count == 1 else 'are'} so far from "
-        f"the training data{where * bool(columns)} that the model returns its intercept, the same "
-        "guess for any such row. Check the units, and look for codes of missing values."
+        f"the training data{where * bool(columns)}"
     )
 
 

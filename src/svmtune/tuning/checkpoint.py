@@ -31,15 +31,19 @@ class CheckpointFolder:
             raise ValueError(f"checkpoint must be a folder that can be written: {error}.") from None
         self.path = Path(path)
 
-    def open(self, key: str, earlier: Sequence[Path], features_key: FeaturesKey) -> "Checkpoint":
-        return Checkpoint(self.path / f"v{VERSION}-{key}.jsonl", earlier, features_key)
+    def open(
+        self, key: str, earlier: Sequence[Path], features_key: FeaturesKey, map_key: FeaturesKey
+    ) -> "Checkpoint":
+        return Checkpoint(self.path / f"v{VERSION}-{key}.jsonl", earlier, features_key, map_key)
 
 
 class Checkpoint:
     """One file of finished jobs. Those in the `earlier` files are replayed too."""
 
-    def __init__(self, path: Path, earlier: Sequence[Path], features_key: FeaturesKey) -> None:
-        self._path, self._features_key = path, features_key
+    def __init__(
+        self, path: Path, earlier: Sequence[Path], features_key: FeaturesKey, map_key: FeaturesKey
+    ) -> None:
+        self._path, self._features_key, self._map_key = path, features_key, map_key
         self._jobs: dict[str, list[tuple[str | None, list[Trial]]]] = {}
         files = [file for file in (path, *earlier) if file.exists()]
         for line in (line for file in files for line in file.read_bytes().splitlines()):
@@ -52,14 +56,14 @@ class Checkpoint:
 
     def replay(self, job: Job) -> list[Trial]:
         """The recorded trials, if the job would ask for just those in just that order; or none."""
-        for features, trials in self._jobs.get(_name(job), []):
+        for features, trials in self._jobs.get(self._name(job), []):
             # The features come last, since their key costs a fit of the preprocessor a fold.
             if _fits(job, trials) and (features is None or features == self._features_key(job)):
                 return [*map(copy, trials)]
         return []
 
     def record(self, job: Job, trials: list[Trial]) -> None:
-        entry = {"job": _name(job), "trials": [*map(_trial_to_json, trials)]}
+        entry = {"job": self._name(job), "trials": [*map(_trial_to_json, trials)]}
         if features := self._features_key(job):
             entry["features"] = features
         # The line break comes first, to close a line that a kill left open.
@@ -70,6 +74,11 @@ class Checkpoint:
                 file.write(line.encode("ascii"))
         except OSError as error:
             warnings.warn(f"The checkpoint cannot be written: {error}.", stacklevel=1)
+
+    def _name(self, job: Job) -> str:
+        """A map is part of the name, so that a job which was stored without one never matches."""
+        maps = [key] if (key := self._map_key(job)) else []
+        return json.dumps([job.formula, job.params, *maps], sort_keys=True)
 
 
 def _trial_to_json(trial: Trial) -> dict[str, Any]:
@@ -85,10 +94,6 @@ def _trial_from_json(content: dict[str, Any]) -> Trial:
         values = np.frombuffer(base64.b64decode(content["margins"]["values"]), "<f8")
         trial.margins = values.reshape(content["margins"]["shape"])
     return trial
-
-
-def _name(job: Job) -> str:
-    return json.dumps([job.formula, job.params], sort_keys=True)
 
 
 def _fits(job: Job, trials: list[Trial]) -> bool:

@@ -1,7 +1,7 @@
 """The keys under which a checkpoint files its jobs, in today's version and in the earlier ones."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from svmtune.data.fingerprint import fingerprint
 from svmtune.features.scaling import NUMERIC, indicators
+from svmtune.kernels.learned import FORMULA
 from svmtune.kernels.points import Matrix, dense
+from svmtune.runtime.threads import StoppedError
 from svmtune.search.climb import Climb
 from svmtune.search.job import Job
 from svmtune.search.nested_swarm import NestedSwarm
@@ -28,9 +30,10 @@ def checkpoint_key(request: Request, stage: Stage) -> str:
 
     It says nothing of the strategy, the space, the seed or the schedule. So any search, in any
     release, reuses the jobs that it asks for, and a better search needs no new version.
-    If the preprocessor is searched, each job has features of its own: see `features_key_for`.
+    If the preprocessor is searched, or a map is learned, a job has features of its own: see
+    `features_key_for` and `map_key_for`.
     """
-    recipe, parent = request.recipe, _source_of_weights(request, stage.data)
+    recipe = request.recipe
     has_features = not recipe.preprocessor_params
     settings = {
         "formulation": [recipe.formulation.task, *recipe.formulation.parameters],
@@ -42,9 +45,7 @@ def checkpoint_key(request: Request, stage: Stage) -> str:
         "tol": stage.tol,
         "solver": [stage.solver.name, stage.solver.rank],
         "max_steps": stage.max_steps,
-        "seen_by_feature_weights": fingerprint(_data_parts(request, parent, has_features))
-        if parent
-        else None,
+        "seen_by_feature_weights": None,  # The keys of stored checkpoints have it.
         "target_unit": f"{stage.data.formulation.unit:.6g}",  # That of `tol`.
     }
     if is_squared(recipe.loss):  # A loss that the space lists is part of each job.
@@ -65,19 +66,50 @@ def features_key_for(request: Request, stage: Stage) -> FeaturesKey:
     """
     if not request.recipe.preprocessor_params:
         return lambda job: None
-    parent, known = _source_of_weights(request, stage.data), dict[str, str]()
-    sources = [stage.data, parent] if parent else [stage.data]
+    known: dict[str, str] = {}
 
     def features_key(job: Job) -> str:
         recipe = request.recipe.at(job.params)
         if (values := repr(recipe.preprocessor_params)) not in known:
-            try:
-                known[values] = fingerprint(X for data in sources for X in _features(recipe, data))
-            except Exception as error:  # A user's transformer can raise anything.
-                known[values] = fingerprint([repr(error)])
+            known[values] = _key_or_failure(_features(recipe, stage.data))
         return known[values]
 
     return features_key
+
+
+def map_key_for(request: Request, stage: Stage) -> FeaturesKey:
+    """What fingerprints the maps that a job's folds learn.
+
+    So no job is reused if the learner has changed, or the rows beyond the stage's that it saw.
+    """
+    known: dict[str, str] = {}
+
+    def map_key(job: Job) -> str | None:
+        if not (recipe := request.recipe.at(job.params)).learned_map:
+            return None
+        if recipe.features_key not in known:
+            known[recipe.features_key] = _key_or_failure(_maps(recipe, stage.data))
+        return known[recipe.features_key]
+
+    return map_key
+
+
+def _key_or_failure(parts: Iterator[Any]) -> str:
+    try:
+        return fingerprint(parts)
+    except StoppedError:
+        raise
+    except Exception as error:  # A user's transformer can raise anything.
+        return fingerprint([repr(error)])
+
+
+def _maps(recipe: Recipe, data: CVData) -> Iterator[Any]:
+    yield FORMULA
+    for fold in range(len(data.splits)):
+        X, learned = data.with_map(recipe, fold)
+        yield from (getattr(learned, each.name) for each in fields(learned))
+        if recipe.preprocessor:  # It too was fitted to the rows that the map saw.
+            yield X
 
 
 def _features(recipe: Recipe, data: CVData) -> Iterator[Any]:
@@ -100,15 +132,6 @@ def _data_parts(request: Request, data: CVData, has_features: bool = True) -> It
     some = _some_features(request, data)
     for kernel in (recipe.kernel, *recipe.choices.get("kernel", {}).values()):
         yield np.asarray(dense(kernel(some, some))) if callable(kernel) else kernel
-
-
-def _source_of_weights(request: Request, data: CVData) -> CVData | None:
-    """Restricted data takes its learned maps from its parent, so those rows count too."""
-    if not (data.parent and request.learns_maps):
-        return None
-    while data.parent:
-        data = data.parent.data
-    return data
 
 
 def earlier_files(folder: Path, request: Request, stage: Stage, purpose: Any) -> list[Path]:

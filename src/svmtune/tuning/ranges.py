@@ -162,11 +162,13 @@ def _quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
     return np.quantile(values, shares).tolist()
 
 
-def beyond_edges(space: Space, names: Iterable[str], trials: list[Trial]) -> Space:
+def beyond_edges(
+    space: Space, names: Iterable[str], trials: list[Trial], least_lead: float
+) -> Space:
     """For each named range whose edge holds a clear winner: the range that reaches past it."""
     best = best_trial(trials)
     moved: Space = {}
-    noise = _CLEAR_LEAD * best.error
+    noise = max(_CLEAR_LEAD * best.error, least_lead)
     contenders = [trial for trial in trials if trial.score >= best.score - noise]
     for name in names:
         axis = space[name]

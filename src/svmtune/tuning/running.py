@@ -16,7 +16,13 @@ from svmtune.search.log import TrialLog
 from svmtune.search.space import Space
 from svmtune.search.strategy import COMPLETED, Strategy
 from svmtune.svm.engine import DeviceError
-from svmtune.tuning.checkpoint_keys import checkpoint_key, earlier_files, features_key_for
+from svmtune.tuning.auto import SQUARED_HINGE
+from svmtune.tuning.checkpoint_keys import (
+    checkpoint_key,
+    earlier_files,
+    features_key_for,
+    map_key_for,
+)
 from svmtune.tuning.evaluator import CrossValidator
 from svmtune.tuning.progress import Progress, shown_params
 from svmtune.tuning.ranges import beyond_edges, whole_space
@@ -25,6 +31,8 @@ from svmtune.tuning.stage import Stage
 from svmtune.tuning.stopping import STOPS, reason_for
 
 _MAX_WIDENINGS = 3
+# On noise the squared hinge creeps to a limit as C falls, and its standard error vanishes there.
+_LEAST_LEADS = {SQUARED_HINGE: 0.005}
 
 
 @contextmanager
@@ -42,9 +50,8 @@ def open_log(
     request, checkpoint = stage.scoring(request), None
     if folder := request.checkpoint:
         earlier = earlier_files(folder.path, request, stage, purpose)
-        checkpoint = folder.open(
-            checkpoint_key(request, stage), earlier, features_key_for(request, stage)
-        )
+        keys = features_key_for(request, stage), map_key_for(request, stage)
+        checkpoint = folder.open(checkpoint_key(request, stage), earlier, *keys)
     # A cluster's workers get this, and have resources of their own.
     portable = replace(request, resources=Resources(), deadline=None, checkpoint=None)
     make_evaluator = partial(CrossValidator, portable, stage)
@@ -103,7 +110,7 @@ def search_widening(
     progress: Progress,
 ) -> str:
     """Search the space, and then further out while a clear winner lies at a movable edge."""
-    highest = -np.inf
+    highest, least_lead = -np.inf, _LEAST_LEADS.get(progress.metric, 0.0)
     for widening in range(_MAX_WIDENINGS + 1):
         progress.most_jobs = progress.jobs_done + strategy._most_jobs(space)
         log.begin(space)
@@ -112,7 +119,7 @@ def search_widening(
         if not (trials := log.since(start)):
             raise ValueError(f"The strategy {type(strategy).__name__} scored no candidate.")
         score = best_trial(trials).score
-        if not score > highest or not (moved := beyond_edges(space, movable, trials)):
+        if not score > highest or not (moved := beyond_edges(space, movable, trials, least_lead)):
             return reason
         space, highest = space | moved, score
     progress.still_at_edge = [*moved]

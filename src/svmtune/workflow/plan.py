@@ -21,6 +21,7 @@ from svmtune.features.reduction import Reduction, sizes_to_search
 from svmtune.features.scaling import resolve_scale
 from svmtune.features.steps import Steps
 from svmtune.kernels.builtin import checked_tol
+from svmtune.kernels.learned import LEARNED
 from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
 from svmtune.search.grid import Grid
@@ -234,7 +235,7 @@ def _request(
         kernel=kernel or "rbf",  # A formula search begins with the RBF kernel.
         scale=settings.scale,
         class_weight=settings.class_weight,
-        loss=settings.loss,
+        loss=settings.loss or _default_loss(settings, formulation),
         preprocessor=settings.preprocessor,
         choices=choices,
     )
@@ -265,6 +266,12 @@ def _request(
         ),
         checkpoint=None if settings.checkpoint is None else CheckpointFolder(settings.checkpoint),
     )
+
+
+def _default_loss(settings: Settings, formulation: type[Formulation]) -> str | None:
+    """A learned kernel's size suits the squared loss. None stands for the formulation's own."""
+    has_choice = "nu" not in formulation.parameters
+    return formulation.losses[1] if LEARNED in settings.kernels and has_choice else None
 
 
 def _check_values(settings: Settings) -> None:
