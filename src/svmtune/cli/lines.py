@@ -11,7 +11,6 @@ from svmtune.cli.terminal import printable
 from svmtune.data.findings import Finding
 from svmtune.data.schema import Schema
 from svmtune.data.table import COLUMN_KINDS, Kind
-from svmtune.features.scaling import public_name
 from svmtune.messages import counted, joined, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
@@ -124,11 +123,6 @@ def best_params(result: SearchResult) -> dict[str, Any]:
     weightings = result.choices.get("class_weight", {})
     params = ({"loss": result.loss} if result.loss else {}) | result.best.params
     return {name: weightings.get(v, v) for name, v in sorted(params.items())}
-
-
-def scale_name(result: SearchResult, *, has_map: bool, is_reduced: bool) -> str | None:
-    """A learned map replaces the scaling, except the one before --select or --pca."""
-    return None if has_map and not is_reduced else public_name(result.scale_of_best)
 
 
 def model_text(kernel: object, params: Mapping[str, Any], model: Model | None) -> str:

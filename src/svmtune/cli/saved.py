@@ -26,6 +26,7 @@ from svmtune.data.samples import Samples
 from svmtune.data.table import ReadOptions
 from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
+from svmtune.features.scaling import public_name
 from svmtune.kernels.catalogue import text_of, values_of
 from svmtune.kernels.learned import LEARNED, LearnedKernel
 from svmtune.messages import counted, joined, quoted, shown_column
@@ -151,7 +152,6 @@ def run_info(model_file: str, wants_json: bool) -> None:
     counts = _class_counts(record)
     summary = result.summary if result else None
     targets = [each.name or each.position + 1 for each in schema.targets]
-    is_reduced = any(record.settings.get(name) is not None for name in ("select", "pca"))
     facts = {
         **shared.expected_facts(result),
         "estimator": record.estimator,
@@ -165,8 +165,7 @@ def run_info(model_file: str, wants_json: bool) -> None:
         "features": schema.names,
         "column_kinds": shared.column_kinds(schema),
         "classes": shared.class_facts(counts),
-        "scale": result
-        and shared.scale_name(result, has_map=_has_map(record), is_reduced=is_reduced),
+        "scale": result and public_name(result.scale_of_best),
         "kernel": _kernel_name(record),
         "best_params": _params(record),
         "n_support_vectors": model.n_support,

@@ -1,6 +1,5 @@
 """`svmtune tune` and `svmtune discover`: read the files, run the workflow, write the results."""
 
-import re
 import time
 import warnings
 from collections.abc import Callable
@@ -35,13 +34,12 @@ from svmtune.store.settings import settings_to_json
 from svmtune.svm.fitting import NOT_CONVERGED
 from svmtune.svm.formulation import Classification, Formulation
 from svmtune.svm.variants import OneClass
-from svmtune.tuning.auto import with_smooth_metric
 from svmtune.tuning.progress import Listener
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.stopping import TIME_LIMIT, is_aborted
 from svmtune.workflow import nested
 from svmtune.workflow.permutations import check_permutations, permutation_test
-from svmtune.workflow.plan import Plan, check_settings, checked, prepare
+from svmtune.workflow.plan import check_settings, checked, prepare
 from svmtune.workflow.refusals import has_synthetic_outliers
 from svmtune.workflow.run import Workflow
 from svmtune.workflow.scores import GivenScore, RowScore, check_rows
@@ -111,11 +109,10 @@ def run_search(
 
     troubles = _Troubles()
     with progress_bar() as bar:
-        show = _without_stand_in(bar, plan)
         run = Run(
             data=data,
             test=test,
-            workflow=Workflow(plan, show),
+            workflow=Workflow(plan, bar),
             search_name=search_name(method, settings),
             task_was_picked=options.task is TaskName.auto,
         )
@@ -127,12 +124,12 @@ def run_search(
             troubles.attempt(_score_test, run, run.model, test)
         is_stopped = is_aborted(run.result.stop_reason) or troubles.has_interrupt
         if run.model and not is_stopped and _wants_out_of_fold(run, outputs):
-            show("predicting the held-out rows", 1, 1)
+            bar("predicting the held-out rows", 1, 1)
             troubles.attempt(_predict_out_of_fold, run, outputs.out_of_fold)
         if outer and not troubles:
-            troubles.attempt(_score_nested, run, outer, show)
+            troubles.attempt(_score_nested, run, outer, bar)
         if options.permutations and not troubles:
-            show(f"searching again on {options.permutations:,} shuffles of the target", 0, 1)
+            bar(f"searching again on {options.permutations:,} shuffles of the target", 0, 1)
             troubles.attempt(_test_permutations, run, n_outer, options.permutations)
     troubles.attempt(
         lambda: print(as_json(facts(run)) if outputs.json else as_text(run), flush=True)
@@ -140,15 +137,6 @@ def run_search(
     if outputs.report:
         troubles.attempt(_write_page, run, outputs.report)
     troubles.raise_first()
-
-
-def _without_stand_in(show: Listener, plan: Plan) -> Listener:
-    """Leave out the best score so far if it is a loss that stands in for the user's metric."""
-    # A formula search begins with the search of "auto".
-    request = replace(plan.request, is_auto=plan.request.is_auto or plan.settings.kernel is None)
-    if with_smooth_metric(request) is request:
-        return show
-    return lambda words, done, total: show(re.sub(r"best \S+ of", "best of", words), done, total)
 
 
 def _name(source: str) -> str:

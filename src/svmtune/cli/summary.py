@@ -11,6 +11,7 @@ from svmtune.data.findings import Finding
 from svmtune.data.schema import Dataset
 from svmtune.features.encoding import TableEncoding, needs_encoding
 from svmtune.features.reduction import Reduction
+from svmtune.features.scaling import public_name
 from svmtune.messages import counted, joined, option, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
@@ -312,7 +313,7 @@ def _leaderboard(result: SearchResult) -> list[str]:
 def facts(run: Run) -> dict[str, Any]:
     """The keys of --json."""
     result, data, test, nested = run.result, run.data, run.test, run.nested
-    recipe, is_reduced = run.recipe, isinstance(run.recipe.preprocessor, Reduction)
+    recipe = run.recipe
     cv, labels = run.cv_scores[0], run.plan.data.formulation.labels
     trained = zip(result.metrics, result.best.train_scores, strict=False)
     figures, shuffled = shared.class_figures(run.predicted[0]), run.permutations
@@ -346,7 +347,7 @@ def facts(run: Run) -> dict[str, Any]:
         "feature_importances": run.importances,
         "task": recipe.formulation.task,
         "kernel": recipe.kernel,
-        "scale": shared.scale_name(result, has_map=bool(recipe.learned_map), is_reduced=is_reduced),
+        "scale": public_name(result.scale_of_best),
         "scaled_per_fold": result.scaled_per_fold,
         "column_kinds": shared.column_kinds(run.plan.samples.schema),
         "encoded_per_fold": not run.plan.first_steps if run.is_encoded else None,

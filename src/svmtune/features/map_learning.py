@@ -96,7 +96,7 @@ def _likeliest_columns(X: Matrix, Y: np.ndarray) -> np.ndarray:
 
 
 def _bins_of(X: np.ndarray) -> _Bins:
-    """Knots lie at quantiles. A bin's rise is the geometric mean of standardising's and ranking's."""
+    """Knots lie at quantiles. A rise is the geometric mean of standardising's and ranking's."""
     found, places = [], np.linspace(0, len(X) - 1, _BINS + 1).round().astype(int)
     for column, values in enumerate(np.sort(X.T, axis=1)):
         knots = np.unique(values[places])

@@ -49,7 +49,7 @@ def _invert_factor(matrix: np.ndarray, out: np.ndarray) -> None:
 
 @compiled
 def _eliminate(matrix: np.ndarray, inverse: np.ndarray) -> bool:
-    """Cholesky's elimination, applied to an identity too. Return whether every pivot is positive."""
+    """Cholesky's elimination, applied to an identity too. Say whether every pivot is positive."""
     size = len(matrix)
     for k in range(size):
         pivots, solved = offset(pointers(matrix), k * size), offset(pointers(inverse), k * size)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params
+from svmtune.tuning.auto import without_smooth_metric
 from svmtune.tuning.metrics import shown
 
 _SETTLED_SECONDS = 15  # Make no estimate in the first 15 s, which may be compile time.
@@ -29,6 +30,7 @@ class Progress:
     prefix: str = ""
     began: float = field(default_factory=time.monotonic)
     has_estimated: bool = False
+    has_stand_in: bool = False  # Whether a smooth loss comes before the user's metric.
     shows_scores: bool = True  # Those of a coarse stage mean nothing to a user.
 
     def begin_on(self, n_rows: int) -> None:
@@ -54,7 +56,8 @@ class Progress:
         words = f"{self.n_candidates} candidates"
         if not best.failure and self.shows_scores:
             at = shown_params(best.params, 3)
-            words = f"best {shown(self.metric, best.score)} of {self.n_candidates} at {at}"
+            score = (without_smooth_metric(best) if self.has_stand_in else best).score
+            words = f"best {shown(self.metric, score)} of {self.n_candidates} at {at}"
         self.listener(self.prefix + words, self.jobs_done, max(self.most_jobs, self.jobs_done))
 
 

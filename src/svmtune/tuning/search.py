@@ -47,7 +47,12 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
     """Search the request's space by cross-validation."""
     request = data.with_scale_chosen(with_usable_preprocessor(request, data))
     followed = with_smooth_metric(request)
-    progress = Progress(listener, followed.metric, has_estimated=bool(request.deadline))
+    progress = Progress(
+        listener,
+        request.metric,
+        has_estimated=bool(request.deadline),
+        has_stand_in=followed is not request,
+    )
     schedule = schedule_for(followed, data)
     _learn_maps(request, data)
     outcome = run_schedule(followed, schedule, progress)
@@ -91,7 +96,7 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
 
 
 def _learn_maps(request: Request, data: CVData) -> None:
-    """Learn the maps of the folds and of the refit side by side, where they are sure to be needed."""
+    """Learn the maps of the folds and of the refit side by side, if they will be needed."""
     recipes = [request.recipe.at(each.fixed) for each in request.subspaces]
     is_searched = any(
         each.axes.keys() - each.fixed.keys() - {"C", "epsilon"} for each in request.subspaces
@@ -118,6 +123,8 @@ def result_of(
 ) -> SearchResult:
     recipe, scale = request.recipe.at(trials[best_index].params), request.recipe.scale
     scaled_per_fold = Stage(data, request.tol).scales_per_fold(recipe)
+    if recipe.learned_map:
+        scale = None  # The map takes its place.
     if isinstance(reduction := recipe.preprocessor, Reduction) and reduction.scale:
         scale, scaled_per_fold = reduction.scale, True  # It scales before it reduces.
     return SearchResult(
