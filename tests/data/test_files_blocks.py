@@ -27,7 +27,8 @@ from svmtune.data.formats import parquet as parquet_format
 from svmtune.data.formats.delimited import read_csv
 from svmtune.data.formats.text import TextFile
 from svmtune.data.reading import read_training
-from svmtune.data.table import ReadOptions, Texts
+from svmtune.data.table import ReadOptions
+from svmtune.data.texts import Texts
 from svmtune.data.values import is_gap
 
 NUMBERS = ["1", "-2.5", "1.10", "3e2", "0", ".5", "+4", "", "NA", "?", " 7 "]

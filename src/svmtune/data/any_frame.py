@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmtune.data.columns import FEW_TEXTS
-from svmtune.data.table import Texts
+from svmtune.data.texts import Texts
 from svmtune.data.values import composed
 from svmtune.messages import listed, warn
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from svmtune.data.columns import FEW_TEXTS, Notation
-from svmtune.data.table import Texts, Values, as_texts
+from svmtune.data.texts import Texts, Values, as_texts
 from svmtune.data.values import meaning, spelling
 
 UNSEEN = -1  # the code of a category that training did not have

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmtune.data.table import Cells, Texts, Values, as_texts
+from svmtune.data.table import Cells
+from svmtune.data.texts import Texts, Values, as_texts
 from svmtune.data.values import (
     EXACT_INTEGER_LIMIT,
     WORD_INITIALS,

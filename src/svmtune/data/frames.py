@@ -21,7 +21,8 @@ from svmtune.data.gathering import put_columns
 from svmtune.data.kinds import POSTAL_NAME, ColumnTyper, documents_in, with_kinds
 from svmtune.data.later import Coder
 from svmtune.data.schema import Schema
-from svmtune.data.table import COLUMN_KINDS, Block, Kind, ReadOptions, Table, Texts, Values
+from svmtune.data.table import COLUMN_KINDS, Block, Kind, ReadOptions, Table
+from svmtune.data.texts import Texts, Values
 from svmtune.data.values import cell_text
 from svmtune.messages import counted, errors_naming, listed, shown_column
 

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from svmtune.data.table import Block, Table, Texts, Values, are_numbers, concatenated
+from svmtune.data.table import Block, Table
+from svmtune.data.texts import Texts, Values, are_numbers, concatenated
 
 _TILE_CELLS, _TILE_COLUMNS = 2**15, 32  # A tile stays in the cache while it is turned.
 _MANY_CELLS = 2**23

@@ -10,7 +10,8 @@ from svmtune.data.columns import Notation, is_filled
 from svmtune.data.formats import arrays
 from svmtune.data.labels import are_text, read_labels
 from svmtune.data.schema import Dataset, Schema
-from svmtune.data.table import Cells, ReadOptions, Texts, Values
+from svmtune.data.table import Cells, ReadOptions
+from svmtune.data.texts import Texts, Values
 from svmtune.data.values import is_finite
 from svmtune.images.encoding import ImageEncoding
 from svmtune.images.gabor import GaborBank

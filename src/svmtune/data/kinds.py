@@ -21,7 +21,8 @@ from svmtune.data.columns import (
 )
 from svmtune.data.documents import UNSPACED, Documents
 from svmtune.data.schema import Schema
-from svmtune.data.table import KIND_OPTIONS, Cells, Kind, Table, Texts, Values, as_texts
+from svmtune.data.table import KIND_OPTIONS, Cells, Kind, Table
+from svmtune.data.texts import Texts, Values, as_texts
 from svmtune.data.times import AmbiguousDates, as_seconds, find_notation, find_times
 from svmtune.data.values import is_number, likeness
 from svmtune.messages import counted, listed, option, quoted, warn

@@ -14,7 +14,8 @@ from svmtune.data.columns import (
     refuse_infinite,
 )
 from svmtune.data.kinds import seconds_of
-from svmtune.data.table import Cells, Texts, as_texts
+from svmtune.data.table import Cells
+from svmtune.data.texts import Texts, as_texts
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text, is_gap, likeness, spelling
 from svmtune.messages import counted, joined, listed, option, quoted, warn
 

@@ -50,18 +50,9 @@ from svmtune.data.matching import (
     weights_by_position,
 )
 from svmtune.data.schema import Dataset, Schema, describe
-from svmtune.data.table import (
-    Block,
-    Cells,
-    NewRows,
-    ReadOptions,
-    Table,
-    Texts,
-    are_numbers,
-    as_texts,
-    concatenated,
-)
+from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table
 from svmtune.data.targets import stacked
+from svmtune.data.texts import Texts, are_numbers, as_texts, concatenated
 from svmtune.data.times import AmbiguousDates, as_seconds, find_notation
 from svmtune.data.training import weights_note, without_mention_of
 from svmtune.messages import (

@@ -34,18 +34,9 @@ from svmtune.data.labels import (
     report_unlabelled,
 )
 from svmtune.data.schema import Column, Dataset, Schema, describe
-from svmtune.data.table import (
-    KIND_OPTIONS,
-    Block,
-    Cells,
-    Dialect,
-    Kind,
-    ReadOptions,
-    Table,
-    Texts,
-    Values,
-)
+from svmtune.data.table import KIND_OPTIONS, Block, Cells, Dialect, Kind, ReadOptions, Table
 from svmtune.data.targets import label_pairs, stacked
+from svmtune.data.texts import Texts, Values
 from svmtune.messages import joined, option, quoted, shown_column, warn
 
 TARGET_NAMES = ("class", "label", "target")

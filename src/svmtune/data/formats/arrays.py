@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.formats.text import open_packed
-from svmtune.data.table import Block, Table, Texts, Values, block_rows
+from svmtune.data.table import Block, Table, block_rows
+from svmtune.data.texts import Texts, Values
 from svmtune.data.values import cell_text
 from svmtune.messages import errors_naming, library_errors, listed, option, quoted
 

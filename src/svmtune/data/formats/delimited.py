@@ -28,9 +28,9 @@ from svmtune.data.table import (
     ReadOptions,
     Row,
     Table,
-    Texts,
     block_rows,
 )
+from svmtune.data.texts import Texts
 from svmtune.data.values import as_number, as_written_number, is_gap, is_number
 from svmtune.messages import quoted
 

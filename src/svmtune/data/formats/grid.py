@@ -9,7 +9,8 @@ import numpy as np
 
 from svmtune.data import arrow
 from svmtune.data.formats.spans import Spans
-from svmtune.data.table import Block, Texts, Values
+from svmtune.data.table import Block
+from svmtune.data.texts import Texts, Values
 
 PLUS, MINUS, POINT, ZERO, NINE = b"+-.09"
 PROBED_ROWS = 8

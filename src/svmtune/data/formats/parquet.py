@@ -13,7 +13,8 @@ from pyarrow import parquet, types
 
 from svmtune.data import arrow
 from svmtune.data.ahead import done_ahead
-from svmtune.data.table import Block, Table, Texts, Values, block_rows
+from svmtune.data.table import Block, Table, block_rows
+from svmtune.data.texts import Texts, Values
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text
 from svmtune.messages import library_errors
 
