@@ -6,7 +6,8 @@ from commands import result_of, written
 from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs
 
-from svmtune.data.whole_targets import are_mostly_rare, has_order
+from svmtune import load
+from svmtune.data.whole_targets import are_measurements, are_mostly_rare, has_order
 
 
 def grades(n_values):
@@ -51,3 +52,45 @@ def test_a_classifiers_options_keep_the_classes(tmp_path, options, task):
     X, y = grades(8)
     path = written(tmp_path, X, y=y)
     assert result_of("tune", path, "--log2c", "0,0,1", "--log2g", "0,0,1", *options)["task"] == task
+
+
+@pytest.mark.parametrize(
+    ("values", "counts"),
+    [
+        (range(1, 61), [23, 3, 4, 1, *[20, 9, 14, 30] * 14]),
+        (range(10), [275, 246, 178, 84, 67, 27, 17, 12, 1, 2]),
+        ([0, 1, 2, 3, 7, 12], [451, 34, 17, 19, 42, 38]),
+        (np.arange(25) ** 2 + 100, [30] * 24 + [2]),
+    ],
+    ids=["ages", "counts", "banded counts", "codes"],
+)
+def test_amounts_are_measurements_unless_the_features_set_them_apart(values, counts):
+    y = np.repeat(values, counts)
+    assert are_measurements(np.random.default_rng(0).normal(size=(len(y), 6)), y)
+    assert not are_measurements(make_blobs(counts, 6, shuffle=False, random_state=0)[0], y)
+
+
+def test_equal_classes_need_no_features():
+    y = np.arange(2000) % 100
+    assert not are_measurements(np.random.default_rng(0).normal(size=(len(y), 6)), y)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "task"),
+    [
+        ("1.1 1.10 1.2", [], "classification"),
+        ("1.1 1.10 1.2", ["--task", "regression"], "regression"),
+        ("1.5 1.50 2.25", [], "regression"),
+        ("1.5 1.50 2.25", ["--task", "classification"], "classification"),
+        ("1 1.0 1.5 2.5", [], "regression"),
+    ],
+)
+def test_spellings_of_one_number_may_be_classes(tmp_path, labels, options, task):
+    path, labels = tmp_path / "data.csv", labels.split()
+    rows = (f"{i % len(labels) + i / 500},{labels[i % len(labels)]}\n" for i in range(60))
+    path.write_text("x,y\n" + "".join(rows))
+    fixed = "--kernel", "rbf", "--log2c", "3,3,1", "--log2g", "0,0,1", "--no-clean"
+    model = tmp_path / "model.svmt"
+    assert result_of("tune", path, "--test", path, "-o", model, *fixed, *options)["task"] == task
+    if task == "classification":
+        assert load(model).classes_.tolist() == labels

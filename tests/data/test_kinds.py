@@ -1,6 +1,7 @@
 """Each column gets the same kind and the same values from a file as from any data frame."""
 
 import datetime as dt
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from data_files import Files, assert_equal, command_spelling  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 
+from svmtune import SVC, TunedSVR
 from svmtune.data.frames import code_table, read_frame
 
 N = 60
@@ -30,6 +32,16 @@ COLUMNS = {
     "two months and a gap": ("date", ["Jan-2018", "Feb-2018", ""] * 20),
     "clock": ("date", [f"{i % 24:02d}:{i:02d}" for i in ROWS]),
     "names": ("free text", [f"Smith{chr(97 + i % 26)}{'x' * (i // 26)}, Mr. John" for i in ROWS]),
+    "tags": ("free text", [f"perl;go{'x' * (i % 7)};c{'y' * (i // 7)}" for i in ROWS]),
+    "phones": ("category", [f"0{7350441546 + 9871 * i}" for i in ROWS]),
+    "phones abroad": ("category", [f"+{447937753002 + 9871 * i}" for i in ROWS]),
+    "long padded amounts": ("number", [f"{i**5:010d}" for i in ROWS]),
+    "signed amounts": ("number", [f"+{i**5}" for i in ROWS]),
+    "sizes": ("category", ["10-12-14", "8-10-12", "6-8-10"] * 20),
+    "ctime": ("date", [*DAYS.strftime("%a %b %e %H:%M:%S %Y")]),
+    "web log": ("date", [*DAYS.strftime("%d/%b/%Y:%H:%M:%S +0000")]),
+    "months of the nineties": ("date", ["Nov-98", "Dec-99", "Jan-01"] * 20),
+    "days or months": ("category", ["Nov-21", "Dec-22", "Jan-23"] * 20),
     "Chinese": ("free text", [f"这个商品很好{chr(0x4E00 + i)}" for i in ROWS]),
 }
 
@@ -64,11 +76,24 @@ def test_a_postal_code_is_a_category_even_as_a_number(files):
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%B %d, %Y", "%Y-%m-%dT01:00+01:00"]
+    "form",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%B %d, %Y",
+        "%B %d, %Y at %I:%M %p",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y年%m月%d日",
+        "%d/%b/%Y:01:00:00 +0100",
+        "%Y-%m-%dT01:00+01:00",
+    ],
 )
 def test_spellings_of_dates_agree(files, form):
     assert_equal(files.train(csv(DAYS.strftime(form))).X[:, 0], SECONDS)
-    assert_equal(files.rows(csv(DAYS.strftime(form)), files.train(csv(DAYS)).schema)[:, 0], SECONDS)
+    schema = files.train(csv(DAYS.tz_localize("UTC") if "+" in form else DAYS)).schema
+    assert_equal(files.rows(csv(DAYS.strftime(form)), schema)[:, 0], SECONDS)
 
 
 @pytest.mark.parametrize("library", [lambda frame: frame, pl.from_pandas, pa.table])
@@ -180,3 +205,58 @@ def test_training_rows_are_coded_alike_when_they_come_again(cells):
     frame = pd.DataFrame({"x": cells})
     schema, X = read_frame(frame, {"x": "category"})
     assert_equal(code_table(frame, schema), X)
+
+
+@pytest.mark.parametrize(
+    "cells", [["(5)", "(13)", "7"], ["(5)", *map(str, range(20))]], ids=["losses", "many"]
+)
+def test_a_small_loss_is_negative_among_amounts(files, cells):
+    data = files.train(csv(cells))
+    assert data.X[0, 0] == files.rows("x\n(5)\n", data.schema)[0, 0] == -5
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        ([f"2022-W{i + 10}" for i in range(20)], "Write them as in 2024-12-31"),
+        ([f"{i + 1}-Nov" for i in range(20)], "Write them as in 2024-12-31"),
+        (["1", *(f"{i}, {i + 3}, 8" for i in range(2, 20))], 'such as "10, 13, 8"'),
+        ([f"{'Face to face, ' * 4}{end}" for end in ("sms", "SMS")], r'SMS", "\.\.\..*sms"'),
+    ],
+)
+def test_doubtful_categories_get_advice_that_fits(files, cells, words):
+    with pytest.warns(UserWarning, match=words):
+        files.train(csv(cells * 3))
+
+
+def test_a_lone_column_of_texts_is_told_to_be_a_frame():
+    texts = ["good film", "bad film"] * 5
+    for X in (texts, pd.Series(texts), pl.Series(texts), np.array(texts)):
+        with pytest.raises(ValueError, match="Pass a data frame"):
+            SVC(kernel="rbf").fit(X, [0, 1] * 5)
+
+
+def test_later_text_without_a_known_word_gets_a_warning():
+    frame = pd.DataFrame({"x": COLUMNS["names"][1]})
+    model = SVC(kernel="rbf").fit(frame, np.arange(N) % 2)
+    model.predict(pd.DataFrame({"x": ["unheard of", "John"]}))
+    with pytest.warns(UserWarning, match='column "x": the model knows none of its words'):
+        model.predict(pd.DataFrame({"x": ["unheard of", "A-17"]}))
+
+
+def findings(cells):
+    x = np.random.default_rng(0).normal(size=(2, len(cells)))
+    frame = pd.DataFrame({"t": cells, "x": x[0]})
+    search = TunedSVR(kernel="rbf", n_jobs=1)
+    with warnings.catch_warnings(action="ignore"):
+        return search.fit(frame, x[0] + 0.5 * x[1]).findings_
+
+
+def test_free_text_is_in_no_order():
+    words = np.random.default_rng(0).choice(["red", "fox", "ran", "off", "far"], (200, 8))
+    assert findings([*map(" ".join, words)]) == []
+
+
+def test_an_id_of_words_may_be_free_text():
+    [finding] = findings([f"ann{i}.smith@mail.com" for i in range(100)])
+    assert '{"t": "free text"}' in finding["message"]

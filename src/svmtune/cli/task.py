@@ -1,5 +1,6 @@
 """Picks the task for a file's target, and refuses a target that does not suit it."""
 
+import re
 import warnings
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from svmtune.cli.settings import scoring_names
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Dataset
 from svmtune.data.targets import as_one_class
-from svmtune.data.whole_targets import are_mostly_rare, has_order
+from svmtune.data.whole_targets import are_measurements, are_mostly_rare
 from svmtune.messages import errors_naming, listed, quoted
 from svmtune.svm.formulation import Classification, Formulation, Regression
 from svmtune.svm.variants import OneClass
@@ -48,6 +49,9 @@ def with_task(data: Dataset, options: Searching, where: str) -> tuple[Dataset, t
         if task is TaskName.regression and y.dtype.kind == "U" and np.strings.isdecimal(y).all():
             y = y.astype(float)  # Leading zeros made them look like codes.
             data = replace(data, y=y, schema=replace(data.schema, labels=()))
+        if (spelled := data.spelled_y) is not None and _are_classes(spelled, task, options):
+            labels, y = tuple(np.unique(spelled).tolist()), spelled
+            data = replace(data, y=y, schema=replace(data.schema, labels=labels))
         if task is TaskName.auto:
             task = TaskName.regression if _is_measured(data, options) else TaskName.classification
         return data, pick_task(y, task, n_folds, where)
@@ -81,8 +85,18 @@ def pick_task(y: np.ndarray, task: TaskName, n_folds: int, where: str) -> type[F
     return Regression
 
 
+def _are_classes(spelled: np.ndarray, task: TaskName, options: Searching) -> bool:
+    """Whether labels such as 1.1 and 1.10 number sections, and are not of mixed precision."""
+    if task is not TaskName.auto or _asks_for_classes(options):
+        return task is not TaskName.regression
+    labels = np.unique(spelled).tolist()
+    found = [re.fullmatch(r"\d+(?:\.(0|[1-9]\d*))?", label) for label in labels]
+    # A section 1.50 would come with dozens of others.
+    return all(each and int(each[1] or 0) < 10 + len(labels) for each in found)
+
+
 def _is_measured(data: Dataset, options: Searching) -> bool:
-    """Fractions are measurements. So are whole numbers that seldom repeat or have an order."""
+    """Fractions are measurements. So are whole numbers that seldom repeat or look like amounts."""
     labels, counts = np.unique(data.y, return_counts=True)
     if labels.dtype.kind not in "iuf" or len(labels) <= 2:
         return False
@@ -90,7 +104,7 @@ def _is_measured(data: Dataset, options: Searching) -> bool:
         return True
     if data.schema.images is not None or _asks_for_classes(options):
         return False
-    return has_order(data.X, data.y, data.schema.non_numeric)
+    return are_measurements(data.X, data.y, data.schema.non_numeric)
 
 
 def _asks_for_classes(options: Searching) -> bool:

@@ -103,6 +103,12 @@ def are_categories(frame: "DataFrame[Any]") -> list[bool]:
     return [kind in (narwhals.Categorical, narwhals.Enum) for kind in frame.schema.dtypes()]
 
 
+def zoned_columns(X: Any) -> frozenset[int]:
+    """Return the columns whose type has a time zone."""
+    kinds = [] if (frame := as_frame(X)) is None else frame.schema.dtypes()
+    return frozenset(c for c, kind in enumerate(kinds) if getattr(kind, "time_zone", None))
+
+
 def with_columns_named(X: Any, names: Sequence[str]) -> Any:
     """Return a data frame with just these columns, in this order. Anything else is left alone."""
     if (frame := as_frame(X)) is None or (found := column_names(frame)) is None:

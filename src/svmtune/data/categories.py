@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from svmtune.data.columns import FEW_TEXTS, Notation
+from svmtune.data.columns import FEW_TEXTS, SAMPLED_CELLS, Notation
 from svmtune.data.texts import Texts, Values, as_texts
 from svmtune.data.values import meaning, spelling
 
 UNSEEN = -1  # the code of a category that training did not have
-_MOST_SORTED = 50_000  # More are ids, or nearly all pooled, and would be slow to go through.
+MOST_SORTED = 50_000  # More are ids, or nearly all pooled, and would be slow to go through.
 _PADDED = r"^0[0-9]+$"
+PHONE = r"^(?:\+|00?)[1-9][0-9]{7,14}$"
 
 
 def are_codes(cells: Values, numbers: np.ndarray, is_named_so: bool = False) -> bool:
@@ -21,6 +22,16 @@ def are_codes(cells: Values, numbers: np.ndarray, is_named_so: bool = False) -> 
     known = numbers[np.isfinite(numbers)]
     are_whole = not ((known < 0) | (known % 1 > 0)).any()
     return bool(len(known) and are_whole and 2 * len(np.unique(known)) <= len(known))
+
+
+def are_phone_numbers(cells: Values, notation: Notation) -> bool:
+    """Whether all are long, and start with a plus or a zero. Padded amounts vary in their zeros."""
+    if not isinstance(cells, Texts):
+        return False
+    some = [text for text in cells.distinct[:SAMPLED_CELLS] if not notation.is_gap(text)]
+    # 00 is the code for abroad if all have it.
+    are_alike = len({text.startswith("00") for text in some}) == 1
+    return len(some) > 1 and are_alike and all(re.match(PHONE, text) for text in some)
 
 
 def _any_is_padded(texts: Sequence[str]) -> bool:
@@ -37,7 +48,7 @@ def read_categories(values: Values, notation: Notation) -> tuple[np.ndarray, Seq
     They are sorted, so that the order of the rows does not matter.
     """
     texts = as_texts(values)
-    if len(texts.distinct) > _MOST_SORTED:
+    if len(texts.distinct) > MOST_SORTED:
         is_known = ~notation.are_gaps(texts.distinct)
         codes = np.where(is_known, is_known.cumsum() - 1, np.nan)
         known = texts.distinct if is_known.all() else texts.distinct_at(np.flatnonzero(is_known))

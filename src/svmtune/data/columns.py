@@ -13,6 +13,7 @@ from svmtune.data.table import Cells
 from svmtune.data.texts import Texts, Values, as_texts
 from svmtune.data.values import (
     EXACT_INTEGER_LIMIT,
+    SMALL_LOSS,
     WORD_INITIALS,
     as_written_number,
     is_gap,
@@ -106,16 +107,23 @@ class Notation:
             is_left = ~np.isfinite(numbers) & (~is_word | bool(words))
             codes = np.flatnonzero(is_left | (np.abs(numbers) >= EXACT_INTEGER_LIMIT) * bool(words))
             left = zip(codes.tolist(), arrow.Strings(arrow.taken(strings, codes)), strict=True)
+        small_losses, has_losses = dict[int, int](), False
         for code, text in left:
             marks_gap = self.is_gap(text)
             number = np.nan if marks_gap else as_written_number(text, self.decimal)
             numbers[code], is_word[code] = np.nan if number is None else number, number is None
+            if text[:1] == "(":
+                has_losses |= number is not None
+                if SMALL_LOSS.fullmatch(text):
+                    small_losses[code] = -int(text[1])
             # Only a unit or a gap starts or ends with more than a digit and its sign.
             is_bare = text[-1:].isdigit() and text.lstrip("-")[:1].isdigit()
             if is_bare or marks_gap or number is None:
                 continue
             if (unit := split_unit(text)[1]) and unit not in units:
                 units[unit] = int((texts.codes == code).argmax())
+        if small_losses and has_losses and (numbers >= 0).any():
+            numbers[[*small_losses]], is_word[[*small_losses]] = [*small_losses.values()], False
         return Numbers(texts.by_row(numbers), texts.by_row(is_word), units)
 
     def suited(self, cells: Cells) -> Cells:

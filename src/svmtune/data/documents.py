@@ -30,6 +30,7 @@ class Documents:
     """The different texts of one column."""
 
     texts: Sequence[str]
+    origin: str = ""  # For warnings: the file and the column, if they come after training.
 
     @cached_property
     def word_counts(self) -> tuple[dict[str, int], csr_matrix]:
@@ -86,5 +87,7 @@ def stacked_rows(parts: Sequence[Any]) -> Any:
         own = [part.documents[feature].texts for part in parts]
         starts = np.cumsum([0, *map(len, own[:-1])])
         values[:, feature] += starts.repeat([*map(len, parts)])
-        documents[feature] = Documents([text for texts in own for text in texts])
+        documents[feature] = replace(
+            parts[0].documents[feature], texts=[text for texts in own for text in texts]
+        )
     return with_documents(values, documents)

@@ -14,6 +14,7 @@ from svmtune.data.any_frame import (
     column_names,
     column_values,
     holds_text,
+    zoned_columns,
 )
 from svmtune.data.columns import Notation, decimal_mark
 from svmtune.data.documents import with_documents
@@ -52,7 +53,7 @@ def read_frame(X: Any, column_kinds: Any = None) -> tuple[Schema, Any]:
     names, columns = _named_columns(X)
     declared = _declared(column_kinds, names, len(columns))
     with errors_naming("X"):
-        table = Table("X", "table", names, len(columns), iter(()), is_file=False)
+        table = _table(X, names, len(columns))
         by_type = [] if (frame := as_frame(X)) is None else are_categories(frame)
         kinds: dict[int, Kind] = {c: "category" for c, holds in enumerate(by_type) if holds}
         kinds |= declared
@@ -108,7 +109,7 @@ def code_table(data: Any, schema: Schema) -> Any:
     names, columns = _named_columns(data)
     if not columns or not len(columns[0]):
         raise ValueError("X is empty.")
-    table = Table("X", "table", names, len(columns), iter(()), is_file=False)
+    table = _table(data, names, len(columns))
     if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
         found = counted(len(columns), "column")
         raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
@@ -119,6 +120,19 @@ def code_table(data: Any, schema: Schema) -> Any:
     X = coder.code(block)
     coder.report()
     return X
+
+
+def refuse_lone_texts(X: Any) -> None:
+    """Refuse a series or a list of texts, which scikit-learn would only fail to make numbers of."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if is_flat and isinstance(next(iter(X), None), str):
+        raise ValueError(
+            'X is a single column of texts. Pass a data frame, such as pd.DataFrame({"text": X}).'
+        )
+
+
+def _table(X: Any, names: list[str] | None, width: int) -> Table:
+    return Table("X", "table", names, width, iter(()), zoned=zoned_columns(X), is_file=False)
 
 
 def _refuse_other_types(values: np.ndarray, name: str | int) -> None:
@@ -137,6 +151,7 @@ def _named_columns(data: Any) -> tuple[list[str] | None, Sequence[Values]]:
 
 
 def _columns(rows: Any) -> list[np.ndarray]:
+    refuse_lone_texts(rows)
     values = np.asarray(rows, object if isinstance(rows, list | tuple) else None)
     if values.ndim != 2:
         raise ValueError("X must be a table with a row for each case, all of one length.")

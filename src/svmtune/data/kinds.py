@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmtune.data.categories import are_codes, read_categories
+from svmtune.data.categories import are_codes, are_phone_numbers, read_categories
 from svmtune.data.columns import (
     MOST_BANDS,
     SAMPLED_CELLS,
@@ -23,8 +23,18 @@ from svmtune.data.documents import UNSPACED, Documents
 from svmtune.data.schema import Schema
 from svmtune.data.table import KIND_OPTIONS, Cells, Kind, Table
 from svmtune.data.texts import Texts, Values, as_texts
-from svmtune.data.times import AmbiguousDates, as_seconds, find_notation, find_times
-from svmtune.data.values import is_number, likeness
+from svmtune.data.time_columns import TimeColumn, are_within, typed_times
+from svmtune.data.times import (
+    SHORT_YEAR,
+    AmbiguousDates,
+    Times,
+    as_times,
+    find_times,
+    have_other_order,
+    likeliest_times,
+    looks_like_date,
+)
+from svmtune.data.values import SMALL_LOSS, is_number, likeness
 from svmtune.messages import counted, listed, option, quoted, warn
 
 _FEW_VALUES = 20  # So few are categories, whatever they look like.
@@ -33,7 +43,8 @@ _MOST_DOUBTED = 10_000
 _RARE_ROWS, _RARE_SHARE, _SENTENCE = 2, 0.2, 6
 POSTAL_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)[\W_]?code)")
 _BOUND = re.compile(r"[<>≤≥]=?\s*+([-\d.,]++)|([\d.,]++)\+")  # Such as "<0.5" or "90+".
-_WORD = re.compile(rf"[{UNSPACED}]{{3}}|[^\W\d_]\S*+")
+_WORD = re.compile(rf"[{UNSPACED}]{{3}}|[^\W\d_][^\s,;|]*+")  # Tags are words too.
+_THREE_SIZES = re.compile(r"\d\d?-\d\d?-\d\d")
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 
@@ -43,7 +54,7 @@ class TypedColumn:
     values: np.ndarray  # Numbers, seconds or codes, with NaN for gaps.
     categories: Sequence[str] = ()
     unit: str = ""
-    time_notation: str = ""
+    time: TimeColumn | None = None
     documents: Documents | None = None
 
 
@@ -63,6 +74,8 @@ class ColumnTyper:
             return TypedColumn("free text", codes, documents=documents)
         if declared in ("date", None) and (times := self._times(cells, declared == "date")):
             return times
+        if declared is None and are_phone_numbers(cells.values, self.notation):
+            return self._categories(cells)
         numbers = feature_numbers(cells, self.notation)
         if declared or _may_have_bounds(numbers):
             numbers = with_bounds(cells, numbers, self.notation)
@@ -91,33 +104,57 @@ class ColumnTyper:
     def _times(self, cells: Cells, is_declared: bool) -> TypedColumn | None:
         values = cells.values
         if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-            notation = "clock" if values.dtype.kind == "m" else "ymd"
-            return TypedColumn("date", seconds_of(values), time_notation=notation)
+            return self._time_column(cells, typed_times(values, cells.has_zone))
         if not (is_declared or isinstance(values, Texts)):
             return None
-        texts, known = as_texts(values), None
-        try:
-            # Among many cells, the few spellings of a gap make no difference.
-            if len(texts.distinct) > SAMPLED_CELLS:
-                found, known = find_times(texts.distinct) or (None, None)
-            else:
-                found = find_notation([t for t in texts.distinct if not self.notation.is_gap(t)])
-        except AmbiguousDates as doubt:
-            if (found := self.date_order) is None:
-                raise open_order(cells, doubt.example, self.table.is_file) from None
-        if found is None and not is_declared:
+        texts = as_texts(values)
+        if (found := self._find_times(cells, texts, is_declared)) is None:
             return None
-        found = found or self.date_order or "ymd"
-        seconds, is_unread = read_times(texts, found, self.notation, known)
-        if np.isnan(seconds).all() and is_unread.any():
+        known = found if len(found.seconds) == len(texts.distinct) else None
+        times, is_unread = read_times(texts, found.notation, self.notation, known)
+        if np.isnan(times.seconds).all() and is_unread.any():
             row = int(is_unread.argmax())
             raise ValueError(
                 f"{cells.place(row)}: {quoted(texts[row])} is no date or time. Write them as in "
                 "2024-12-31 or 23:59:30."
             )
         if is_unread.any():
+            self._warn(_mixed_orders(cells, texts, is_unread, found.notation))
             self._warn(unread_cells(cells, is_unread, "date or time"))
-        return TypedColumn("date", seconds, time_notation=found)
+        return self._time_column(cells, times)
+
+    def _find_times(self, cells: Cells, texts: Texts, is_declared: bool) -> Times | None:
+        some = texts.distinct
+        if len(some) <= SAMPLED_CELLS:  # Among more, the few spellings of a gap make no difference.
+            some = [text for text in some if not self.notation.is_gap(text)]
+        try:
+            found = find_times(some)
+            return likeliest_times(some, self.date_order) if is_declared and not found else found
+        except AmbiguousDates as doubt:
+            if self.date_order:
+                return as_times(some, self.date_order)
+            if is_declared:
+                raise open_order(cells, doubt.example, self.table.is_file) from None
+            if len(some) <= MOST_BANDS and all(map(_THREE_SIZES.fullmatch, some)):
+                return None
+            error = open_order(cells, doubt.example, self.table.is_file)
+            remedy = self._declaring(cells, "category")
+            raise ValueError(f"{error} If they are no dates, give {remedy}.") from None
+
+    def _time_column(self, cells: Cells, times: Times) -> TypedColumn:
+        column, seconds = TimeColumn.fit(times)
+        if (is_code := are_within(seconds, column.no_dates)).any():
+            self._warn(no_date_cells(cells, is_code))
+            seconds = np.where(is_code, np.nan, seconds)
+        if column.fills_century and times.have(SHORT_YEAR).any():
+            first, last = (
+                np.datetime64(int(s), "s").astype("M8[Y]") for s in (column.first, column.last)
+            )
+            self._warn(
+                f"column {cells.shown} has years of two digits that do not show where one century "
+                f"ends. The dates were read as {first} to {last}. Write the years in full."
+            )
+        return TypedColumn("date", seconds, time=column)
 
     def _stray_word_advice(self, cells: Cells, is_word: np.ndarray) -> str:
         mend = missing_advice(cells, is_word) * self.table.is_file
@@ -133,29 +170,39 @@ class ColumnTyper:
         if are_ids or not self.table.is_file or len(categories) > _MOST_DOUBTED:
             return None
         are_digits = all(map(str.isdecimal, categories))
-        if (
-            len(categories) > 10
-            and not are_digits
-            and all(map(_STARTS_AS_NUMBER.match, categories))
-        ):
+        if len(categories) > MOST_BANDS and (found := how_to_rewrite(categories)):
             return (
-                f"column {cells.shown} holds values such as {quoted(categories[0])}, which were "
-                f"read as {len(categories):,} categories. Write them as plain numbers, or give "
+                f"column {cells.shown} holds values such as {quoted(found[0])}, which were read as "
+                f"{len(categories):,} categories. Write them {found[1]}, or give "
                 f"{option('ignore', cells.name)} or {option('text', cells.name)}."
             )
         return None if are_digits else doubt_spellings(cells, categories)
 
     def _declaring(self, cells: Cells, kind: Kind) -> str:
-        if self.table.is_file:
-            return option(KIND_OPTIONS[kind], cells.name)
-        name = cells.name if isinstance(cells.name, str) else cells.name - 1
-        return (
-            f"a search column_kinds={{{json.dumps(name, ensure_ascii=False)}: {json.dumps(kind)}}}"
+        is_position = not (self.table.is_file or isinstance(cells.name, str))
+        return declaring(
+            int(cells.name) - 1 if is_position else cells.name, kind, self.table.is_file
         )
 
     def _warn(self, words: str | None) -> None:
         if words:
             warn(self.table.source, words)
+
+
+def declaring(column: str | int, kind: Kind, is_file: bool) -> str:
+    """The option that gives a column a kind."""
+    if is_file:
+        return option(KIND_OPTIONS[kind], column)
+    return f"a search column_kinds={{{json.dumps(column, ensure_ascii=False)}: {json.dumps(kind)}}}"
+
+
+def how_to_rewrite(texts: Sequence[str]) -> tuple[str, str] | None:
+    """If categories look like dates or numbers: one that is unreadable, and how to write it."""
+    some = texts[:: len(texts) // SAMPLED_CELLS + 1]
+    if 2 * len(dates := [*filter(looks_like_date, some)]) > len(some):
+        return dates[int(np.isfinite(as_times(dates, "mdy").seconds).argmin())], "as in 2024-12-31"
+    odd = next((text for text in some if not is_number(text)), None)
+    return (odd, "as plain numbers") if odd and all(map(_STARTS_AS_NUMBER.match, some)) else None
 
 
 def with_kinds(schema: Schema, columns: Sequence[TypedColumn], declared: Sequence[int]) -> Schema:
@@ -168,7 +215,7 @@ def with_kinds(schema: Schema, columns: Sequence[TypedColumn], declared: Sequenc
         schema,
         categories={f: each.categories for f, each in of_kind("category", "id").items()},
         units={f: each.unit for f, each in of_kind("number").items() if each.unit},
-        times={f: each.time_notation for f, each in of_kind("date").items()},
+        times={f: each.time for f, each in enumerate(columns) if each.time},
         free_text=tuple(of_kind("free text")),
         ids=tuple(of_kind("id")),
         declared=tuple(declared),
@@ -186,26 +233,36 @@ def coded_documents(values: Values, notation: Notation) -> tuple[np.ndarray, Doc
     )
 
 
-def seconds_of(values: np.ndarray) -> np.ndarray:
-    """NumPy's moments as seconds since 1970, or its durations as seconds."""
-    since = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
-    return since / np.timedelta64(1, "s")
-
-
 def read_times(
-    texts: Texts, written: str, notation: Notation, known: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's seconds, and whether its cell is neither a time nor a gap.
+    texts: Texts, written: str, notation: Notation, known: Times | None = None
+) -> tuple[Times, np.ndarray]:
+    """Each row's time, and whether its cell is neither a time nor a gap.
 
-    `known` are the seconds of the different cells, if they have been read.
+    `known` are the times of the different cells, if they have been read.
     """
-    seconds = as_seconds(texts.distinct, written) if known is None else known
+    _, seconds, traits = known or as_times(texts.distinct, written)
     if notation.missing:
         seconds[[*map(notation.is_gap, texts.distinct)]] = np.nan
     is_unread = np.isnan(seconds)
     unread = np.flatnonzero(is_unread)
     is_unread[unread] = [not notation.is_gap(texts.distinct[code]) for code in unread.tolist()]
-    return texts.by_row(seconds), texts.by_row(is_unread)
+    return Times(written, texts.by_row(seconds), texts.by_row(traits)), texts.by_row(is_unread)
+
+
+def _mixed_orders(cells: Cells, texts: Texts, is_unread: np.ndarray, written: str) -> str | None:
+    unread = texts[is_unread].distinct
+    if not (is_other := have_other_order(unread, written)).any():
+        return None
+    read, other = ("day", "month") if written == "dmy" else ("month", "day")
+    return (
+        f"column {cells.shown} mixes two orders. It was read with the {read} first, but "
+        f"{quoted(unread[int(is_other.argmax())])} has the {other} first. Dates that fit both "
+        "orders may be misread. Write them all as in 2024-12-31."
+    )
+
+
+def no_date_cells(cells: Cells, is_code: np.ndarray) -> str:
+    return unread_cells(cells, is_code, "likely date beside the others")
 
 
 def open_order(cells: Cells, example: str, is_file: bool) -> ValueError:
@@ -227,9 +284,11 @@ def unread_cells(cells: Cells, is_unread: np.ndarray, what: str) -> str:
 
 
 def with_bounds(cells: Cells, numbers: Numbers, notation: Notation) -> Numbers:
-    """Read words such as "90+" and "<0.5" as the numbers that they name."""
+    """Read words such as "90+", "<0.5" and "(5)" as the numbers that they name."""
 
     def bare(text: str) -> str:
+        if SMALL_LOSS.fullmatch(text):
+            return f"-{text[1]}"
         return "".join(found.groups("")) if (found := _BOUND.fullmatch(text)) else ""
 
     if not len(rows := np.flatnonzero(numbers.is_word)):
@@ -250,7 +309,13 @@ def doubt_spellings(cells: Cells, texts: Sequence[str]) -> str | None:
     seen: dict[float | str, str] = {}
     for text in texts:
         if seen.setdefault(likeness(text), text) != text:
-            pair = listed([seen[likeness(text)], text])
+            both = seen[likeness(text)], text
+            # A message cuts long texts short, so these start near their difference.
+            n_same = next(
+                (k for k, (a, b) in enumerate(zip(*both, strict=False)) if a != b), len(text)
+            )
+            start = max(0, n_same - 15) * (len(text) > 35)
+            pair = listed("..." * bool(start) + each[start:] for each in both)
             return f"column {cells.shown} keeps apart values that are spelled nearly alike: {pair}."
     return None
 

@@ -13,13 +13,16 @@ from svmtune.data.columns import (
     not_a_number,
     refuse_infinite,
 )
-from svmtune.data.kinds import seconds_of
+from svmtune.data.kinds import read_times
 from svmtune.data.table import Cells
 from svmtune.data.texts import Texts, as_texts
+from svmtune.data.time_columns import TimeColumn, seconds_of
 from svmtune.data.values import EXACT_INTEGER_LIMIT, cell_text, is_gap, likeness, spelling
 from svmtune.messages import counted, joined, listed, option, quoted, warn
 
 _CAPITAL_CODE = re.compile(r"(?!(YES|NO|TRUE|FALSE)$)[A-Z]{2,5}")
+_MOST_SPELLED = 100
+DURATION_ADVICE = "Write durations with hours, minutes and seconds, as in 00:20:30."
 
 
 def has_label(cells: Cells, notation: Notation, is_na_a_class: bool) -> np.ndarray:
@@ -70,10 +73,36 @@ def numeric_labels(cells: Cells, notation: Notation, reason: str) -> np.ndarray:
         return seconds_of(cells.values)
     numbers, is_word, _ = notation.numbers(cells.values)
     if is_word.any():
+        if (seconds := read_durations(cells, notation)) is not None:
+            return seconds
         advice = f"{reason} Mend the cell{missing_advice(cells, is_word)}."
+        if re.fullmatch(r"\d+:\d\d", str(cells.values[int(is_word.argmax())])):
+            advice = f"{reason} {DURATION_ADVICE}"
         raise not_a_number(cells, is_word, notation, advice)
     refuse_infinite(cells, numbers)
     return ints_if_whole(numbers)
+
+
+def read_durations(cells: Cells, notation: Notation) -> np.ndarray | None:
+    """Return seconds if all are durations in a unit that is sure. That of 20:30 is not."""
+    texts = cells.values
+    if not (isinstance(texts, Texts) and len(texts) and re.match(r"[-+]?\d+(:| day)", texts[0])):
+        return None
+    times, is_unread = read_times(texts, "clock", notation)
+    column, seconds = TimeColumn.fit(times)
+    return None if is_unread.any() or column.two_parts == "hours" else seconds
+
+
+def spelled_labels(cells: Cells, y: np.ndarray) -> np.ndarray | None:
+    """Return a target of few numbers as text, if that keeps apart such as 1.1 and 1.10."""
+    if y.dtype.kind != "f" or len(some := np.unique(y[:FEW_TEXTS])) > _MOST_SPELLED:
+        return None
+    can_be_spelled = cells.from_csv or isinstance(cells.values, Texts)
+    if not (can_be_spelled and (some % 1).any()) or len(numbers := np.unique(y)) > _MOST_SPELLED:
+        return None
+    written = cells.as_written()
+    n_spellings = len({*map(spelling, as_texts(written.values).distinct)})
+    return _text_labels(written) if n_spellings > len(numbers) else None
 
 
 def _text_labels(cells: Cells) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Tables that come after training, to test on or to predict, coded as the training table was."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -27,9 +26,6 @@ from svmtune.data.documents import Documents, stacked_rows, values_of, with_docu
 from svmtune.data.gathering import put_numbers
 from svmtune.data.kinds import (
     coded_documents,
-    open_order,
-    read_times,
-    seconds_of,
     unread_cells,
     with_bounds,
 )
@@ -41,6 +37,7 @@ from svmtune.data.labels import (
     read_weights,
     report_unlabelled,
 )
+from svmtune.data.later_times import LaterTimes
 from svmtune.data.matching import (
     as_ignored,
     encoding_advice,
@@ -53,12 +50,10 @@ from svmtune.data.schema import Dataset, Schema, describe
 from svmtune.data.table import Block, Cells, NewRows, ReadOptions, Table
 from svmtune.data.targets import stacked
 from svmtune.data.texts import Texts, are_numbers, as_texts, concatenated
-from svmtune.data.times import AmbiguousDates, as_seconds, find_notation
 from svmtune.data.training import weights_note, without_mention_of
 from svmtune.messages import (
     counted,
     joined,
-    option,
     quoted,
     shown_column,
     warn,
@@ -66,7 +61,6 @@ from svmtune.messages import (
 )
 
 SHOWN_CATEGORIES = 5
-_MOST_SLIPS = 0.1  # The share of a column of dates that may be unreadable.
 
 
 def read_table_blocks(table: Table, schema: Schema, options: ReadOptions) -> Iterator[NewRows]:
@@ -173,9 +167,9 @@ class Coder:
         missing = (*schema.missing, *options.missing)
         self.notation = Notation(options.decimal or ".", missing, self._knows_decimal)
         self._matchers = cache(lambda feature: matcher(schema.categories[feature]))
-        self._orders = {
-            feature: written if written == "clock" else options.date_order or written
-            for feature, written in schema.times.items()
+        self._times = {
+            feature: LaterTimes(trained, options.date_order, table.is_file)
+            for feature, trained in schema.times.items()
         }
         self._unread: dict[int, str] = {}  # A warning of the first cells that became gaps.
         self._fractions: set[int] = set()
@@ -231,9 +225,11 @@ class Coder:
             if feature in schema.categories:
                 X[:, feature] = self._codes(feature, cells)
             elif feature in schema.times:
-                X[:, feature] = self._seconds(feature, cells)
+                X[:, feature] = self._times[feature](cells, self.notation)
             elif feature in schema.free_text:
-                X[:, feature], documents[feature] = coded_documents(cells.values, self.notation)
+                X[:, feature], found = coded_documents(cells.values, self.notation)
+                origin = f"{self.table.source}, column {cells.shown}"
+                documents[feature] = replace(found, origin=origin)
             else:
                 X[:, feature] = self._numbers(feature, cells)
         features = np.flatnonzero(np.isnan(X)) % schema.n_features
@@ -247,38 +243,6 @@ class Coder:
             self._unseen[feature] = list(shown)[: SHOWN_CATEGORIES + 1]
             self._n_unseen[feature] += int((codes == UNSEEN).sum())
         return codes
-
-    def _seconds(self, feature: int, cells: Cells) -> np.ndarray:
-        values, written = cells.values, self._orders[feature]
-        what = "time or duration" if written == "clock" else "date"
-        if isinstance(values, np.ndarray) and values.dtype.kind == "mM"[written != "clock"]:
-            return seconds_of(values)
-        texts = as_texts(values)
-        seconds, is_unread = read_times(texts, written, self.notation)
-        if not is_unread.any():
-            return seconds
-        unread = texts[is_unread].distinct
-        if written == "ymd" and (order := self._order_of(cells, unread)) in ("dmy", "mdy"):
-            self._orders[feature] = order
-            return self._seconds(feature, cells)
-        # A word such as "never" is a gap. Digits are a time in some other notation, or a slip.
-        has_digits = texts.where(lambda text: re.search("[1-9]", text)) & is_unread
-        if has_digits.sum() > _MOST_SLIPS * len(texts) or _have_other_order(unread, written):
-            row = int(has_digits.argmax())
-            order = {"dmy": " with the day first", "mdy": " with the month first"}.get(written, "")
-            remedy = f" If this file's order differs, give {option('date_order')}."
-            raise ValueError(
-                f"{cells.place(row)}: {quoted(texts[row])} is no {what}{order}, as the model takes "
-                f"here.{remedy * bool(order and self.table.is_file)}"
-            )
-        self._unread.setdefault(feature, unread_cells(cells, is_unread, what))
-        return seconds
-
-    def _order_of(self, cells: Cells, texts: Sequence[str]) -> str | None:
-        try:
-            return find_notation(texts)
-        except AmbiguousDates as doubt:
-            raise open_order(cells, doubt.example, self.table.is_file) from None
 
     def _numbers(self, feature: int, cells: Cells) -> np.ndarray:
         numbers, is_word, units = self.notation.numbers(cells.values)
@@ -329,7 +293,8 @@ class Coder:
             self._fractions.add(feature)
 
     def report(self) -> None:
-        for words in self._unread.values():
+        of_times = [words for times in self._times.values() for words in times.doubts.values()]
+        for words in (*self._unread.values(), *of_times):
             warn(self.table.source, words)
         for feature in sorted(self._fractions):
             warn(
@@ -355,12 +320,6 @@ class Coder:
 
     def _shown(self, feature: int) -> str:
         return shown_column(self.table.name(self.match.features[feature]))
-
-
-def _have_other_order(texts: Sequence[str], written: str) -> bool:
-    """Whether any of some texts is a date with its day and month the other way round."""
-    other = {"dmy": "mdy", "mdy": "dmy"}.get(written)
-    return other is not None and bool(np.isfinite(as_seconds(texts, other)).any())
 
 
 def _labels(cells: Cells, notation: Notation, as_text: bool) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtune.data.columns import Notation
 from svmtune.data.table import Dialect, Kind, Table
+from svmtune.data.time_columns import TimeColumn
 from svmtune.images.encoding import ImageEncoding
 from svmtune.messages import counted, joined, quoted, shown_column
 
@@ -50,7 +51,7 @@ class Schema:
     dropped: tuple[int, ...] = ()  # features that the model takes but never reads, such as ids
     gap_codes: tuple[tuple[int, float], ...] = ()  # features, each with a number that marks a gap
     target_codes: tuple[float, ...] = ()  # numbers that mark a missing target
-    times: Mapping[int, str] = field(default_factory=dict)  # how each date or time is written
+    times: Mapping[int, TimeColumn] = field(default_factory=dict)  # by feature
     free_text: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()  # those of `dropped` that are ids
     declared: tuple[int, ...] = ()  # features whose kind the user gave, and no check may change
@@ -114,6 +115,8 @@ class Dataset:
     unit: str = "row"  # what those count: lines or rows
     kept: Mapping[str, list] = field(default_factory=dict)  # the columns of `ReadOptions.keep`
     weights: np.ndarray | None = None  # from the column of `ReadOptions.weights`
+    # The target as it is written, if that has more classes than its numbers, as with 1.1 and 1.10.
+    spelled_y: np.ndarray | None = None
 
 
 def describe(

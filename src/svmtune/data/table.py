@@ -187,6 +187,7 @@ class Cells:
     from_csv: bool = False
     spell: Callable[[], Values] | None = None
     has_points: bool = False  # see `Block.pointed`
+    has_zone: bool = False  # see `Table.zoned`
 
     def as_written(self) -> "Cells":
         """Return a CSV's numbers or Parquet's times as text. It may read the file again."""
@@ -212,6 +213,7 @@ class Table:
     unit: str = "row"  # what a message calls a row
     declared_text: frozenset[int] = frozenset()
     two_valued: frozenset[int] = frozenset()  # those of `declared_text` that can take no third
+    zoned: frozenset[int] = frozenset()  # typed moments with a zone, which arrive in UTC
     ends_in_labels: bool = False  # the last column came from an array of labels
     declared_targets: tuple[int, ...] = ()
     declared_aside: frozenset[int] = frozenset()  # no features, by the file's word
@@ -255,6 +257,7 @@ class Table:
             from_csv=self.separator is not None,
             spell=None if block.spell is None else partial(block.spell, column),
             has_points=column in block.pointed,
+            has_zone=column in self.zoned,
         )
 
     def as_written(self, block: Block, columns: Iterable[int]) -> dict[str, list]:

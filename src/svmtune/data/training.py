@@ -26,12 +26,15 @@ from svmtune.data.kinds import (
     with_kinds,
 )
 from svmtune.data.labels import (
+    DURATION_ADVICE,
     are_capital_codes,
     has_label,
     numeric_labels,
+    read_durations,
     read_labels,
     read_weights,
     report_unlabelled,
+    spelled_labels,
 )
 from svmtune.data.schema import Column, Dataset, Schema, describe
 from svmtune.data.table import KIND_OPTIONS, Block, Cells, Dialect, Kind, ReadOptions, Table
@@ -80,6 +83,8 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     for column, target in zip(roles.targets, targets, strict=True):
         labels.update(different_labels(columns[column], target) if target.dtype.kind == "U" else ())
     y = stacked(targets, shown, pairs) if targets else np.ones(len(lines), int)
+    is_open = len(targets) == 1 and roles.targets[0] not in roles.kinds
+    spelled = spelled_labels(columns[roles.targets[0]], y) if is_open else None
     if targets and not (options.targets or table.declared_targets):
         _warn_of(table, _doubt_target(table, roles, y))
     groups = None if roles.groups is None else _read_groups(columns[roles.groups], notation)
@@ -125,7 +130,7 @@ def read_training_table(table: Table, options: ReadOptions) -> Dataset:
     description = describe(table, notation, roles.targets, described, X, notes)
     rows = with_documents(X, documents_in(features))
     return Dataset(
-        rows, y, schema, description, groups, lines, table.unit, written, weights=weights
+        rows, y, schema, description, groups, lines, table.unit, written, weights, spelled
     )
 
 
@@ -287,10 +292,18 @@ def _read_target(
     is_spelled = target in table.declared_text and notation.numbers(cells.values).units
     if roles.kinds.get(target) == "number":
         return numeric_labels(cells, notation, f"It is given to {option('number')}.")
+    may_be_timed = target not in roles.text | table.declared_text and _are_varied(cells.values)
+    if may_be_timed and (seconds := read_durations(cells, notation)) is not None:
+        return seconds
     y = read_labels(cells, notation, as_text=target in roles.text or bool(is_spelled))
     if y.dtype.kind == "U" and target not in roles.text | table.declared_text:
         _warn_of(table, _doubt_text_labels(cells, notation.numbers(cells.values).is_word, y))
     return y
+
+
+def _are_varied(values: Values) -> bool:
+    """Whether texts are too many to be classes, as a few times of day may be."""
+    return isinstance(values, Texts) and len(values.distinct) > np.clip(len(values) / 5, 10, 100)
 
 
 def _read_groups(cells: Cells, notation: Notation) -> np.ndarray:
@@ -356,6 +369,11 @@ def _doubt_target(table: Table, roles: _Roles, y: np.ndarray) -> str | None:
 
 
 def _doubt_text_labels(cells: Cells, is_word: np.ndarray, y: np.ndarray) -> str | None:
+    if _are_varied(cells.values) and re.fullmatch(r"\d+:\d\d", str(y[0])):
+        return (
+            f"{cells.place(0)}: {quoted(str(y[0]))} could be hours or minutes, so the target was "
+            f"read as classes of text. {DURATION_ADVICE}"
+        )
     if 0 < is_word.mean() < 0.5:
         row = int(is_word.argmax())
         return (

@@ -21,6 +21,7 @@ AMOUNTS = [
 ]
 # "(1)" numbers an item. A closing minus needs decimals: "2-" may be a grade, "18-" an age band.
 BARE_LOSS = re.compile(rf"\((?!\d\))\s*+({DIGITS})\)|(\d[\d.,'\s]*[.,]\d+)-")
+SMALL_LOSS = re.compile(r"\([0-9]\)")  # So this is a loss only beside other amounts.
 # No number or gap starts with one of these, unless its currency is a dollar such as "R$".
 WORD_INITIALS = "BDFHKLMOPQRSTVWXYZabcdefghjlmopqrstuvwxy"
 WITH_POINT = re.compile(r"(-?\d+)\.0")

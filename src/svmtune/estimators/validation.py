@@ -15,10 +15,10 @@ from sklearn.utils.validation import validate_data
 
 from svmtune.data.any_frame import as_frame, as_series, column_values, with_columns_named
 from svmtune.data.findings import DataWarning
-from svmtune.data.frames import code_table, is_raw_frame, read_frame
-from svmtune.data.kinds import seconds_of
+from svmtune.data.frames import code_table, is_raw_frame, read_frame, refuse_lone_texts
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Schema
+from svmtune.data.time_columns import seconds_of
 from svmtune.estimators.encoders import TableEncoder
 from svmtune.features.encoding import TableEncoding
 from svmtune.kernels.catalogue import KernelSpec, family
@@ -46,6 +46,7 @@ def training_samples(
     X, y = in_known_library(X), _with_own_type(y)
     if getattr(estimator, "preprocessor", None) is not None:  # It may take anything.
         return _unchecked_samples(estimator, X, y, sample_weight)
+    refuse_lone_texts(X)
     kinds = getattr(estimator, "column_kinds", None)
     if kernel != "precomputed" and (is_raw_frame(X) or (kinds and not sparse.issparse(X))):
         samples = _unchecked_samples(estimator, X, y, sample_weight)

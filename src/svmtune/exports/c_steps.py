@@ -63,6 +63,8 @@ def _table(step: TableEncoding) -> CStep:
         for feature, unit in step.logarithms
     ]
     for time in step.times:
+        if spans := " || ".join(f"(value >= {a!r} && value < {b!r})" for a, b in time.no_dates):
+            cases.append(f"if ($sources[i][0] == {time.feature} && ({spans})) value = NAN;")
         for expression in _time_expressions(time):
             cases.append(f"if (i == {len(sources)}) return {expression};")
             sources.append((time.feature, _NUMBER))

@@ -37,6 +37,11 @@ def _table(step: TableEncoding, graph: Graph, rows: str) -> str:
     for time in step.times:
         seconds = graph.take(rows, [time.feature])
         is_gap, (frequencies, phases) = graph("IsNaN", seconds), time.waves
+        for start, end in time.no_dates:
+            is_within = graph(
+                "And", graph("GreaterOrEqual", seconds, start), graph("Less", seconds, end)
+            )
+            is_gap = graph("Or", is_gap, is_within)
         position = graph("Div", graph("Sub", seconds, time.first), time.span)
         if time.is_clipped:
             position = graph("Min", graph("Max", position, 0.0), 1.0)

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from svmtune.data.documents import Documents
+from svmtune.data.time_columns import Spans, TimeColumn, are_within
+from svmtune.messages import warn
 
 _FEW_CATEGORIES, _LEAST_CATEGORY_ROWS = 20, 3
 _LEAST_GAPS = 3
@@ -77,23 +79,25 @@ class TimeFeatures:
     # further from all the training rows, until the kernel vanished.
     is_clipped: bool
     has_gap: bool
+    no_dates: Spans  # Gaps too. The readers see to that, but an export has no reader.
 
     @classmethod
-    def fit(cls, feature: int, seconds: np.ndarray, *, is_clock: bool) -> Self:
+    def fit(cls, feature: int, seconds: np.ndarray, column: TimeColumn) -> Self:
         """Keep the cycles that the times go round, in steps that are fine enough to show them."""
         is_gap = np.isnan(seconds)
         times = np.unique(seconds[~is_gap]) if not is_gap.all() else np.zeros(1)
         span, step = float(times[-1] - times[0]), np.diff(times).min(initial=np.inf)
         periods = [p for p in CYCLES.values() if step * _LEAST_PHASES <= p <= span / _LEAST_TURN]
-        if is_clock and not 0 <= times[0] <= times[-1] <= _DAY:  # A duration has no cycles.
+        if column.is_clock and not 0 <= times[0] <= times[-1] <= _DAY:  # A duration has no cycles.
             periods = []
         return cls(
             feature,
             first=float(times[0]),
             span=span or _NEVER,
             periods=tuple(periods),
-            is_clipped=not is_clock,
+            is_clipped=not column.is_clock,
             has_gap=gaps_may_tell(is_gap),
+            no_dates=column.no_dates,
         )
 
     @property
@@ -107,7 +111,8 @@ class TimeFeatures:
         return frequencies, np.tile([0, np.pi / 2], len(self.periods))
 
     def __call__(self, seconds: np.ndarray) -> np.ndarray:
-        is_gap, (frequencies, phases) = np.isnan(seconds[:, None]), self.waves
+        is_gap = (np.isnan(seconds) | are_within(seconds, self.no_dates))[:, None]
+        frequencies, phases = self.waves
         position = (seconds[:, None] - self.first) / self.span
         parts = [
             np.where(is_gap, 0.5, position.clip(0, 1) if self.is_clipped else position),
@@ -144,6 +149,8 @@ class WordFeatures:
 
     def __call__(self, codes: np.ndarray, documents: Documents) -> csr_matrix:
         numbers, counts = documents.word_counts
+        if documents.origin and numbers and self._places.keys().isdisjoint(numbers):
+            warn(documents.origin, "the model knows none of its words. Is it the right column?")
         found = _counts_by_row(counts, codes).tocoo()
         places = np.array([self._places.get(word, -1) for word in numbers], int)[found.col]
         rows, columns, counts = (part[places >= 0] for part in (found.row, places, found.data))

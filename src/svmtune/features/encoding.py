@@ -69,8 +69,8 @@ class TableEncoding:
             dropped=schema.dropped,
             gap_codes=schema.gap_codes,
             times=tuple(
-                TimeFeatures.fit(feature, values[:, feature], is_clock=notation == "clock")
-                for feature, notation in sorted(schema.times.items())
+                TimeFeatures.fit(feature, values[:, feature], column)
+                for feature, column in sorted(schema.times.items())
                 if feature not in schema.dropped
             ),
             words=tuple(

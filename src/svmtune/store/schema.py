@@ -1,10 +1,12 @@
 """The description of the training data's columns, as a model file holds it."""
 
 from collections.abc import Container, Iterable
+from dataclasses import asdict
 from typing import Any
 
 from svmtune.data.schema import MAX_FEATURES, Column, Schema
 from svmtune.data.table import Dialect
+from svmtune.data.time_columns import Spans, TimeColumn
 from svmtune.data.times import TIME_NOTATIONS
 from svmtune.store.fields import checked, finite, is_a, list_of, optional, require, set_of, whole
 
@@ -46,7 +48,10 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "dropped": list(schema.dropped),
         "gap_codes": gap_codes_to_json(schema.gap_codes),
         "target_codes": list(schema.target_codes),
-        "times": [{"feature": f, "notation": notation} for f, notation in schema.times.items()],
+        "times": [
+            {"feature": feature} | asdict(each) | {"no_dates": [*map(list, each.no_dates)]}
+            for feature, each in schema.times.items()
+        ],
         "free_text": list(schema.free_text),
         "ids": list(schema.ids),
         "declared": list(schema.declared),
@@ -94,10 +99,6 @@ def schema_from_json(content: Any) -> Schema:
         checked(entry, WHAT, feature=whole(0, n_features - 1), unit=is_a(str))
         for entry in content["units"]
     ]
-    times = [
-        checked(entry, WHAT, feature=whole(0, n_features - 1), notation=TIME_NOTATIONS.__contains__)
-        for entry in content["times"]
-    ]
     schema = Schema(
         n_features,
         names=None if names is None else tuple(names),
@@ -121,7 +122,7 @@ def schema_from_json(content: Any) -> Schema:
         dropped=tuple(content["dropped"]),
         gap_codes=gap_codes_from_json(content["gap_codes"], WHAT, range(n_features)),
         target_codes=tuple(map(float, content["target_codes"])),
-        times={entry["feature"]: entry["notation"] for entry in times},
+        times=dict(_time_column(entry, n_features) for entry in content["times"]),
         free_text=tuple(content["free_text"]),
         ids=tuple(content["ids"]),
         declared=tuple(content["declared"]),
@@ -149,6 +150,35 @@ def gap_codes_from_json(
     for entry in content:
         checked(entry, what, feature=lambda f: is_a(int)(f) and f in features, code=finite)
     return tuple((entry["feature"], float(entry["code"])) for entry in content)
+
+
+def are_spans(content: Any) -> bool:
+    return list_of(lambda span: list_of(finite)(span) and len(span) == 2)(content)
+
+
+def spans_from_json(content: list[Any]) -> Spans:
+    return tuple((float(start), float(end)) for start, end in content)
+
+
+def _time_column(entry: Any, n_features: int) -> tuple[int, TimeColumn]:
+    def is_time(value: Any) -> bool:
+        return finite(value) and abs(value) < 2**63
+
+    checked(
+        entry,
+        WHAT,
+        feature=whole(0, n_features - 1),
+        notation=TIME_NOTATIONS.__contains__,
+        first=is_time,
+        median=is_time,
+        last=is_time,
+        no_dates=are_spans,
+        has_zone=is_a(bool),
+        has_century=is_a(bool),
+        two_parts=("", "hours", "minutes").__contains__,
+    )
+    fields = entry | {"no_dates": spans_from_json(entry["no_dates"])}
+    return fields.pop("feature"), TimeColumn(**fields)
 
 
 def _column_to_json(column: Column) -> dict[str, Any]:

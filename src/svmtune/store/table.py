@@ -18,7 +18,7 @@ from svmtune.store.fields import (
     set_of,
     whole,
 )
-from svmtune.store.schema import gap_codes_from_json, gap_codes_to_json
+from svmtune.store.schema import are_spans, gap_codes_from_json, gap_codes_to_json, spans_from_json
 
 _WHAT = "encoding"
 _is_feature = whole(0, MAX_FEATURES)
@@ -33,7 +33,10 @@ def write_table(encoding: TableEncoding) -> tuple[dict[str, Any], Arrays]:
         "gap_codes": gap_codes_to_json(encoding.gap_codes),
         "gap_indicators": list(encoding.gap_indicators),
         "logarithms": [{"feature": feature, "unit": unit} for feature, unit in encoding.logarithms],
-        "times": [asdict(each) | {"periods": list(each.periods)} for each in encoding.times],
+        "times": [
+            asdict(each) | {"periods": list(each.periods), "no_dates": [*map(list, each.no_dates)]}
+            for each in encoding.times
+        ],
         "words": [{"feature": each.feature, "words": list(each.words)} for each in encoding.words],
     }
     arrays = {f"idf_{each.feature}": each.idf for each in encoding.words}
@@ -97,8 +100,10 @@ def _time(entry: dict[str, Any]) -> TimeFeatures:
         periods=list_of(_is_positive),
         is_clipped=is_a(bool),
         has_gap=is_a(bool),
+        no_dates=are_spans,
     )
-    return replace(TimeFeatures(**entry), periods=tuple(entry["periods"]))
+    no_dates = spans_from_json(entry["no_dates"])
+    return replace(TimeFeatures(**entry), periods=tuple(entry["periods"]), no_dates=no_dates)
 
 
 def _words(entry: dict[str, Any], arrays: Arrays) -> WordFeatures:

@@ -48,7 +48,8 @@ def check_dates(
     """Dates over which the rows drift, so that shuffled folds would be scored on their past."""
     for place in np.flatnonzero(table.is_text).tolist():
         name, column = table.name(place), int(table.columns[place])
-        if table.schema.times.get(column, "clock") == "clock" or _BIRTH_NAME.fullmatch(str(name)):
+        trained = table.schema.times.get(column)
+        if not trained or trained.is_clock or _BIRTH_NAME.fullmatch(str(name)):
             continue
         times = _times(table, column)
         rows = table.shuffled[(is_original & np.isfinite(times))[table.shuffled]]

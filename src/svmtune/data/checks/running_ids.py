@@ -9,11 +9,12 @@ from svmtune.data.checks.changes import Changes
 from svmtune.data.checks.evidence import others_tell_target
 from svmtune.data.checks.table import ID_NAME, LEAST_ROWS, TIME_NAME, CheckedTable, ranks_of
 from svmtune.data.findings import Finding
+from svmtune.data.kinds import declaring, how_to_rewrite
 from svmtune.messages import option, quoted, shown_column
 
 # A measurement may be called so too, as a price index is, so the values must look like a count.
 _COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|no|nr|number|row|unnamed: 0)\.?")
-_STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
+_TWO_WORDS = re.compile(r"[^\W\d_]{3}[\W_]+[^\W\d_]{3}")
 _EXPECTED_TIES = 9  # The chance of none is then one in 8,000.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2100
 
@@ -126,8 +127,11 @@ def _finding(table: CheckedTable, changes: Changes, place: int, *, is_sure: bool
     else:
         remedy = f"give {option('ignore', name)}" if table.has_options else "leave it out"
         message += f" Unless it is a measurement, {remedy}."
-    if (texts := table.schema.categories.get(column)) and all(map(_STARTS_AS_NUMBER.match, texts)):
-        message += f" If values such as {quoted(texts[0])} matter, write them as plain numbers."
+    texts = table.schema.categories.get(column, ())
+    if found := how_to_rewrite(texts):
+        message += f" If values such as {quoted(found[0])} matter, write them {found[1]}."
+    elif texts and np.mean([bool(_TWO_WORDS.search(text)) for text in texts[:100]]) > 0.5:
+        message += f" If its words matter, give {declaring(name, 'free text', table.is_file)}."
     return Finding(
         kind="running_id",
         message=message,

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from svmtune.data.categories import MOST_SORTED
 from svmtune.data.folded import FoldedSamples
 from svmtune.data.schema import Schema
 from svmtune.data.table import Kind
@@ -155,7 +156,9 @@ class CheckedTable:
     def block(self, rows: np.ndarray) -> np.ndarray:
         if sparse.issparse(self.X):
             return self.values[rows].toarray()
-        return self.X[np.ix_(rows, self.columns)]
+        block = self.X[np.ix_(rows, self.columns)]
+        block[:, self._is_in_row_order] = _scrambled(block[:, self._is_in_row_order])
+        return block
 
     def column(self, place: int) -> np.ndarray:
         """All the values of `columns[place]`, or of a target for a negative place."""
@@ -163,7 +166,14 @@ class CheckedTable:
             return self.targets[:, -1 - place]
         if sparse.issparse(self.X):
             return self.values[:, [place]].toarray().ravel()
-        return self.X[:, self.columns[place]]
+        values = self.X[:, self.columns[place]]
+        return _scrambled(values) if self._is_in_row_order[place] else values
+
+    @cached_property
+    def _is_in_row_order(self) -> np.ndarray:
+        """Whether each column's codes rise with their first rows, which says nothing of it."""
+        many = (f for f, names in self.schema.categories.items() if len(names) > MOST_SORTED)
+        return np.isin(self.columns, [*self.schema.free_text, *many])
 
     @property
     def n_rows_given(self) -> int:
@@ -230,6 +240,11 @@ class CheckedTable:
         else:
             chance = 1 - ((np.bincount(self.y[order]) / len(order)) ** 2).sum()
         return is_serial(self.losses(order[1:], order[:-1]).mean() / chance, len(order))
+
+
+def _scrambled(codes: np.ndarray) -> np.ndarray:
+    """Other codes, one for each, in no order. The factor is odd, and the golden share of 2**26."""
+    return codes * 41_475_559 % 2**26
 
 
 def ranks_of(values: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ def _identifier(
     if is_sure and changes.group(table, keys, "identifier"):
         # Scattered numbers may be a fact about each patient, such as an income, and so a feature.
         is_mere_label = (
-            table.kind(place) in ("category", "id")
+            table.kind(place) in ("category", "id", "free text")
             or ID_NAME.fullmatch(str(name))
             or np.ptp(distinct) < 2 * len(distinct)
         )

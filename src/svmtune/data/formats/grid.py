@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data import arrow
+from svmtune.data.categories import PHONE
 from svmtune.data.formats.spans import Spans
 from svmtune.data.table import Block
 from svmtune.data.texts import Texts, Values
@@ -88,7 +89,7 @@ class _Grid:
 
 
 def _looks(spans: Spans) -> tuple[np.ndarray, np.ndarray]:
-    """Tell which cells start and end as numbers do, and which have a leading zero."""
+    """Tell which cells start and end as numbers do, and which start as codes do: 007 or +4479."""
     offsets, text = arrow.offsets_and_bytes(spans.strings)
     starts, first, last = offsets[:-1:2].astype(np.intp), spans.first, spans.last
     second, third = (text[min(n, len(text) - 1) :].take(starts, mode="clip") for n in (1, 2))
@@ -96,4 +97,8 @@ def _looks(spans: Spans) -> tuple[np.ndarray, np.ndarray]:
     is_number &= spans.has_text
     is_padded = ((first == PLUS) | (first == MINUS)) & (second == ZERO) & (third - ZERO < 10)
     is_padded |= (first == ZERO) & (second - ZERO < 10)
+    if len(signed := np.flatnonzero(first == PLUS)):
+        signed = signed[offsets[2 * signed + 1] - starts[signed] > len("+1234567")]
+        signed = signed[third[signed] - ZERO < 10]  # Not the +1.234E+05 of an instrument.
+        is_padded[signed] |= arrow.matches(arrow.taken(spans.strings, 2 * signed), PHONE)
     return is_number, is_padded & is_number

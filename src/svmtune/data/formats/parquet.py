@@ -48,6 +48,7 @@ def read(source: str, files: ExitStack) -> Table:
         len(names),
         blocks,
         declared_text=text,
+        zoned=frozenset(c for c, i in enumerate(order) if getattr(fields[i].type, "tz", None)),
         expected_rows=file.metadata.num_rows,
     )
 
