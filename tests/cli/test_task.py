@@ -80,8 +80,8 @@ def test_equal_classes_need_no_features():
     [
         ("1.1 1.10 1.2", [], "classification"),
         ("1.1 1.10 1.2", ["--task", "regression"], "regression"),
-        ("1.5 1.50 2.25", [], "regression"),
-        ("1.5 1.50 2.25", ["--task", "classification"], "classification"),
+        ("1.5 1.50 2.25 3.5", [], "regression"),
+        ("1.5 1.50 2.25 3.5", ["--task", "classification"], "classification"),
         ("1 1.0 1.5 2.5", [], "regression"),
     ],
 )
