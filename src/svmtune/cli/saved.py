@@ -24,7 +24,6 @@ from svmtune.data.labels import ints_if_whole
 from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.table import ReadOptions
-from svmtune.features.learned_map import LearnedMap
 from svmtune.features.projection import Projection
 from svmtune.features.scaling import public_name
 from svmtune.kernels.catalogue import text_of, values_of
@@ -202,7 +201,9 @@ def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
         lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
     else:
         lines += shared.class_lines(counts)
-    if scalings := [*filter(None, [facts["scale"], "a learned map" * _has_map(record)])]:
+    if scalings := [
+        *filter(None, [facts["scale"], "a learned map" * record.model.has_learned_map])
+    ]:
         lines.append(("Scale", ", and then ".join(scalings)))
     if facts["calibration"]:
         cut = ", and --threshold is one" * (len(counts) == 2)
@@ -243,14 +244,14 @@ def _params(record: Record) -> dict[str, Any]:
     return own | values_of(record.model.svms[0].kernel)
 
 
-def _has_map(record: Record) -> bool:
-    return any(isinstance(step, LearnedMap) for step in record.model.steps)
-
-
 def _kernel_name(record: Record) -> str:
     """A learned kernel's formula is always the same, and says nothing without its map."""
     kernel = record.model.svms[0].kernel
-    return LEARNED if isinstance(kernel, LearnedKernel) and _has_map(record) else text_of(kernel)
+    return (
+        LEARNED
+        if isinstance(kernel, LearnedKernel) and record.model.has_learned_map
+        else text_of(kernel)
+    )
 
 
 def _model_text(record: Record) -> str:

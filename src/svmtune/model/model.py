@@ -10,6 +10,7 @@ import numpy as np
 from svmtune.data.samples import Samples, take_rows
 from svmtune.data.schema import Schema
 from svmtune.features.encoding import TableEncoding
+from svmtune.features.learned_map import LearnedMap
 from svmtune.features.steps import Steps, apply_steps, sources_of
 from svmtune.kernels.points import Matrix
 from svmtune.model.predictions import Predictions
@@ -56,6 +57,10 @@ class Model:
     @property
     def solver(self) -> Solver:
         return self.svms[0].solver
+
+    @property
+    def has_learned_map(self) -> bool:
+        return any(isinstance(step, LearnedMap) for step in self.steps)
 
     @property
     def n_support(self) -> int:

@@ -94,7 +94,8 @@ def column_maps(model: Model, X: Any, name_of: Callable[[int], str]) -> ColumnMa
         if (rows := is_inside[:, own[0]] & ~np.isnan(values) & ~np.isin(values, codes)).any():
             curve = _curve(name_of(column), values[rows], mapped[rows, own[0]])
             unit = dict(encoding.logarithms).get(column) if encoding else None
-            plots.append(curve._replace(time_notation=schema.times.get(column), log_unit=unit))
+            notation = schema.times[column].notation if column in schema.times else None
+            plots.append(curve._replace(time_notation=notation, log_unit=unit))
     return ColumnMaps(plots, are_components=False)
 
 

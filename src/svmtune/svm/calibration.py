@@ -56,7 +56,9 @@ def _fit_logistic(
 
     Newton's method fits them all at once, with a Gaussian prior about the `centres`.
     """
-    total = partial(np.bincount, owners, minlength=len(centres))
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, values, minlength=len(centres)).astype(float, copy=False)
 
     def logits_and_losses(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits = at[owners, 0] * margins + at[owners, 1] * seconds

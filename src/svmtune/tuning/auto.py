@@ -15,7 +15,7 @@ from svmtune.tuning.spaces import grids_in
 AUTO = "auto"
 SQUARED_HINGE = "held-out squared hinge"
 _OF_ANY_KERNEL = ("C", "epsilon", "class_weight", "scale", "loss")
-_RBF_LEAD = 0.5  # In standard errors of the difference over the folds.
+_RBF_LEAD = 1  # In standard errors of the difference over the folds.
 
 
 def leaves_kernel_open(search: Any, space: Any) -> bool:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.data.findings import DataWarning, Finding
-from svmtune.features.learned_map import LearnedMap
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.variants import OneClass
@@ -127,7 +126,7 @@ class Workflow:
     def measure_importances(self) -> None:
         """Give the model its columns' importances, if the search could learn feature weights."""
         assert self.model, "The refit comes first."
-        if self.plan.request.is_auto or isinstance(self.model.scaling, LearnedMap):
+        if self.plan.request.is_auto or self.model.has_learned_map:
             self._listener("measuring the importance of each column", 1, 1)
             importances = column_importances(self.plan, self._folds, self.model.n_support)
             self.model = replace(self.model, importances=importances)
