@@ -50,7 +50,8 @@ from svmtune.workflow.run import OutOfFold, Workflow
 from svmtune.workflow.settings import Settings
 
 _LOCAL = ("n_jobs", "memory_limit", "device")
-_IN_THE_MODEL = ("threshold", "sigmoids", "decision_weights")  # A `Model` holds these itself.
+# A `Model` holds these itself.
+_IN_THE_MODEL = ("threshold", "sigmoids", "decision_weights", "decides_by_odds")
 
 
 def _is_refitted(search: "Search") -> bool:
@@ -163,6 +164,8 @@ class Search(BaseEstimator):
         -------
         ndarray
             For two classes, a margin that is positive for `classes_[1]`. For more, a score a class.
+            If `kernel="auto"` calibrated the model, they are log-odds or log-probabilities, with
+            any class weights, so that they agree with `predict`.
         """
         return self._ask(self._decisions, X)
 

@@ -47,6 +47,8 @@ DEFAULTS: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
 
 def resolve_kernel(text: KernelSpec, named: Mapping[str, Any], extra: Any, X: Matrix) -> AnyKernel:
     """The kernel, with its values from `extra` or else from `named`. X is the training data."""
+    if text == LEARNED:
+        raise ValueError('kernel="learned" is for a search, such as TunedSVC or TunedSVR.')
     names, extra = family(text).parameters, {} if extra is None else extra
     if not isinstance(extra, Mapping):
         raise ValueError(f"kernel_params must be a dict of a formula's constants; got {extra!r}.")
@@ -132,8 +134,6 @@ class SVM(BaseEstimator):
         if not is_whole(limit) or not (int(limit) == -1 or int(limit) > 0):
             raise ValueError(f"max_iter must be -1 or a whole number above 0; got {limit!r}.")
         check_solver(self.solver, self.rank)
-        if self.kernel == LEARNED:
-            raise ValueError('kernel="learned" is for a search, such as TunedSVC or TunedSVR.')
         usual = self._formulation.losses[0]
         loss = None if (given := getattr(self, "loss", usual)) == usual else given
         settings = Settings(
@@ -454,6 +454,7 @@ class CalibratedSVC(ThresholdSVC):
 
     sigmoids: Any = None
     decision_weights: Any = None  # What `predict` multiplies each class's probability by.
+    decides_by_odds: bool = False  # Whether `decision_function` goes by the probabilities too.
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
@@ -465,4 +466,9 @@ class CalibratedSVC(ThresholdSVC):
         if sigmoids.shape != (len(self.intercept_), 2):
             raise ValueError("This model was calibrated for other classes than it was fitted to.")
         weights = None if self.decision_weights is None else np.array(self.decision_weights, float)
-        return replace(super()._current_model(), sigmoids=sigmoids, class_weights=weights)
+        return replace(
+            super()._current_model(),
+            sigmoids=sigmoids,
+            class_weights=weights,
+            decides_by_odds=self.decides_by_odds,
+        )

@@ -37,6 +37,8 @@ class Model:
     threshold: Threshold | None = None
     # Without a threshold, a calibrated model predicts by each probability times its class's weight.
     class_weights: np.ndarray | None = None
+    # Whether its decisions come from its probabilities, and so agree with what it predicts.
+    decides_by_odds: bool = False
     importances: np.ndarray | None = None  # Each input column's share.
     is_sparse: bool = False  # Whether the SVMs' features were sparse in training.
     n_jobs: int | None = None
@@ -165,7 +167,18 @@ class Model:
     def _decisions_from(self, margins: np.ndarray) -> np.ndarray:
         if self.labels is None:
             return margins if self.n_targets > 1 else margins[:, 0]
+        if self.decides_by_odds:
+            return self._log_odds_from(margins)
         return -margins[:, 0] if len(self.labels) == 2 else class_scores(margins, len(self.labels))
+
+    def _log_odds_from(self, margins: np.ndarray) -> np.ndarray:
+        """The second class's log-odds, or each class's log-probability, with its class weight."""
+        weights = np.ones(len(np.asarray(self.labels)))
+        weights = weights if self.class_weights is None else self.class_weights
+        if len(weights) > 2:
+            return np.log((self._probabilities_from(margins) * weights).clip(1e-300))
+        ((slope, offset),) = np.asarray(self.sigmoids)  # Probabilities are clipped, and so may tie.
+        return np.log(weights[1] / weights[0]) - (slope * margins[:, 0] + offset)
 
     def _probabilities_from(self, margins: np.ndarray) -> np.ndarray:
         return probabilities(margins, np.asarray(self.sigmoids), len(np.asarray(self.labels)))

@@ -92,6 +92,7 @@ class Workflow:
         self._polished_on = model.svms[0].polished_on
         if plan.request.is_calibrated:
             model = calibrated(model, plan, result, self._folds.margins)
+            model = replace(model, decides_by_odds=plan.request.is_auto)
         try:
             if plan.threshold:
                 model = with_threshold(model, plan.threshold, partial(self._held_out_by, model))
