@@ -84,9 +84,10 @@ def test_formulas_stand_on_the_weights_that_auto_learns():
     X = np.random.default_rng(0).normal(size=(700, 12))
     y = X[:, 0] * X[:, 1] > 0  # The other ten features are noise.
     search = KernelSearchSVC(n_candidates=20, cv=3, random_state=0).fit(X[:300], y[:300])
-    assert all(each["feature_weights"] == "learned" for each in search.cv_results_["params"])
+    for each in search.cv_results_["params"]:
+        assert each.get("feature_weights", each["kernel"]) == "learned"
     assert len(search.leaderboard_) > 2
-    plain = TunedSVC(random_state=0).fit(X[:300], y[:300])
+    plain = TunedSVC(kernel="rbf", random_state=0).fit(X[:300], y[:300])
     assert search.score(X[300:], y[300:]) > plain.score(X[300:], y[300:]) + 0.05
 
 
@@ -154,13 +155,16 @@ def test_the_winners_text_is_the_model(found):
 def test_the_leaderboard_has_each_classic_kernel_once_and_knows_definiteness(found):
     board, X = found.leaderboard_, directions()[0]
     classics = sorted(each["classic"] for each in board if each["classic"])
-    assert classics == ["laplacian", "linear", "poly", "rbf", "sigmoid"]
+    assert classics == ["laplacian", "learned", "linear", "poly", "rbf", "sigmoid"]
     assert [each["score"] for each in board] == found.cv_results_["mean_test_score"].tolist()
     assert found.n_splits_ == 15
     for each in board:
+        assert each["cost"] > 0
+        if each["classic"] == "learned":  # It has no matrix without its map.
+            assert each["semidefinite"]
+            continue
         values = np.linalg.eigvalsh(kernel_matrix(each["formula"], X))
         assert each["semidefinite"] == (values[0] > -1e-10 * values[-1])
-        assert each["cost"] > 0
 
 
 def test_a_classic_kernel_is_returned_when_nothing_beats_it():
@@ -169,7 +173,7 @@ def test_a_classic_kernel_is_returned_when_nothing_beats_it():
     assert search.is_classic_
     assert search.best_score_ == 1
     tuned = TunedSVC(kernel="auto", random_state=0).fit(X + 20 * y[:, None], y)
-    np.testing.assert_array_equal(search.decision_function(X), tuned.decision_function(X))
+    np.testing.assert_array_equal(search._model.margins(X), tuned._model.margins(X))
 
 
 def test_paper_mode_rewards_what_scikit_learn_scores_at_c_of_1():

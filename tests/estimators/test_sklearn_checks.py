@@ -8,7 +8,6 @@ from svmtune import (
     SVR,
     KernelSearchSVC,
     KernelSearchSVR,
-    NestedSwarm,
     NuSVC,
     NuSVR,
     OneClassSVM,
@@ -26,7 +25,7 @@ ESTIMATORS = [
     OneClassSVM(),
     TunedSVC(**SEARCH),
     TunedSVC(calibration="sigmoid", search="grid", space={"C": [1, 10], "gamma": 0.3}, **SEARCH),
-    TunedSVR(search=NestedSwarm(outer_generations=1, inner_generations=1), **SEARCH),
+    TunedSVR(**SEARCH),
     KernelSearchSVC(n_candidates=1, space={"C": 10}, **SEARCH),
     KernelSearchSVR(n_candidates=1, space={"C": 10, "epsilon": 0.1}, **SEARCH),
 ]

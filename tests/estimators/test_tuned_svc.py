@@ -239,7 +239,7 @@ def test_strategy_settings_are_nested_parameters():
 
 def test_without_refit_there_are_results_but_no_model():
     search = TunedSVC(random_state=0).fit(*blobs()).set_params(refit=False).fit(*blobs(seed=1))
-    assert search.best_score_ == search.cv_results_["mean_test_score"].max()
+    assert search.best_score_ == search.cv_results_["mean_test_score"][search.best_index_]
     assert not hasattr(search, "best_estimator_")
     assert not hasattr(search, "predict")
 
@@ -247,7 +247,7 @@ def test_without_refit_there_are_results_but_no_model():
 def test_verbose_reports_the_best_so_far(capsys):
     search = TunedSVC(verbose=1, random_state=0).fit(*blobs())
     printed = capsys.readouterr()
-    assert f"best {search.best_score_:.2%}" in printed.err.splitlines()[-1]
+    assert f"best {search.best_score_:.2%}" in printed.err.splitlines()[-2]
     assert not printed.out
 
 

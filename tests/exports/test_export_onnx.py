@@ -130,10 +130,10 @@ def test_the_command_exports_a_table_with_text_and_gaps(tmp_path):
     assert (about["features"], about["classes"]) == (["colour", "a", "size"], ["x", "y", "z"])
     codes = [about["categories"]["0"].index(colour) if colour else np.nan for colour in colours]
     coded = np.column_stack([codes, X[:, 0], [size or np.nan for size in sizes]])
-    predictions, decisions = exported.run(None, {"X": coded})
+    predictions, chances = exported.run(None, {"X": coded})
     assert predictions.tolist() == svmtune("predict", saved, data).stdout.split()
     raw = [[colour, a, size] for colour, (_, a, size) in zip(colours, coded, strict=True)]
-    np.testing.assert_allclose(decisions, load(saved).decision_function(raw), atol=1e-9)
+    np.testing.assert_allclose(chances, load(saved).predict_proba(raw), atol=1e-9)
 
 
 def test_a_model_too_large_for_one_file_is_refused(tmp_path):

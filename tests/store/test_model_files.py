@@ -150,6 +150,19 @@ def test_files_of_later_versions_still_open(version, name, tmp_path):
         assert getattr(model, attribute) == pytest.approx(value)
 
 
+def test_a_file_with_feature_weights_is_saved_and_fitted_again(tmp_path):
+    with tarfile.open(FIXTURES / "models-v4.tar.xz") as fixture:
+        fixture.extractall(tmp_path, filter="data")
+    model = load(tmp_path / "auto.svmt")
+    assert model.best_params_["feature_weights"] == "learned"
+    rows = np.array(json.loads((tmp_path / "expected.json").read_text())["auto"]["rows"])
+    save(model, tmp_path / "again")
+    for other in (load(tmp_path / "again"), model.best_estimator_):
+        assert answers(other, rows) == answers(model, rows)
+    predicted = model.predict(rows)
+    assert clone(model.best_estimator_).fit(rows, predicted).score(rows, predicted) > 0.5
+
+
 def test_settings_of_version_3_keep_their_meaning():
     scorer = {"class": "PositiveScorer", "items": [["name", "f1"], ["pos_label", "no"]]}
     with tarfile.open(FIXTURES / "models-v3.tar.xz") as fixture:

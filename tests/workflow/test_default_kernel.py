@@ -112,7 +112,8 @@ def test_it_fits_and_is_kept(case, kernel, tmp_path):
     search, data, least = CASES[case]
     search, rows = clone(search).set_params(kernel=kernel).fit(*data), data[0]
     assert search.score(*data) >= least
-    assert np.isfinite(expected := outputs(search, rows)).all()
+    expected = outputs(search, rows)
+    assert np.isfinite(expected).all()
     np.testing.assert_array_equal(outputs(pickle.loads(pickle.dumps(search)), rows), expected)
     np.testing.assert_allclose(outputs(search.best_estimator_, rows), expected)
     if case != "raw text":  # A model file cannot hold that transformer.
@@ -136,6 +137,17 @@ def test_a_clone_of_the_best_estimator_fits_the_same_model(case, learned):
 @both_kernels
 def test_a_constant_target_is_predicted(kernel):
     assert svr(kernel=kernel).fit(ROWS, np.full(90, 7.0)).predict(ROWS) == pytest.approx(7)
+
+
+@pytest.mark.parametrize("class_weight", [None, {0: 3}])
+@pytest.mark.parametrize("data", [(X, Y), (X3, Y3)])
+def test_the_decisions_agree_with_the_predictions(data, class_weight, tmp_path):
+    search, rows = svc(class_weight=class_weight).fit(*data), NOISE.reshape(-1, X.shape[1])[:2000]
+    svmtune.save(search, tmp_path / "model")
+    for model in (search, search.best_estimator_, svmtune.load(tmp_path / "model")):
+        decisions = model.decision_function(rows)
+        classes = decisions > 0 if decisions.ndim == 1 else decisions.argmax(axis=1)
+        np.testing.assert_array_equal(classes, search.predict(rows))
 
 
 def test_groups_are_not_learned():
@@ -172,6 +184,13 @@ def test_it_says_whether_it_has_probabilities(settings, y, before, after):
 def test_a_learned_kernel_has_the_squared_loss_unless_another_is_named(settings):
     assert svc(**settings).fit(X, Y).best_params_["loss"] == "squared_hinge"
     assert svc(loss="hinge", **settings).fit(X, Y).best_params_["loss"] == "hinge"
+
+
+def test_a_learned_kernel_needs_a_search():
+    with pytest.raises(ValueError, match="is for a search"):
+        svmtune.SVC(kernel="learned").fit(X, Y)
+    with pytest.raises(ValueError, match="is for a search"):
+        svmtune.kernel_matrix("learned", X)
 
 
 def test_a_learned_kernel_takes_nu():

@@ -17,23 +17,25 @@ TRAIN, NEW = slice(600), slice(600, None)
 
 
 @pytest.mark.parametrize(
-    ("shape", "params"),
+    ("kernel", "shape", "params"),
     [
-        ((60, 30), {}),
-        ((50, 300), SELECTING),
-        ((60, 30), {"threshold": "accuracy"}),
-        ((30, 10), {"scoring": "roc_auc", "cv": "leave-one-out"}),
+        ("auto", (60, 30), {}),
+        ("auto", (60, 30), {"threshold": "accuracy"}),
+        ("rbf", (60, 30), {}),
+        ("rbf", (50, 300), SELECTING),
+        ("rbf", (60, 30), {"threshold": "accuracy"}),
+        ("rbf", (30, 10), {"scoring": "roc_auc", "cv": "leave-one-out"}),
     ],
-    ids=["plain", "selection", "threshold", "pooled"],
+    ids=["auto", "auto with threshold", "plain", "selection", "threshold", "pooled"],
 )
-def test_on_noise_it_is_chance(shape, params):
+def test_on_noise_it_is_chance(kernel, shape, params):
     random, found = np.random.default_rng(0), []
     for seed in range(30):
         noise = random.normal(size=shape), random.permutation(shape[0]) % 2
-        search = TunedSVC(random_state=seed, n_jobs=1, **params).fit(*noise)
+        search = TunedSVC(kernel=kernel, random_state=seed, n_jobs=1, **params).fit(*noise)
         found.append((search.best_score_, search.expected_score_, *search.expected_score_interval_))
     best, expected, low, high = np.transpose(found)
-    assert best.mean() > 0.52  # So there is a bias to correct.
+    assert kernel == "auto" or best.mean() > 0.54  # "auto" does not pick its winner by accuracy.
     assert expected.mean() == pytest.approx(0.5, abs=0.03)
     assert np.mean((low <= 0.5) & (high >= 0.5)) >= 0.8
 

@@ -22,6 +22,7 @@ from svmtune.discovery.grammars import (
 from svmtune.discovery.methods import METHODS, FormulaSettings
 from svmtune.discovery.verdict import Comparison, with_rows_unseen
 from svmtune.features.scaling import indicators
+from svmtune.kernels.learned import LEARNED
 from svmtune.runtime.threads import StoppedError
 from svmtune.search.job import Trial
 from svmtune.search.space import Params, Range, Space, fixed_at, value_at
@@ -139,7 +140,7 @@ class _Discoverer:
 
         Scaling each feature on its own distorts those, so it has to be clearly better.
         """
-        features = incumbent[0].features_for_others if incumbent else {}
+        features = self._features_after(incumbent)
         may_choose = (
             self._has_verdict and self._as_given.recipe.scale == "auto" and self._first_steps
         )
@@ -150,6 +151,16 @@ class _Discoverer:
             if scaled and unscaled and not leads(scaled[0].rewards, unscaled[0].rewards, 3):
                 features = plain
         self._features = features
+
+    def _features_after(self, incumbent: list[Finalist]) -> Params:
+        """The nearest features to the incumbent's that other kernels can take.
+
+        A learned map would replace the scaling, so a scaling that the user chose rules it out.
+        """
+        if not incumbent:
+            return {}
+        has_map = incumbent[0].kernel == LEARNED and self._as_given.recipe.scale == "auto"
+        return incumbent[0].features | ({"feature_weights": LEARNED} if has_map else {})
 
     def _scaled(self, scale: str | None) -> Params:
         return {} if scale == self._request.recipe.scale else {"scale": scale}
@@ -201,7 +212,7 @@ class _Discoverer:
         data, given = self._data, self._given
         leaders, own = self._explorer.leaders(_N_FINALISTS), given | fixed_at(self._features)
         formulas = [(str(each.proposal.shape), _around(each) | own) for each in leaders]
-        given = given | fixed_at(incumbent[0].features_for_others if incumbent else {})
+        given = given | fixed_at(self._features_after(incumbent))
         classics = [(name, given) for name in self._method.classics]
         # In the order that makes the most of a time limit.
         entries = classics[:1] + formulas[:2] + classics[1:] + formulas[2:]

@@ -66,11 +66,6 @@ class Finalist:
         return split_at(Level.DISTANCES, self.trial.params)[0]
 
     @property
-    def features_for_others(self) -> Params:
-        """The nearest features to its own that another kernel can take."""
-        return self.features | ({"feature_weights": LEARNED} if self.kernel == LEARNED else {})
-
-    @property
     def formula(self) -> str:
         return formula_of(self.kernel, self.trial.params)
 

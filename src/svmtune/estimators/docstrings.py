@@ -197,7 +197,7 @@ best_estimator_ : Pipeline
     The steps "preprocessor", "scale" and "svm", fitted to all rows. It takes raw input. If it is
     changed or fitted again, the search predicts, saves and exports what it then holds.
 best_index_, cv_results_, n_splits_, refit_time_, multimetric_, scorer_
-    As in `GridSearchCV`.
+    As in `GridSearchCV`, except that the winner of `kernel="auto"` need not rank first.
 coef_ : ndarray
     If the winner is linear, the weight of each feature that reaches the "svm" step.
 feature_importances_ : ndarray
@@ -220,6 +220,7 @@ stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}
     "{formula_attributes}": """\
 best_kernel_ : str
     The winner's formula with its constants written in, valid as `kernel=` on scaled features.
+    It is "learned" if the learned kernel won.
 verdict_ : str
     A sentence on what won, by how much, and whether that is beyond noise.
 is_classic_ : bool

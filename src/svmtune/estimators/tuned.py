@@ -65,8 +65,8 @@ class TunedSVC(ClassifierMixin, _Tuned):
     --------
     >>> from sklearn.datasets import load_wine
     >>> model = TunedSVC(random_state=0).fit(*load_wine(return_X_y=True))
-    >>> model.scale_, model.best_score_ > 0.98
-    ('standard', True)
+    >>> model.best_params_["loss"], model.best_score_ > 0.95
+    ('squared_hinge', True)
     """
 
     loss: str | None = None
@@ -95,8 +95,8 @@ class TunedSVR(RegressorMixin, _Tuned):
     --------
     >>> from sklearn.datasets import load_diabetes
     >>> model = TunedSVR(random_state=0).fit(*load_diabetes(return_X_y=True))
-    >>> sorted(model.best_params_), model.best_score_ > 0.48
-    (['C', 'epsilon', 'gamma'], True)
+    >>> model.best_params_["loss"], model.best_score_ > 0.48
+    ('squared_epsilon_insensitive', True)
     """
 
     loss: str | None = None

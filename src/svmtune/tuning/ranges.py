@@ -66,8 +66,11 @@ def whole_space(recipe: Recipe, data: CVData, given: Space) -> Space:
 
 def _derived_once(recipe: Recipe, data: CVData) -> Space:
     if (key := repr((recipe.kernel, recipe.features_key, recipe.loss))) not in data.ranges:
-        X = data.shared_features(recipe)
-        space = derived_space(recipe.kernel, X, data.formulation, recipe.loss)
+        if recipe.kernel == LEARNED:  # No map is learned yet, since a time limit may be short.
+            space = _learned_space(data.formulation, recipe.loss)
+        else:
+            X = data.shared_features(recipe)
+            space = derived_space(recipe.kernel, X, data.formulation, recipe.loss)
         data.ranges[key] = for_weights(space, data.samples.weights)
     return data.ranges[key]
 
@@ -98,10 +101,13 @@ def derived_space(
     kernel: KernelSpec, X: Matrix, formulation: Formulation, loss: str | None = None
 ) -> Space:
     """Ranges that follow the units of the features and the target."""
-    if kernel == LEARNED:  # Its size was learned, so that C = 1 is about right.
-        C = _LEARNED_CS if is_squared(loss) else Range(formulation.unit / 64, 4 * formulation.unit)
-        return {"C": C} | ({"epsilon": (0.0,)} if "epsilon" in formulation.parameters else {})
     return in_target_units(_space_for_unit_target(kernel, X), formulation, loss)
+
+
+def _learned_space(formulation: Formulation, loss: str | None) -> Space:
+    """The kernel's size was learned, so that C = 1 is about right."""
+    C = _LEARNED_CS if is_squared(loss) else Range(formulation.unit / 64, 4 * formulation.unit)
+    return {"C": C} | ({"epsilon": (0.0,)} if "epsilon" in formulation.parameters else {})
 
 
 def in_target_units(space: Space, formulation: Formulation, loss: str | None) -> Space:

@@ -163,7 +163,9 @@ def _delivered_predictions(
     predicted = held.read_by(model, samples)
     if is_of_margins(plan.metric) or not (plan.request.is_calibrated or (rule and rule.metric)):
         return predicted
-    values, parts = predicted.values().copy(), held.positions % _DECISION_PARTS
+    # The parts are stratified. Otherwise a calibration would lean away from its own part's classes.
+    ranks = samples.y.argsort(kind="stable").argsort()
+    values, parts = predicted.values().copy(), ranks[held.positions] % _DECISION_PARTS
     for part in np.unique(parts):
         others, own = held.take(parts != part), model
         with suppress(ValueError):  # The other rows lack a class, or do not reach the level.
