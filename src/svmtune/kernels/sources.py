@@ -292,10 +292,12 @@ class Probe:
         self._some = some = slice(None, None, len(points) // _PROBE_ROWS + 1)
         self.values = values = require_finite(kernel.name, kernel.block(points, some, some))
         self.offset = max(float(values.min()), 0.0)  # Taking it off every entry saves digits.
+        # A learned kernel is constant only if the columns are, which is no fault of its own.
+        self._must_vary = not isinstance(kernel, LearnedKernel)
         if isinstance(kernel, CallableKernel):
             if np.ptp(values - values.T) > 1e-5 * abs(values).max():
                 raise ValueError(f"The kernel {kernel.name} is not symmetric.")
-        elif self._is_plainly_constant(kernel):
+        elif self._must_vary and self._is_plainly_constant(kernel):
             raise self._constant()
 
     @property
@@ -304,7 +306,7 @@ class Probe:
 
     def peak(self, extremes: np.ndarray) -> float:
         """The largest magnitude, given the extremes of the whole matrix less the offset."""
-        if np.ptp(extremes) <= 1e-14 * np.abs(extremes + self.offset).max():
+        if self._must_vary and np.ptp(extremes) <= 1e-14 * np.abs(extremes + self.offset).max():
             raise self._constant()
         return float(np.abs(extremes).max())
 

@@ -118,6 +118,8 @@ def _margins_by_distances(
     assert isinstance(points, FeaturePoints)
     metric = _METRICS[measure_of(kernel)]
     exponents = np.log(kernel.against(points, own).clip(1e-300)).astype(np.float32)
+    unit = np.abs(svm.dual_coef).max(initial=1e-300)  # A target's units may be beyond float32.
+    coefficients = (svm.dual_coef / unit).astype(np.float32)
     for column in _likeliest_columns(model, X.shape[1]):
         features = np.flatnonzero(sources == column)
         if not (len(features) and len(points)):
@@ -131,10 +133,7 @@ def _margins_by_distances(
         values -= terms[after]
         values += exponents
         np.exp(values.clip(-80, 0, out=values), out=values)
-        yield (
-            column,
-            pair_sums(values, svm.starts, svm.dual_coef.astype(np.float32)) + svm.intercept,
-        )
+        yield column, unit * pair_sums(values, svm.starts, coefficients) + svm.intercept
 
 
 def _likeliest_columns(model: Model, n_columns: int) -> list[int]:

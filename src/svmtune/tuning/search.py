@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -12,7 +11,7 @@ from svmtune.features.reduction import Reduction
 from svmtune.kernels.catalogue import AnyKernel, family, measure_of
 from svmtune.kernels.points import prepare_points
 from svmtune.kernels.sources import looks_convex
-from svmtune.runtime.threads import StoppedError, open_threads
+from svmtune.runtime.threads import open_threads
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Range
@@ -101,6 +100,8 @@ def _learn_maps(request: Request, data: CVData) -> None:
     is_searched = any(
         each.axes.keys() - each.fixed.keys() - {"C", "epsilon"} for each in request.subspaces
     )
+    if request.deadline:  # The RBF kernel comes first then, so that there is a result in time.
+        return
     if is_searched or not (recipe := next((each for each in recipes if each.learned_map), None)):
         return
 
@@ -110,11 +111,7 @@ def _learn_maps(request: Request, data: CVData) -> None:
         X = recipe.fit_preprocessor(data.samples)[0]
         return data.fit_scaling(recipe, X, np.arange(len(data)))
 
-    # What a time limit cuts short here is learned later, if it is still needed.
-    with (
-        suppress(StoppedError),
-        open_threads(request.resources.n_jobs, request.deadline) as threads,
-    ):
+    with open_threads(request.resources.n_jobs, None) as threads:
         threads.map(learn, [None, *range(len(data.splits))])
 
 
@@ -190,7 +187,7 @@ def _is_indefinite(request: Request, data: CVData, params: Params) -> bool:
 def _warn(
     request: Request, data: CVData, trials: list[Trial], best: Trial | None, progress: Progress
 ) -> None:
-    if progress.still_at_edge:
+    if progress.still_at_edge and not request.is_auto:  # There it may be about the loser.
         warnings.warn(
             f"The best {' and '.join(progress.still_at_edge)} is still at the edge of the range "
             "searched, after several widenings. A range that reaches further may score better.",
