@@ -54,10 +54,14 @@ def test_on_noise_it_is_chance(kernel, shape, params):
     ids=lambda params: "-".join(params),
 )
 def test_it_is_for_the_delivered_model(params):
-    search = TunedSVC(random_state=0, **params).fit(X[TRAIN], Y[TRAIN])
-    low, high = search.expected_score_interval_
-    assert low <= search.score(X[NEW], Y[NEW]) <= high
-    assert low < search.expected_score_ < high < low + 0.25
+    n_missed = 0
+    for draw in range(3):
+        is_train = np.arange(len(Y)) // 600 == draw
+        search = TunedSVC(random_state=0, **params).fit(X[is_train], Y[is_train])
+        low, high = search.expected_score_interval_
+        assert low < search.expected_score_ < high < low + 0.25
+        n_missed += not low <= search.score(X[~is_train], Y[~is_train]) <= high
+    assert n_missed <= 1  # A 95% interval may miss.
 
 
 def test_a_users_scorer_sees_the_threshold_too():

@@ -19,7 +19,7 @@ from svmtune.wild import tamed
 _STEPS, _STEP_ROWS, _STEP_SHARE, _AVERAGED_SHARE = 30, 304, 0.8, 0.6
 _MOST_ROWS, _LEAST_GROUPS = 10_000, 50
 _MOST_COLUMNS, _BINS, _COMBINATIONS = 160, 24, 8
-_COMMON_SHARE, _COMMON_BONUS = 0.05, 4
+_COMMON_SHARE, _COMMON_BONUS, _LEAST_VARIED_ROWS = 0.05, 4, 20
 _RATE, _MOMENTUM, _MEMORY, _FAINT = 0.3, 0.7, 0.9, 0.3
 # The precisions of the Gaussian priors.
 _SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 12, 1, 2, 10
@@ -63,7 +63,9 @@ def learn_map(examples: Examples, *, is_for_own_kernel: bool) -> LearnedMap:
         ramps -= ramps.mean(axis=0)
         ramps *= bins.rises.astype(np.float32)
         objective = Objective(ramps, bins.owners, Y, examples.has_classes)
-        start = _first_parameters(objective, len(columns), random)
+        start = _first_parameters(
+            objective, min(len(columns), _COMBINATIONS) * is_for_own_kernel, random
+        )
         groups = None if examples.groups is None else examples.groups[rows]
         batches = _batches(random, examples.shares[rows], groups)
         found = start.like(_descend(objective, start, batches).astype(float))
@@ -80,19 +82,26 @@ def _standardised_targets(y: np.ndarray, has_classes: bool) -> np.ndarray:
 def _likeliest_columns(X: Matrix, Y: np.ndarray) -> np.ndarray:
     """The columns that vary. Of too many, those that follow the target most closely by themselves.
 
-    A column that varies in many rows gets a bonus, since it may matter together with others.
+    A column that varies in many rows gets a bonus, since it may matter together with others. One
+    that varies in very few is left out: the steps would confirm the fluke that picked it.
     """
     is_varied = (dense(X.max(axis=0)) > dense(X.min(axis=0))).ravel()
     if len(columns := np.flatnonzero(is_varied)) <= _MOST_COLUMNS:
         return columns if len(columns) else np.zeros(1, int)
-    X = X[:, columns]
-    X = X if sparse.issparse(X) else X - np.median(X[:: len(X) // 256 + 1], axis=0)
-    squares = X.multiply(X) if sparse.issparse(X) else X * X
-    variances = np.ravel(squares.mean(axis=0)) - np.ravel(X.mean(axis=0)) ** 2
-    squared_scores = ((X.T @ Y) ** 2).mean(axis=1) / (len(Y) * variances.clip(1e-300))
-    is_common = np.ravel((X != 0).mean(axis=0)) > _COMMON_SHARE
+    X, n_rows = X[:, columns], X.shape[0]
+    if sparse.issparse(X):
+        squares = np.ravel(X.multiply(X).sum(axis=0))
+    else:
+        X = X.astype(float, copy=False)
+        X -= np.median(X[:: n_rows // 256 + 1], axis=0)
+        squares = np.einsum("ij,ij->j", X, X)
+    spreads = squares - n_rows * np.ravel(X.mean(axis=0)) ** 2
+    squared_scores = ((X.T @ Y) ** 2).mean(axis=1) / spreads.clip(1e-300)
+    counts = np.ravel((X != 0).sum(axis=0))
+    is_common = counts > _COMMON_SHARE * n_rows
     order = np.argsort(-squared_scores - _COMMON_BONUS * is_common, kind="stable")
-    return columns[np.sort(order[:_MOST_COLUMNS])]
+    trusted = order[(is_common | (counts >= _LEAST_VARIED_ROWS))[order]]
+    return columns[np.sort((trusted if len(trusted) else order)[:_MOST_COLUMNS])]
 
 
 def _bins_of(X: np.ndarray) -> _Bins:
@@ -111,9 +120,12 @@ def _bins_of(X: np.ndarray) -> _Bins:
     return _Bins(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _first_parameters(objective: Objective, width: int, random: np.random.Generator) -> Parameters:
+def _first_parameters(
+    objective: Objective, n_combinations: int, random: np.random.Generator
+) -> Parameters:
     """The plain kernels, at widths that suit the distances between the rows."""
-    combinations = _FIRST_COMBINATION * random.normal(size=(width, min(width, _COMBINATIONS)))
+    width = objective.owners[-1] + 1
+    combinations = _FIRST_COMBINATION * random.normal(size=(width, n_combinations))
     shares = (objective.Y > 0).mean(axis=0).clip(1e-6)
     start = Parameters(
         slopes=np.zeros((2, len(objective.owners))),
@@ -216,8 +228,7 @@ def _as_map(
     # Each map starts at 0, which suits the Laplacian term. The others must end below 0.
     tops = np.r_[np.zeros(len(columns)), heights[1], heights[1] @ combinations.clip(0)]
     if not is_for_own_kernel:
-        maps, combinations = (share * maps[:1] + (1 - share) * maps[1:]), combinations[:, :0]
-        tops = tops[: len(columns)]
+        maps, tops = share * maps[:1] + (1 - share) * maps[1:], tops[: len(columns)]
     # At C = 1, a squared loss then has the ridge that was learned.
     size = 1 / (2 * found.whole_ridge)
     return LearnedMap(

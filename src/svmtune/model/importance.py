@@ -69,7 +69,8 @@ def _margins_by_learned_distances(
     narrow = replace(learned, columns=np.arange(len(learned.columns)))
     features, vectors = narrow(own), svm.points.vectors
     manhattans, squares = distances(*parts_of(features, vectors, np.float32))
-    coefs, sources = svm.dual_coef.astype(np.float32), sources_of(tuple(first_steps), X.shape[1])
+    unit, coefficients = _in_float32(svm.dual_coef)
+    sources = sources_of(tuple(first_steps), X.shape[1])
 
     def changes() -> Iterator[tuple[int, np.ndarray]]:
         if sources is None:
@@ -86,7 +87,13 @@ def _margins_by_learned_distances(
             for each in (features, changed)
         )
         values = svm.kernel.at(manhattans + after[0] - before[0], squares + after[1] - before[1])
-        yield column, pair_sums(values, svm.starts, coefs) + svm.intercept
+        yield column, unit * pair_sums(values, svm.starts, coefficients) + svm.intercept
+
+
+def _in_float32(values: np.ndarray) -> tuple[float, np.ndarray]:
+    """A unit, and the values in it. A target's own units may be beyond float32."""
+    unit = float(np.abs(values).max(initial=1e-300))
+    return unit, (values / unit).astype(np.float32)
 
 
 def _with_donated_values(X: Any, donors: Any, columns: Iterable[int]) -> Iterator[tuple[int, Any]]:
@@ -118,8 +125,7 @@ def _margins_by_distances(
     assert isinstance(points, FeaturePoints)
     metric = _METRICS[measure_of(kernel)]
     exponents = np.log(kernel.against(points, own).clip(1e-300)).astype(np.float32)
-    unit = np.abs(svm.dual_coef).max(initial=1e-300)  # A target's units may be beyond float32.
-    coefficients = (svm.dual_coef / unit).astype(np.float32)
+    unit, coefficients = _in_float32(svm.dual_coef)
     for column in _likeliest_columns(model, X.shape[1]):
         features = np.flatnonzero(sources == column)
         if not (len(features) and len(points)):

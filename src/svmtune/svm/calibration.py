@@ -32,7 +32,8 @@ def fit_sigmoids(
     shares = np.broadcast_to(weights[rows], is_known.shape)[is_known]
     # Platt's softened targets keep the slope finite where the classes separate.
     targets = np.where(wins, (wins.sum() + 1) / (wins.sum() + 2), 1 / ((~wins).sum() + 2))
-    unit, as_one = values.std() or 1.0, np.zeros(len(values), int)
+    # Their spread would be a poor unit, as it is only rounding where the margins are all alike.
+    unit, as_one = np.sqrt(np.mean(values**2)) or 1.0, np.zeros(len(values), int)
     fit = partial(_fit_logistic, values / unit, targets, shares / shares.mean())
     if n_classes == 2:
         return fit(np.ones(len(values)), as_one, np.zeros((1, 2)), _FAINT_PRIOR) / [unit, 1]
