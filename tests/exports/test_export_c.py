@@ -130,7 +130,8 @@ def test_a_tables_text_stays_text(build):
     code.argtypes, code.restype = (ctypes.c_long, ctypes.c_char_p), ctypes.c_double
     codes = [code(1, colour and colour.encode()) for colour in colours]
     assert_agrees(library, model, frame, frame.assign(**{awkward[1]: codes}).to_numpy())
-    assert code(1, b"unseen") == -1
+    assert code(1, b"unseen") == code(1, b"re") == -1
+    assert code(1, b" red ") == code(1, b"red") >= 0
 
 
 def test_a_renamed_model_needs_no_outputs_and_reports_a_gap(build):

@@ -42,3 +42,13 @@ def test_libsvm_is_refused_with_the_remedy(tmp_path, case):
     with pytest.raises(ValueError, match='kernel="rbf"'):
         export(model, tmp_path / "m", to="libsvm")
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifier_that_decides_by_its_margins_agrees(tmp_path, n_classes, to):
+    y = np.random.default_rng(0).permutation(np.unique(Y, return_inverse=True)[1] % n_classes)
+    model = TunedSVC(class_weight="balanced", cv=2, random_state=0).fit(X, y)
+    labels, chances = classified(model, tmp_path, to, NEW)
+    assert [*map(int, labels)] == [*model.predict(NEW)] != [*chances.argmax(axis=1)]
+    assert chances == pytest.approx(model.predict_proba(NEW), abs=1e-6)

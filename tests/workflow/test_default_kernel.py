@@ -1,6 +1,7 @@
 """`kernel="auto"`, and the learned kernel in it, work with every other setting."""
 
 import pickle
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from gpus import emulated  # noqa: F401
 from oracles import blobs, curve
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.metrics import fbeta_score, make_scorer, recall_score
 from sklearn.model_selection import KFold
 
 import svmtune
@@ -308,3 +310,43 @@ def test_values_far_beyond_a_map_get_a_warning(form, learned, recwarn):
     far[:, 1] += 4 * np.ptp(X[:, 1])
     with pytest.warns(DataWarning, match='^90 of 90 rows .* columns (1, 2|"c1", "c2") '):
         search.predict(form(far))
+
+
+RARE_X, RARE_Y = make_classification(
+    3000, 8, n_informative=3, weights=[0.92], class_sep=0.6, random_state=0
+)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"class_weight": "balanced"}, {"scoring": "f1"}, {"scoring": "recall"}], ids=str
+)
+def test_unasked_probabilities_leave_the_scored_decisions_alone(settings, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        search = svc(**settings).fit(RARE_X[:600], RARE_Y[:600])
+    svmtune.save(search, tmp_path / "m.svmt")
+    new = RARE_X[600:]
+    by_margins = search._model.margins(new)[:, 0] < 0
+    for model in (search, search.best_estimator_, svmtune.load(tmp_path / "m.svmt")):
+        assert (model.predict(new) == by_margins).all()
+        assert ((model.decision_function(new) > 0) == by_margins).all()
+        assert model.predict_proba(new)[:, 1].mean() == pytest.approx(RARE_Y.mean(), abs=0.03)
+
+
+def test_class_weights_are_not_tuned_away():
+    with warnings.catch_warnings(action="ignore"):
+        search = svc(class_weight="balanced").fit(RARE_X[:600], RARE_Y[:600])
+    found = search.predict(RARE_X[600:])
+    assert min(recall_score(RARE_Y[600:], found, average=None)) > 0.5
+
+
+def test_an_absolute_error_gets_the_plain_loss():
+    search = svr(scoring="neg_mean_absolute_error").fit(ROWS, TARGET)
+    assert search.best_params_["loss"] == "epsilon_insensitive"
+
+
+def test_a_model_that_only_ranks_well_is_not_blamed_on_the_data():
+    random = np.random.default_rng(0)
+    rows = random.uniform(size=(1000, 2))
+    with pytest.warns(DataWarning) as caught:  # No row is more likely rare than not.
+        svc().fit(rows, random.uniform(size=1000) < 0.3 * rows[:, 0] ** 2)
+    assert any("ranks the rows well" in str(each.message) for each in caught)

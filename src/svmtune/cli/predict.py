@@ -171,4 +171,5 @@ def _outputs(model: Model, X: Matrix, probabilities: bool) -> Sequence[tuple[obj
         return [("prediction", model.predict(X).tolist())]
     labels, chances = np.asarray(model.labels), model.probabilities(X)
     by_class = zip(labels.tolist(), chances.T.tolist(), strict=True)
-    return [("prediction", model.classes_from(chances).tolist()), *by_class]
+    classes = model.classes_from(chances) if model.predicts_by_odds else model.predict(X)
+    return [("prediction", classes.tolist()), *by_class]

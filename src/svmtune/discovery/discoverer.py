@@ -27,7 +27,7 @@ from svmtune.runtime.threads import StoppedError
 from svmtune.search.job import Trial
 from svmtune.search.space import Params, Range, Space, fixed_at, value_at
 from svmtune.svm.engine import DeviceError
-from svmtune.tuning.auto import auto_space
+from svmtune.tuning.auto import auto_space, suited_loss
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.progress import Listener
@@ -116,7 +116,8 @@ class _Discoverer:
     def _incumbent(self) -> list[Finalist]:
         """The winner of `kernel="auto"`, unless that finds nothing in its share of the time."""
         formulation = self._request.formulation
-        space = auto_space(self._given, formulation, self._request.recipe.loss)
+        loss = self._request.recipe.loss or suited_loss(formulation, self._request.metric)
+        space = auto_space(self._given, loss)
         subspaces, choices = checked_space(space, "rbf", formulation, ())
         if deadline := copy(self._request.deadline):
             deadline.seconds *= _INCUMBENT_SHARE

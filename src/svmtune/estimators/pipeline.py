@@ -211,7 +211,7 @@ def _svm_view(model: Model, name: str, params: dict[str, Any]) -> SVM:
     if model.sigmoids is not None:
         weights = None if model.class_weights is None else model.class_weights.tolist()
         params = params | {"sigmoids": model.sigmoids.tolist(), "decision_weights": weights}
-        params["decides_by_odds"] = model.decides_by_odds
+        params["decides_by"] = model.decides_by
     svm, width = _svm_class(model, name)(**params), model.n_svm_features
     svm._adopt(Model(Schema(width), (), model.svms, is_sparse=model.is_sparse))
     svm.n_features_in_, svm._is_step = width, True

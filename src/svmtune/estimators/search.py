@@ -51,7 +51,7 @@ from svmtune.workflow.settings import Settings
 
 _LOCAL = ("n_jobs", "memory_limit", "device")
 # A `Model` holds these itself.
-_IN_THE_MODEL = ("threshold", "sigmoids", "decision_weights", "decides_by_odds")
+_IN_THE_MODEL = ("threshold", "sigmoids", "decision_weights", "decides_by")
 
 
 def _is_refitted(search: "Search") -> bool:

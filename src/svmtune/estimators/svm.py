@@ -454,7 +454,7 @@ class CalibratedSVC(ThresholdSVC):
 
     sigmoids: Any = None
     decision_weights: Any = None  # What `predict` multiplies each class's probability by.
-    decides_by_odds: bool = False  # Whether `decision_function` goes by the probabilities too.
+    decides_by: str | None = None  # What both `predict` and `decision_function` go by.
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
@@ -470,5 +470,5 @@ class CalibratedSVC(ThresholdSVC):
             super()._current_model(),
             sigmoids=sigmoids,
             class_weights=weights,
-            decides_by_odds=self.decides_by_odds,
+            decides_by=self.decides_by,
         )

@@ -44,6 +44,7 @@ def c_file(model: Model) -> bytes:
     if model.sigmoids is not None:
         on_stack += n_classes**2
         parts += [c_macros(LEAST_CHANCE=LEAST_CHANCE), c_table("sigmoids", model.sigmoids)]
+    parts.append(c_macros(PREDICTS_BY_ODDS=int(model.predicts_by_odds)))
     if model.class_weights is not None:
         parts.append(c_table("class_weights", model.class_weights))
     if model.threshold:

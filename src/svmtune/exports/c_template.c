@@ -29,9 +29,13 @@ $model
 
 double SVMTUNE(category)(long feature, const char *text)
 {
-    if (feature < 0 || feature >= N_FEATURES || !text || !*text) return NAN;
+    if (feature < 0 || feature >= N_FEATURES || !text) return NAN;
+    size_t length = strlen(text += strspn(text, " \t\r\n"));
+    while (length && strchr(" \t\r\n", text[length - 1])) length--;
+    if (!length) return NAN;
     for (long k = category_starts[feature]; k < category_starts[feature + 1]; k++)
-        if (strcmp(categories[k], text) == 0) return k - category_starts[feature];
+        if (strncmp(categories[k], text, length) == 0 && !categories[k][length])
+            return k - category_starts[feature];
     return -1;
 }
 #endif
@@ -143,7 +147,7 @@ double SVMTUNE(predict)(const double *x)
 
 #ifdef HAS_SIGMOIDS
 /* Probabilities: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng. */
-static void find_scores(const double *margins, double *scores)
+static void find_probabilities(const double *margins, double *scores)
 {
     double a[N_CLASSES][N_CLASSES], total = 0;
     for (int i = 0; i < N_CLASSES; i++) a[i][i] = scores[i] = 1;
@@ -165,9 +169,11 @@ static void find_scores(const double *margins, double *scores)
     for (int i = 0; i < N_CLASSES; i++) total += scores[i] = fmax(scores[i] / a[i][i], 0);
     for (int i = 0; i < N_CLASSES; i++) scores[i] /= total;
 }
-#else
+#endif
+
+#if !PREDICTS_BY_ODDS
 /* Votes won, plus under a third of a vote for the margins. */
-static void find_scores(const double *margins, double *scores)
+static void count_votes(const double *margins, double *scores)
 {
     double sums[N_CLASSES];
     for (int i = 0; i < N_CLASSES; i++) sums[i] = scores[i] = 0;
@@ -195,7 +201,11 @@ int SVMTUNE(classify)(const double *x, double *outputs)
         for (int i = 0; outputs && i < n_outputs; i++) outputs[i] = NAN;
         return -1;
     }
-    find_scores(margins, scores);
+#if PREDICTS_BY_ODDS
+    find_probabilities(margins, scores);
+#else
+    count_votes(margins, scores);
+#endif
     for (int i = 1; i < N_CLASSES; i++)
 #ifdef HAS_CLASS_WEIGHTS
         if (scores[i] * class_weights[i] > scores[best] * class_weights[best]) best = i;
@@ -204,6 +214,8 @@ int SVMTUNE(classify)(const double *x, double *outputs)
 #endif
 #if N_CLASSES == 2 && !defined HAS_SIGMOIDS
     scores[0] = -margins[0];
+#elif defined HAS_SIGMOIDS && !PREDICTS_BY_ODDS
+    find_probabilities(margins, scores);
 #endif
 #ifdef THRESHOLD
     double value = n_outputs == 2 ? scores[POSITIVE] : POSITIVE ? -margins[0] : margins[0];

@@ -183,6 +183,8 @@ def _add_outputs(graph: Graph, model: Model, margins: str, has_answer: str) -> N
         name, scores = "probabilities", _probabilities(graph, margins, model.sigmoids, len(labels))
     weights = model.class_weights
     weighted = scores if weights is None else graph("Mul", scores, weights[None])
+    if name == "probabilities" and not model.predicts_by_odds:
+        weighted = _class_scores(graph, margins, len(labels))
     winners = graph("ArgMax", weighted, axis=1, keepdims=0)
     if model.threshold:
         value, positive = model.threshold

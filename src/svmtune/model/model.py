@@ -37,8 +37,9 @@ class Model:
     threshold: Threshold | None = None
     # Without a threshold, a calibrated model predicts by each probability times its class's weight.
     class_weights: np.ndarray | None = None
-    # Whether its decisions come from its probabilities, and so agree with what it predicts.
-    decides_by_odds: bool = False
+    # A calibrated model's predictions and decisions both go by its "odds", or both by its
+    # "margins". With None, it predicts by the first and gives the second as its decisions.
+    decides_by: str | None = None
     importances: np.ndarray | None = None  # Each input column's share.
     is_sparse: bool = False  # Whether the SVMs' features were sparse in training.
     n_jobs: int | None = None
@@ -59,6 +60,10 @@ class Model:
     @property
     def solver(self) -> Solver:
         return self.svms[0].solver
+
+    @property
+    def predicts_by_odds(self) -> bool:
+        return self.sigmoids is not None and bool(self.threshold or self.decides_by != "margins")
 
     @property
     def has_learned_map(self) -> bool:
@@ -122,7 +127,7 @@ class Model:
         return self._predictions(samples, rows, lambda reading: reading(margins))
 
     def classes_from(self, chances: np.ndarray) -> np.ndarray:
-        """The classes that a calibrated model predicts for rows with these probabilities."""
+        """The classes for rows with these probabilities, if it `predicts_by_odds`."""
         labels = np.asarray(self.labels)
         if self.threshold:
             return labels[self.threshold.choose(chances)]
@@ -158,7 +163,7 @@ class Model:
             return (margins > 0).astype(int)
         if self.labels is None:
             return margins if self.n_targets > 1 else margins[:, 0]
-        if self.sigmoids is not None:
+        if self.predicts_by_odds:
             return self.classes_from(self._probabilities_from(margins))
         if self.threshold:
             return self.labels[self.threshold.choose(self._decisions_from(margins))]
@@ -167,7 +172,7 @@ class Model:
     def _decisions_from(self, margins: np.ndarray) -> np.ndarray:
         if self.labels is None:
             return margins if self.n_targets > 1 else margins[:, 0]
-        if self.decides_by_odds:
+        if self.decides_by == "odds":
             return self._log_odds_from(margins)
         return -margins[:, 0] if len(self.labels) == 2 else class_scores(margins, len(self.labels))
 

@@ -48,8 +48,8 @@ def write_record(record: Record, path: PathLike) -> None:
             arrays |= {f"{key}/{number}/{name}": array for name, array in own.items()}
     if model.sigmoids is not None:
         arrays["sigmoids"] = model.sigmoids
-    if model.decides_by_odds:
-        document["decides_by_odds"] = True
+    if model.decides_by:
+        document["decides_by"] = model.decides_by
     if model.class_weights is not None:
         arrays["class_weights"] = model.class_weights
     if model.importances is not None:
@@ -100,7 +100,7 @@ def _model(document: dict[str, Any], arrays: Arrays) -> Model:
         sigmoids=array_if_present("sigmoids", n_pairs, 2),
         threshold=_threshold(document["threshold"], labels),
         class_weights=array_if_present("class_weights", 0 if labels is None else len(labels)),
-        decides_by_odds="sigmoids" in arrays and bool(document.get("decides_by_odds")),
+        decides_by=document.get("decides_by") if "sigmoids" in arrays else None,
         importances=array_if_present("importances", len(arrays.get("importances", ()))),
         is_sparse=bool(document["is_sparse"]),
     )

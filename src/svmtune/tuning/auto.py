@@ -1,13 +1,14 @@
 """What `kernel="auto"` searches, and which of its winners it keeps."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from svmtune.kernels.learned import LEARNED
 from svmtune.model.predictions import Predictions
 from svmtune.search.job import Trial, best_trial, is_clearly_better
 from svmtune.search.space import PREPROCESSOR
-from svmtune.svm.formulation import Formulation
+from svmtune.svm.formulation import ClassWeight, Formulation, row_weights
 from svmtune.tuning.metrics import accuracy
 from svmtune.tuning.request import Request
 from svmtune.tuning.spaces import grids_in
@@ -25,17 +26,27 @@ def leaves_kernel_open(search: Any, space: Any) -> bool:
     return isinstance(search, str) and search == "npso" and are_general
 
 
-def auto_space(
-    space: Any, formulation: type[Formulation], loss: str | None
-) -> list[dict[str, Any]]:
-    """The user's space with both kernels, and with the squared loss unless another is named."""
-    kinds = {"kernel": ["rbf", LEARNED], "loss": [loss or formulation.losses[1]]}
+def suited_loss(formulation: type[Formulation], metric: str) -> str:
+    """The squared loss, unless the metric is an absolute error, which the plain one aims at."""
+    plain, squared = formulation.losses
+    return plain if "absolute" in metric else squared
+
+
+def auto_space(space: Any, loss: str) -> list[dict[str, Any]]:
+    """The user's space with both kernels, and with this loss unless it lists its own."""
+    kinds = {"kernel": ["rbf", LEARNED], "loss": [loss]}
     return [kinds | dict(grid) for grid in grids_in(space)]
 
 
-def squared_hinge(predicted: Predictions) -> float:
-    """Minus the squared hinge loss of each row's class against its closest rival."""
-    return -predicted.mean((1 - predicted.leads().clip(-10, 1)) ** 2)
+def squared_hinge(predicted: Predictions, class_weight: ClassWeight = None) -> float:
+    """Minus the squared hinge loss of each row's class against its closest rival.
+
+    Without the class weights, it would reward a kernel so narrow that they have no effect.
+    """
+    losses = (1 - predicted.leads().clip(-10, 1)) ** 2
+    if class_weight is not None:
+        losses = losses * row_weights(predicted.samples.y, None, class_weight)[predicted.rows]
+    return -predicted.mean(losses)
 
 
 def with_smooth_metric(request: Request) -> Request:
@@ -43,7 +54,8 @@ def with_smooth_metric(request: Request) -> Request:
     is_accuracy = next(iter(request.metrics.values())) is accuracy
     if not (request.is_auto and is_accuracy) or request.needs_every_score:
         return request
-    return replace(request, metrics={SQUARED_HINGE: squared_hinge, **request.metrics})
+    metric = partial(squared_hinge, class_weight=request.recipe.class_weight)
+    return replace(request, metrics={SQUARED_HINGE: metric, **request.metrics})
 
 
 def without_smooth_metric(trial: Trial) -> Trial:

@@ -190,7 +190,8 @@ class FoldScorer:
         rows = np.concatenate([test for _, test in splits])
         at, sizes = data.positions[rows], [len(test) for _, test in splits]
         is_balanced = self._loss in ("balanced", "ranking") and formulation.labels is not None
-        weights = data.row_weights("balanced" if is_balanced else None, rows)
+        own = self._request.recipe.class_weight if self._request.metric == SQUARED_HINGE else None
+        weights = data.row_weights("balanced" if is_balanced else own, rows)
         parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
         folds, targets = np.repeat(range(len(splits)), sizes), formulation.row_targets()[:, at]
         return _HeldOutRows(at, folds, targets.T[..., None], weights, parts.astype(float))

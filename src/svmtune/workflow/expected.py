@@ -48,7 +48,7 @@ class _Measured(NamedTuple):
 
 def needs_predictions(plan: Plan, model: Model) -> bool:
     """Whether the search's own scores are of another model than the one that is delivered."""
-    decides_otherwise = plan.threshold or plan.request.is_calibrated
+    decides_otherwise = plan.threshold or model.predicts_by_odds
     is_polished = model.svms[0].polished_on is not None
     return bool(
         is_polished
@@ -161,7 +161,7 @@ def _delivered_predictions(
     """The held-out predictions, each by a calibration and a threshold that did not see its row."""
     samples, rule = plan.data.samples, plan.threshold
     predicted = held.read_by(model, samples)
-    if is_of_margins(plan.metric) or not (plan.request.is_calibrated or (rule and rule.metric)):
+    if is_of_margins(plan.metric) or not (model.predicts_by_odds or (rule and rule.metric)):
         return predicted
     # The parts are stratified. Otherwise a calibration would lean away from its own part's classes.
     ranks = samples.y.argsort(kind="stable").argsort()

@@ -33,7 +33,7 @@ from svmtune.search.swarm import Swarm
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.solvers import check_solver
 from svmtune.svm.variants import variant_of
-from svmtune.tuning.auto import AUTO, auto_space
+from svmtune.tuning.auto import AUTO, auto_space, suited_loss
 from svmtune.tuning.checkpoint import CheckpointFolder
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import Metrics, is_of_margins
@@ -223,8 +223,14 @@ def _request(
     is_auto = settings.is_auto and formulation.task != "one-class"
     kernel = "rbf" if settings.kernel == AUTO else settings.kernel
     strategy = strategy_named(settings.search)
+    metrics = metrics_for(settings.scoring, settings.refit, formulation, settings.pos_label)
+    space, loss, metric = settings.space, settings.loss, next(iter(metrics))
+    if is_auto:
+        space = auto_space(space, loss or suited_loss(formulation, metric))
+    elif LEARNED in settings.kernels and "nu" not in formulation.parameters:
+        loss = loss or suited_loss(formulation, metric)
     subspaces, choices = checked_space(
-        space=auto_space(settings.space, formulation, settings.loss) if is_auto else settings.space,
+        space=space,
         kernel=kernel,
         formulation=formulation,
         preprocessor_names=settings.preprocessor.parameters if settings.preprocessor else (),
@@ -235,7 +241,7 @@ def _request(
         kernel=kernel or "rbf",  # A formula search begins with the RBF kernel.
         scale=settings.scale,
         class_weight=settings.class_weight,
-        loss=settings.loss or _default_loss(settings, formulation),
+        loss=loss,
         preprocessor=settings.preprocessor,
         choices=choices,
     )
@@ -247,7 +253,7 @@ def _request(
         strategy=strategy,
         subspaces=subspaces,
         is_auto=is_auto,
-        metrics=metrics_for(settings.scoring, settings.refit, formulation, settings.pos_label),
+        metrics=metrics,
         is_calibrated=can_calibrate and settings.wants_probabilities,
         return_train_score=bool(settings.return_train_score),
         needs_every_score=callable(settings.refit),
@@ -266,12 +272,6 @@ def _request(
         ),
         checkpoint=None if settings.checkpoint is None else CheckpointFolder(settings.checkpoint),
     )
-
-
-def _default_loss(settings: Settings, formulation: type[Formulation]) -> str | None:
-    """A learned kernel's size suits the squared loss. None stands for the formulation's own."""
-    has_choice = "nu" not in formulation.parameters
-    return formulation.losses[1] if LEARNED in settings.kernels and has_choice else None
 
 
 def _check_values(settings: Settings) -> None:

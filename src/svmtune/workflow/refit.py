@@ -12,6 +12,7 @@ from svmtune.model.threshold import Threshold, for_class
 from svmtune.svm.calibration import fit_sigmoids
 from svmtune.svm.formulation import weights_of_classes
 from svmtune.tuning.fitting import fit_candidate
+from svmtune.tuning.metrics import is_of_margins
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.threshold import ThresholdRule
 from svmtune.workflow.held_out import HeldOutMargins, request_of_winner
@@ -46,7 +47,17 @@ def calibrated(model: Model, plan: Plan, result: SearchResult, held: HeldOutMarg
     y, weights = data.samples.y[held.positions], data.row_weights(None)[held.positions]
     codes = np.where(np.isin(y, labels), np.searchsorted(labels, y), -1)
     model = replace(model, sigmoids=fit_sigmoids(held.margins, codes, weights, len(labels)))
-    if (class_weight := request_of_winner(plan, result).recipe.class_weight) is None:
+    class_weight = request_of_winner(plan, result).recipe.class_weight
+    if plan.request.is_auto:
+        # The likeliest class is the best guess for accuracy. For any other aim, probabilities that
+        # nobody asked for must not move the decisions that the search scored.
+        is_plain = class_weight is None and (
+            plan.metric == "accuracy" or is_of_margins(plan.metric)
+        )
+        if not (is_plain or plan.threshold or plan.settings.calibration):
+            return replace(model, decides_by="margins")
+        model = replace(model, decides_by="odds")
+    if class_weight is None:
         return model
     counts = np.asarray(model.svms[0].class_counts)
     return replace(model, class_weights=weights_of_classes(class_weight, labels, counts))

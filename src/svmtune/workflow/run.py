@@ -92,7 +92,6 @@ class Workflow:
         self._polished_on = model.svms[0].polished_on
         if plan.request.is_calibrated:
             model = calibrated(model, plan, result, self._folds.margins)
-            model = replace(model, decides_by_odds=plan.request.is_auto)
         try:
             if plan.threshold:
                 model = with_threshold(model, plan.threshold, partial(self._held_out_by, model))
@@ -145,7 +144,7 @@ class Workflow:
         if plan.metric in plan.pooled:  # The search followed another score.
             about_score = self.pooled_scores[plan.metric].findings if self.pooled_scores else []
         else:
-            about_score = score_findings(result)
+            about_score = score_findings(result, plan.data)
         if plan.threshold or plan.task is OneClass:  # A threshold may bring out the other class.
             about_score = [each for each in about_score if each["kind"] != "one_class"]
         return replace(result, findings=self.findings + about_score)
