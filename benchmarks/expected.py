@@ -47,7 +47,7 @@ def on_noise(n_sets: int, seed: int) -> None:
 
 
 def timed_fit(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
-    """An RBF search, and the seconds of its expected score and of all the rest."""
+    """A default search, and the seconds of its expected score and of all the rest."""
     score, seconds = Workflow.score, np.zeros(2)
 
     def timed_score(workflow: Workflow) -> None:
@@ -58,7 +58,7 @@ def timed_fit(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Any, np.ndarray]
     began = time.perf_counter()
     with patch.object(Workflow, "score", timed_score):
         tuner = TunedSVC if y.dtype.kind == "i" else TunedSVR
-        search = tuner(kernel="rbf", random_state=seed).fit(X, y)
+        search = tuner(random_state=seed).fit(X, y)
     seconds[1] = time.perf_counter() - began - seconds[0]
     return search, seconds
 
