@@ -130,7 +130,7 @@ def test_files_of_version_3_still_open(name, tmp_path):
 
 STORED = {
     4: ["table", "select", "pooled", "auto", "low-rank", "formula", "weighted", "cleaned"],
-    5: ["kinds", "wide", "learned", "squared"],
+    5: ["kinds", "wide", "learned", "squared", "odds", "margins"],
 }
 
 
