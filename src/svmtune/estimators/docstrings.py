@@ -99,15 +99,17 @@ preprocessor : transformer, optional
     It comes before the scaling, and is fitted once for each fold.
 loss : str, optional
     "hinge" or "squared_hinge" for classes, and "epsilon_insensitive" or
-    "squared_epsilon_insensitive" for regression. The default is the second if a search tries the
-    learned kernel, and otherwise the first. As in `LinearSVC` and `LinearSVR`, C multiplies the
-    weighted sum of the losses. The intercept is not penalised.
+    "squared_epsilon_insensitive" for regression. The default is the plain loss. A search that tries
+    the learned kernel takes the squared one instead, unless its metric is an absolute error. As in
+    `LinearSVC` and `LinearSVR`, C multiplies the weighted sum of the losses. The intercept is not
+    penalised.
 class_weight : dict or "balanced", optional
     What C is multiplied by for each class. "balanced" is in inverse proportion to its rows.
 calibration : {"sigmoid"}, optional
     Adds `predict_proba`, fitted on held-out margins. `predict` then gives the class with the
-    highest probability times class weight. `kernel="auto"` turns it on, unless `threshold` is a
-    number or there are several targets.
+    highest probability times class weight. `kernel="auto"` gives probabilities without it, unless
+    `threshold` is a number or there are several targets. With class weights or a metric such as
+    "f1", its `predict` then still goes by the margins.
 threshold : float or str, optional
     For two classes: `predict` gives `pos_label` where its probability, or without calibration its
     margin, reaches this. Text has it chosen on out-of-fold outputs: a metric to maximise, such as

@@ -164,8 +164,8 @@ class Search(BaseEstimator):
         -------
         ndarray
             For two classes, a margin that is positive for `classes_[1]`. For more, a score a class.
-            If `kernel="auto"` calibrated the model, they are log-odds or log-probabilities, with
-            any class weights, so that they agree with `predict`.
+            Where `kernel="auto"` predicts by probabilities, they are log-odds or log-probabilities
+            instead, with any class weights, so that they agree with `predict`.
         """
         return self._ask(self._decisions, X)
 

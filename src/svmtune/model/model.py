@@ -37,8 +37,8 @@ class Model:
     threshold: Threshold | None = None
     # Without a threshold, a calibrated model predicts by each probability times its class's weight.
     class_weights: np.ndarray | None = None
-    # A calibrated model's predictions and decisions both go by its "odds", or both by its
-    # "margins". With None, it predicts by the first and gives the second as its decisions.
+    # What a calibrated model's `predict` and `decisions` both go by: "odds" or "margins".
+    # With None, `predict` goes by the probabilities, and `decisions` gives the margins.
     decides_by: str | None = None
     importances: np.ndarray | None = None  # Each input column's share.
     is_sparse: bool = False  # Whether the SVMs' features were sparse in training.

@@ -41,7 +41,8 @@ def auto_space(space: Any, loss: str) -> list[dict[str, Any]]:
 def squared_hinge(predicted: Predictions, class_weight: ClassWeight = None) -> float:
     """Minus the squared hinge loss of each row's class against its closest rival.
 
-    Without the class weights, it would reward a kernel so narrow that they have no effect.
+    Rows count by their class weight. Otherwise the search would pick a kernel so narrow that the
+    class weights have no effect on the model.
     """
     losses = (1 - predicted.leads().clip(-10, 1)) ** 2
     if class_weight is not None:

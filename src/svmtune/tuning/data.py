@@ -130,9 +130,8 @@ class CVData(FoldedSamples):
         return Scaling.fit(recipe.scale, X) if recipe.scale else None
 
     def _map_of(self, recipe: Recipe, X: Matrix, rows: np.ndarray) -> LearnedMap:
-        if (
-            key := fingerprint([recipe.learned_map, rows, X[:: len(rows) // 64 + 1]])
-        ) not in self._maps:
+        key = fingerprint([recipe.learned_map, rows, X[:: len(rows) // 64 + 1]])
+        if key not in self._maps:
             y, groups = self.samples.y[rows], self.samples.groups
             examples = Examples(
                 X=X,

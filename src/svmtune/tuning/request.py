@@ -53,10 +53,6 @@ class Request:
         """The kernel of each subspace."""
         return [self.recipe.at(each.fixed).kernel for each in self.subspaces]
 
-    @property
-    def learns_maps(self) -> bool:
-        return any(self.recipe.at(each.fixed).learned_map for each in self.subspaces)
-
     @cached_property
     def has_gamma_scale(self) -> bool:
         """Whether the space lists `gamma="scale"`, which depends on the training rows."""

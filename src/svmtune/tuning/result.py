@@ -122,9 +122,8 @@ class SearchResult:
 
     @property
     def is_weighted(self) -> bool:
-        """Whether the winner's features were learned from the target."""
-        params = self.params(self.best_index)
-        return LEARNED in (params.get("feature_weights"), params.get("kernel"))
+        """Whether the winner has learned feature weights."""
+        return self.best.params.get("feature_weights") == LEARNED
 
     def params(self, index: int) -> dict[str, Any]:
         """A candidate's parameters as users know them. The dropped ones come after the trials."""

@@ -190,8 +190,9 @@ class FoldScorer:
         rows = np.concatenate([test for _, test in splits])
         at, sizes = data.positions[rows], [len(test) for _, test in splits]
         is_balanced = self._loss in ("balanced", "ranking") and formulation.labels is not None
-        own = self._request.recipe.class_weight if self._request.metric == SQUARED_HINGE else None
-        weights = data.row_weights("balanced" if is_balanced else own, rows)
+        takes_class_weight = self._request.metric == SQUARED_HINGE
+        class_weight = self._request.recipe.class_weight if takes_class_weight else None
+        weights = data.row_weights("balanced" if is_balanced else class_weight, rows)
         parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
         folds, targets = np.repeat(range(len(splits)), sizes), formulation.row_targets()[:, at]
         return _HeldOutRows(at, folds, targets.T[..., None], weights, parts.astype(float))
@@ -236,7 +237,6 @@ def smooth_loss_of(request: Request) -> str | None:
     """The loss that stands in for the search's metric on few rows, if there is one."""
     name, metric = next(iter(request.metrics.items()))
     is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
-    is_own |= name == SQUARED_HINGE
     is_own |= issubclass(request.formulation, ManyTargets) and getattr(metric, "name", 0) == name
     return (
         _SMOOTH_LOSSES.get(name) if is_own and "nu" not in request.formulation.parameters else None

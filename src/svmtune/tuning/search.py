@@ -96,12 +96,12 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
 
 def _learn_maps(request: Request, data: CVData) -> None:
     """Learn the maps of the folds and of the refit side by side, if they will be needed."""
+    if request.deadline:  # The RBF kernel comes first then, so that there is a result in time.
+        return
     recipes = [request.recipe.at(each.fixed) for each in request.subspaces]
     is_searched = any(
         each.axes.keys() - each.fixed.keys() - {"C", "epsilon"} for each in request.subspaces
     )
-    if request.deadline:  # The RBF kernel comes first then, so that there is a result in time.
-        return
     if is_searched or not (recipe := next((each for each in recipes if each.learned_map), None)):
         return
 

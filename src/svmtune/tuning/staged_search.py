@@ -82,7 +82,7 @@ def _explore(request: Request, stage: Stage, strategy: Strategy, progress: Progr
 
 
 def _from_learned_ridge(request: Request, stage: Stage, axes: Space) -> tuple[Strategy, Space]:
-    """A climb in C from the learned value, which a subsample could only make worse."""
+    """A climb in C from the learned value. A subsample would mislead it, so there C stays put."""
     space = whole_space(request.recipe, stage.data, axes)
     start = {name: value_at(axis, 0.5) for name, axis in space.items()}
     steps = fixed_at(start) if stage.is_coarse else steps_around(start, space, axes)

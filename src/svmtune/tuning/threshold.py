@@ -36,7 +36,7 @@ class ThresholdRule:
         if isinstance(threshold, Real) and math.isfinite(threshold):
             if is_calibrated and not 0 < float(threshold) < 1:
                 raise ValueError(
-                    f"The model gives probabilities, so threshold is a probability, from 0 to 1; "
+                    "The model gives probabilities, so threshold is a probability, from 0 to 1; "
                     f"got {threshold}."
                 )
             return cls(None, float(threshold), pos_label)
