@@ -350,3 +350,16 @@ def test_a_model_that_only_ranks_well_is_not_blamed_on_the_data():
     with pytest.warns(DataWarning) as caught:  # No row is more likely rare than not.
         svc().fit(rows, random.uniform(size=1000) < 0.3 * rows[:, 0] ** 2)
     assert any("ranks the rows well" in str(each.message) for each in caught)
+
+
+def test_a_slight_gain_in_squared_hinge_does_not_use_up_the_widenings(monkeypatch):
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(100, 5)), random.permutation(100) % 2
+
+    def count_candidates():
+        with warnings.catch_warnings(action="ignore"):
+            return len(TunedSVC(random_state=0).fit(*noise).cv_results_["params"])
+
+    usual = count_candidates()
+    monkeypatch.setattr("svmtune.tuning.running._LEAST_LEADS", {})
+    assert usual < count_candidates()

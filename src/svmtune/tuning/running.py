@@ -80,7 +80,7 @@ def run_strategies(
     """
     if stage.is_coarse:
         stage = replace(stage, data=stage.data.with_few_targets())
-    starts, reasons = [], []
+    starts, reasons, least_lead = [], [], _LEAST_LEADS.get(request.metric, 0.0)
     progress.best, progress.shows_scores = None, not stage.is_coarse
     log = TrialLog(lambda work: iter(()))
     try:
@@ -91,7 +91,9 @@ def run_strategies(
                 space = whole_space(request.recipe, stage.data, settled)
                 movable = [name for name in space if name not in settled]
                 reasons.append(
-                    search_widening(strategy, space, movable, log, request.seed, progress)
+                    search_widening(
+                        strategy, space, movable, log, request.seed, progress, least_lead
+                    )
                 )
     except STOPS as stop:
         if isinstance(stop, DeviceError) and not log.since():
@@ -108,9 +110,10 @@ def search_widening(
     log: TrialLog,
     seed: int,
     progress: Progress,
+    least_lead: float = 0.0,
 ) -> str:
     """Search the space, and then further out while a clear winner lies at a movable edge."""
-    highest, least_lead = -np.inf, _LEAST_LEADS.get(progress.metric, 0.0)
+    highest = -np.inf
     for widening in range(_MAX_WIDENINGS + 1):
         progress.most_jobs = progress.jobs_done + strategy._most_jobs(space)
         log.begin(space)
