@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from distributed import Client, LocalCluster
 
+from benchmarks import large
 from benchmarks.harness import Row, print_table, timed
 from benchmarks.suite import CLASSIFICATION, Data, load
 from svmtune import NestedSwarm, TunedSVC
@@ -23,7 +24,12 @@ def search(data: Data, generations: int, cluster: Client) -> TunedSVC:
     return tuner.fit(data.X, data.y)
 
 
-def timed_on(n_workers: int, data: Data, generations: int) -> tuple[float, TunedSVC]:
+def in_cells(data: Data, cluster: Client) -> TunedSVC:
+    """The default search with the local solver, and its refit."""
+    return TunedSVC(solver="local", random_state=0, cluster=cluster).fit(data.X, data.y)
+
+
+def timed_on(n_workers: int, data: Data, generations: int | None) -> tuple[float, TunedSVC]:
     """Sending the data and measuring distances count. Starting and compiling do not."""
     with (
         LocalCluster(
@@ -37,6 +43,9 @@ def timed_on(n_workers: int, data: Data, generations: int) -> tuple[float, Tuned
         Client(cluster, set_as_default=False) as client,
     ):
         few = data._replace(X=data.X_test[:_WARM_UP_ROWS], y=data.y_test[:_WARM_UP_ROWS])
+        if generations is None:
+            in_cells(data._replace(X=data.X_test, y=data.y_test), client)
+            return timed(lambda: in_cells(data, client))
         search(few, 1, client)
         return timed(lambda: search(data, generations, client))
 
@@ -50,7 +59,7 @@ def are_equal(one: TunedSVC, other: TunedSVC) -> bool:
     )
 
 
-def measure(data: Data, generations: int) -> Row:
+def measure(data: Data, generations: int | None) -> Row:
     (alone, first), (together, second) = (timed_on(count, data, generations) for count in (1, 2))
     return {
         "rows": len(data.y),
@@ -68,7 +77,12 @@ def main() -> None:
     parser.add_argument("--set", choices=CLASSIFICATION, default="usps")
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--generations", type=int, default=6, help="of the outer swarm")
+    parser.add_argument("--cells", action="store_true", help="the local solver on made-up rows")
     options = parser.parse_args()
+    if options.cells:
+        row = measure(large.load("classes", options.data, options.rows), None)
+        print_table("The local solver on Dask workers of one thread", {"made-up": row})
+        return
     row = measure(load(options.set, options.data, options.rows), options.generations)
     print_table("The paper's nested swarm on Dask workers of one thread", {options.set: row})
 

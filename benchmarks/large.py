@@ -1,4 +1,4 @@
-"""The RBF and linear searches on large data, against scikit-learn. Each row has a fresh process.
+"""Searches on large data, against scikit-learn. Each row has a fresh process.
 
 It uses only public names, so with another release first on PYTHONPATH it measures that one.
 """
@@ -70,7 +70,7 @@ def load(name: str, folders: Sequence[Path], n_rows: int) -> Data:
 
 
 def searcher(race: str, is_regression: bool) -> Any:
-    if race in ("rbf", "linear"):
+    if race in ("auto", "rbf", "linear"):
         return (TunedSVR if is_regression else TunedSVC)(
             kernel=race, random_state=0, n_jobs=THREADS
         )
@@ -95,11 +95,14 @@ def measure(stopwatch: Stopwatch, folders: Sequence[Path], n_rows: int, case: tu
     seconds, _ = stopwatch.time(partial(model.fit, data.X, data.y))
     row = {"rows": len(data.y), "seconds": seconds, "peak GB": peak_bytes() / 1e9}
     row["test %"] = 100 * model.score(data.X_test, data.y_test)
-    return row | {"rank": str(getattr(model, "rank_", None) or "")}
+    row["expected %"] = 100 * getattr(model, "expected_score_", np.nan)
+    return row | {"solver": getattr(model, "solver_", "")}
 
 
 def main() -> None:
-    options = parse_options(__doc__, ["rbf", "linear", "LinearSVC", "Nystroem"], SETS, FLAGS)
+    options = parse_options(
+        __doc__, ["auto", "rbf", "linear", "LinearSVC", "Nystroem"], SETS, FLAGS
+    )
     keep_to_cores()
     cases = {f"{name}, {race}": (name, race) for name in options.sets for race in options.races}
     run = partial(in_own_process, measure, options.data, options.rows, patience=options.patience)

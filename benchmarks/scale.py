@@ -16,6 +16,7 @@ from svmtune.runtime.memory import bytes_named
 
 _LIMIT, _LEEWAY = "2GB", "0.5GB"
 FLAGS = {
+    "--kernel": {"default": "auto"},
     "--rows": {"type": int, "nargs": "+", "default": [2000, 6000, 20_000, 60_000]},
     "--verbose": {"action": "store_true", "help": "show each search's progress"},
 }
@@ -39,9 +40,10 @@ def faces(stopwatch: Stopwatch, folders: Sequence[Path], tuner: TunedSVC, n_rows
         "search s": seconds - tuner.refit_time_,
         "refit s": tuner.refit_time_,
         "peak GB": peak_bytes() / 1e9,
-        "CV %": 100 * tuner.best_score_,
+        "solver": tuner.solver_,
+        "expected %": 100 * tuner.expected_score_,
         "test %": 100 * tuner.score(gabor.transform(test_images), y_test),
-        **{name: f"{value:.3g}" for name, value in sorted(tuner.best_params_.items())},
+        **{n: f"{v:.3g}" if isinstance(v, float) else v for n, v in tuner.best_params_.items()},
     }
 
 
@@ -65,15 +67,17 @@ def main() -> None:
     options = parse_options(__doc__, ["faces", "limit"], ["a9a", "w8a"], FLAGS)
     keep_to_cores()
     contestants.warm_up()  # Or the compiler's memory would count towards the first peak.
-    tuner = TunedSVC(kernel="rbf", random_state=0, n_jobs=THREADS, verbose=int(options.verbose))
+    tuner = TunedSVC(
+        kernel=options.kernel, random_state=0, n_jobs=THREADS, verbose=int(options.verbose)
+    )
     if "faces" in options.races:
         measure = partial(in_own_process, faces, options.data, tuner)
         sizes = {f"{n_rows:,} rows": n_rows for n_rows in options.rows}
-        print_table("The RBF search on Gabor faces", each_row(measure, sizes))
+        print_table("The search on Gabor faces", each_row(measure, sizes))
     if "limit" in options.races:
         measure = partial(in_own_process, limit, options.data, tuner)
         sets = {name: name for name in options.sets}
-        print_table(f'The RBF search with memory_limit="{_LIMIT}"', each_row(measure, sets))
+        print_table(f'The search with memory_limit="{_LIMIT}"', each_row(measure, sets))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def assert_released(client):
 CASES = {
     "swarm": lambda: (TunedSVC(cv=3), *blobs(150, 3)),
     "regression": lambda: (TunedSVR(search="grid", space=SPACE | {"epsilon": 0.1}), *curve(90)),
+    "cells": lambda: (TunedSVC(solver="local", cv=2), *blobs(2400, 3)),
     "squared loss": lambda: (grid(loss="squared_hinge"), *blobs(90)),
     "sparse": lambda: (grid(), sparse.csr_array(blobs(2100)[0].clip(0)), blobs(2100)[1]),
     "functions": lambda: (

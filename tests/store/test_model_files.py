@@ -131,6 +131,7 @@ def test_files_of_version_3_still_open(name, tmp_path):
 STORED = {
     4: ["table", "select", "pooled", "auto", "low-rank", "formula", "weighted", "cleaned"],
     5: ["kinds", "wide", "learned", "squared", "odds", "margins"],
+    6: ["cells", "local", "in time"],
 }
 
 
@@ -191,7 +192,7 @@ def rewritten(source, target, change=lambda document: document, compression=zipf
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 6}, "format version 6.*Upgrade svmtune"),
+        ({"version": 7}, "format version 7.*Upgrade svmtune"),
         ({"format": "keras"}, "not an svmtune model"),
         ({"estimator": "os.system"}, "damaged"),
         ({"svms": {"kernel": "__import__('os')"}}, "not allowed"),

@@ -3,26 +3,20 @@
 import numpy as np
 import pytest
 from commands import result_of
-from oracles import blobs, curve, optimality_gap, stop_on_all_rows
+from oracles import blobs, curve, optimality_gap
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR, load, save
-from svmtune.svm import factors, fitting, polishing, solvers
+from svmtune.svm import factors
 from svmtune.tuning.evaluator import CrossValidator
 
 
 @pytest.fixture(autouse=True)
 def _small_data_counts_as_large(monkeypatch):
     monkeypatch.setattr(factors, "_LINEAR_ROWS", 100)
-    monkeypatch.setattr(solvers, "EXACT_ROWS", 1000)
-
-
-@pytest.fixture
-def no_polishing(monkeypatch):
-    monkeypatch.setattr(fitting, "polished", lambda fit, rough, *rest: rough)
 
 
 def words(n_rows, n_classes=2):
@@ -73,7 +67,7 @@ def test_a_linear_grid_scores_as_grid_search_cv_and_saves_only_weights(n_classes
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_a_factor_of_enough_rank_gives_the_exact_margins(n_classes, no_polishing, tmp_path):
+def test_a_factor_of_enough_rank_gives_the_exact_margins(n_classes, tmp_path):
     X, y = blobs(800, n_classes, n_features=4)
     y = np.array([*"dbca"])[y]
     low = SVC(gamma=0.05, solver="low-rank", rank=150, decision_function_shape="ovo").fit(X, y)
@@ -84,44 +78,17 @@ def test_a_factor_of_enough_rank_gives_the_exact_margins(n_classes, no_polishing
     assert (load(tmp_path / "m").decision_function(X) == low.decision_function(X)).all()
 
 
-def test_a_low_rank_regressor_is_in_the_targets_units(no_polishing):
+def test_a_low_rank_regressor_is_in_the_targets_units():
     X, y = curve(800)
     low, exact = (SVR(C=50, epsilon=2, solver=s).fit(X, 40 * y + 7) for s in ("low-rank", "exact"))
     assert np.abs(low.predict(X) - exact.predict(X)).mean() < 1
 
 
-def test_polishing_mends_a_poor_factor(monkeypatch):
-    monkeypatch.setattr(polishing, "_LEAST_ROWS", 50)
+def test_a_low_rank_search_picks_its_rank_and_resumes(tmp_path, monkeypatch):
     X, y = blobs(2000, 3)
-    low, exact = SVC(solver="low-rank", rank=8).fit(X, y), svm.SVC(break_ties=True).fit(X, y)
-    assert np.mean(low.predict(X) == exact.predict(X)) > 0.995
-
-
-@pytest.mark.parametrize("kind", [SVC, SVR])
-def test_with_too_many_support_vectors_a_sample_is_fitted_if_that_is_better(kind, monkeypatch):
-    random = np.random.default_rng(0)
-    X = random.uniform(-2, 2, (4000, 2))
-    y = np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1]) + random.normal(0, 0.3, 4000)
-    y = y if kind is SVR else np.r_[2, y[1:] > 0]  # One row is a class of its own.
-
-    def fitted(n_rows, **settings):
-        return kind(gamma=2, **settings).fit(X[:n_rows], y[:n_rows])
-
-    monkeypatch.setattr(polishing, "_MOST_ROWS", 600)
-    mended, few = fitted(3000, solver="low-rank", rank=6), fitted(150)
-    assert mended.score(X[3000:], y[3000:]) > few.score(X[3000:], y[3000:])
-    assert kind is SVR or len(mended.classes_) == 3
-
-    monkeypatch.setattr(polishing, "_MOST_ROWS", 10)
-    kept, exact = fitted(3000, solver="low-rank", rank=256), fitted(3000)
-    assert kept.score(X[3000:], y[3000:]) > exact.score(X[3000:], y[3000:]) - 0.02
-
-
-def test_the_default_search_goes_low_rank_on_large_data_and_resumes(tmp_path, monkeypatch):
-    X, y = blobs(2000, 3)
-    search = TunedSVC(kernel="rbf", random_state=0, checkpoint=tmp_path, n_jobs=1).fit(
-        X, y, 1 + np.arange(2000) % 2
-    )
+    search = TunedSVC(
+        kernel="rbf", solver="low-rank", random_state=0, checkpoint=tmp_path, n_jobs=1
+    ).fit(X, y, 1 + np.arange(2000) % 2)
     assert (search.solver_, search.rank_) == ("low-rank", 256)
     exact = clone(search.best_estimator_).set_params(svm__solver="exact", svm__rank=None)
     assert search.best_score_ == pytest.approx(cross_val_score(exact, X, y).mean(), abs=0.01)
@@ -131,7 +98,7 @@ def test_the_default_search_goes_low_rank_on_large_data_and_resumes(tmp_path, mo
     assert clone(search).fit(X, y, 1 + np.arange(2000) % 2).best_params_ == search.best_params_
 
 
-def test_small_data_and_grids_stay_exact():
+def test_small_data_stays_exact():
     assert TunedSVC().fit(*blobs(900)).solver_ == "exact"
     assert TunedSVC(search="grid", space={"C": 1, "gamma": 0.1}).fit(*blobs(1100)).rank_ is None
 
@@ -160,8 +127,3 @@ def test_the_command_says_that_a_result_is_approximate():
     result = result_of("tune", "sample:breast-cancer", "--solver", "low-rank", "--rank", "32")
     assert (result["solver"], result["rank"]) == ("low-rank", 32)
     assert result["cv_score"] > 0.95
-
-
-def test_a_time_limit_does_not_make_the_refit_exact(monkeypatch):
-    stop_on_all_rows(monkeypatch, 2000)
-    assert TunedSVC(time_limit=1000, random_state=0).fit(*blobs(2000)).solver_ == "low-rank"

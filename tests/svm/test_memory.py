@@ -200,11 +200,14 @@ def test_the_amount_that_a_refusal_names_is_enough(model):
     assert model.set_params(memory_limit=needed).fit(X, y).score(X, y) > 0.9
 
 
-def test_large_data_is_refused_before_any_subsample_is_searched(monkeypatch):
+@pytest.mark.parametrize(
+    ("solver", "limit"), [("exact", "500MB"), ("low-rank", "99MB"), ("auto", "99MB")]
+)
+def test_large_data_is_refused_before_any_subsample_is_searched(solver, limit, monkeypatch):
     monkeypatch.setattr(evaluator.CrossValidator, "run", lambda *_: pytest.fail("It began."))
     rows = np.arange(400_000)
-    with pytest.raises(MemoryError, match="400,000 rows needs"):
-        TunedSVC(memory_limit="500MB").fit(rows[:, None], rows % 2)
+    with pytest.raises(MemoryError, match=r"400,000 rows (in cells )?needs"):
+        TunedSVC(solver=solver, memory_limit=limit).fit(rows[:, None], rows % 2)
 
 
 @pytest.mark.parametrize(

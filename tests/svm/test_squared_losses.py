@@ -136,7 +136,7 @@ def test_the_linear_solver_takes_sparse_rows_and_many_classes(C):
     assert gap(model, X.toarray(), y, weights) < 1e-3
 
 
-def test_the_low_rank_solver_and_its_polish_come_near_the_exact_model():
+def test_the_low_rank_solver_comes_near_the_exact_model():
     for (X, y), model in [(blobs(1200), SVC(loss=HINGE)), (curve(1200), SVR(loss=TUBE))]:
         output = getattr(model, "decision_function", model.predict)
         model.set_params(C=5, gamma=0.1).fit(X, y)
@@ -145,8 +145,7 @@ def test_the_low_rank_solver_and_its_polish_come_near_the_exact_model():
         np.testing.assert_allclose(output(X), expected, atol=0.02)
 
 
-def test_the_factors_own_model_is_sound_at_a_huge_C(monkeypatch):
-    monkeypatch.setattr("svmtune.svm.fitting.polished", lambda _, rough, *__: rough)
+def test_the_factors_own_model_is_sound_at_a_huge_C():
     X, y = curve(3000)
     model = SVR(loss=TUBE, C=1e6, gamma=0.03, solver="low-rank", rank=256).fit(X, y)
     assert model.score(X, y) > 0.98

@@ -1,7 +1,5 @@
 """On large data the default search goes through subsamples."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from commands import result_of, svmtune
@@ -13,7 +11,6 @@ from sklearn.model_selection import cross_val_score
 
 from svmtune import NestedSwarm, Range, TunedSVC, TunedSVR, load, save
 from svmtune.kernels import sources
-from svmtune.svm.solvers import Solver
 from svmtune.tuning.evaluator import CrossValidator
 from svmtune.tuning.schedule import schedule_for
 from svmtune.workflow import plan
@@ -138,9 +135,8 @@ def test_the_schedule_is_a_list_that_is_made_before_the_search():
         "750 rows, 5 folds, tol 0.1, exact solver, coarse: run the strategy",
         "3,000 rows, 2 folds, tol 0.1, exact solver, coarse: climb from the leaders",
         "3,000 rows, 5 folds, tol 0.001, exact solver, reported: climb in C",
-        "12,000 rows, 2 folds, tol 0.1, low-rank solver, coarse: choose the rank",
-        "12,000 rows, 2 folds, tol 0.1, low-rank solver, coarse: climb from the leaders",
-        "12,000 rows, 5 folds, tol 0.001, low-rank solver, reported: score the leaders",
+        "12,000 rows, 2 folds, tol 0.1, exact solver, coarse: climb from the leaders",
+        "12,000 rows, 5 folds, tol 0.001, exact solver, reported: score the leaders",
     ]
 
 
@@ -148,10 +144,3 @@ def test_an_unrelated_setting_of_the_swarm_leaves_the_schedule_as_it_is():
     assert planned(TunedSVC(kernel="rbf", search=NestedSwarm(social=1.4)), 1700) == planned(
         TunedSVC(kernel="rbf"), 1700
     )
-
-
-def test_a_single_stage_has_any_solver_that_is_named(monkeypatch):
-    monkeypatch.setattr("svmtune.tuning.schedule.solver_for_rows", lambda *_: Solver("new"))
-    prepared = TunedSVC(search="grid")._prepare(X[:50], Y[:50], None, None, {})
-    (stage,) = schedule_for(replace(prepared.request, solver="new"), prepared.data).stages
-    assert stage.solver.name == "new"

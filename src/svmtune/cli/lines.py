@@ -180,7 +180,9 @@ def score_lines(scores: Sequence[Score], read_as: str | None = None) -> Lines:
     """The first score in full, and the others in short."""
     lines = [(f"{each.kind} {each.metric}", shown(each.metric, each.value)) for each in scores]
     for first in scores[:1]:
-        if not isinstance(first, RowScore):
+        if not isinstance(first, RowScore) and len(first.folds) == 1:
+            more = " on the rows that one fold holds out"
+        elif not isinstance(first, RowScore):
             spread, error = (shown(first.metric, x) for x in (first.folds.std(), first.error))
             folds = f"{len(first.folds)} {'outer ' * (first.kind == 'Nested')}folds"
             more = f" (standard deviation {spread} over {folds}), standard error {error}"

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 import typer
 
 SearchName = StrEnum("SearchName", ["npso", "pso", "grid", "random", "npso-paper", "pso-paper"])
-SolverName = StrEnum("SolverName", {"auto": "auto", "exact": "exact", "low_rank": "low-rank"})
+SolverName = StrEnum(
+    "SolverName", {"auto": "auto", "exact": "exact", "low_rank": "low-rank", "local": "local"}
+)
 ScaleName = StrEnum("ScaleName", ["auto", "standard", "minmax", "none"])
 TaskName = StrEnum(
     "TaskName",
@@ -299,7 +301,7 @@ class Tune:
         ),
     ] = None
     solver: Annotated[
-        SolverName, typer_option(None, "auto approximates the kernel matrix above 10,000 rows.")
+        SolverName, typer_option(None, "Above 10,000 rows, auto picks by held-out error.")
     ] = SolverName.auto
     rank: Annotated[
         int | None, typer_option("N", "Of that approximation; by default as needed.")

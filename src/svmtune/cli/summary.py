@@ -15,6 +15,7 @@ from svmtune.features.scaling import public_name
 from svmtune.messages import counted, joined, option, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.recipe import Recipe
@@ -225,13 +226,15 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         sizes = " and then ".join(f"{count:,}" for count in result.narrowed_on)
         narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
         found.append(("Subsample", f"{narrowed}the scores are from {result.n_rows:,} rows"))
-    if result.solver.is_approximate:
+    if result.solver.rank:
+        found.append(("Solver", f"low-rank, on a factor of rank {known['rank']:,}"))
+    elif known["n_cells"]:
         found.append(
-            (
-                "Solver",
-                f"low-rank: the scores are approximate, from a factor of rank {known['rank']:,}",
-            )
+            ("Solver", f"local, with an SVM in each of {counted(known['n_cells'], 'cell')}")
         )
+    if result.n_trained:
+        trained = f"the time limit allowed a fit to {result.n_trained:,} of {n_counted:,} rows"
+        found.append(("Trained on", f"{trained}, and the scores are that model's"))
     if (asked := run.plan.metric) != result.metrics[0]:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
@@ -354,6 +357,10 @@ def facts(run: Run) -> dict[str, Any]:
         "search": run.search_name,
         "solver": (run.model or result).solver.name,
         "rank": result.solver.rank,
+        "n_cells": svm.tree.n_cells
+        if isinstance(svm := run.model and run.model.svms[0], LocalSVM)
+        else None,
+        "n_trained_rows": result.n_trained,
         "stop_reason": result.stop_reason,
         "narrowed_on": result.narrowed_on,
         "n_scored_rows": result.n_rows,

@@ -82,13 +82,14 @@ class FoldedSamples:
             subset.splits = splits
         return subset
 
-    def restricted(self, rows: np.ndarray, n_folds: int | None = None) -> Self:
-        """Restrict the data to `rows` and the first `n_folds` folds. No row changes its fold."""
+    def restricted(self, rows: np.ndarray, folds: slice = slice(None)) -> Self:
+        """Restrict the data to `rows` and to some of the folds. No row changes its fold."""
         positions = np.searchsorted(self.rows, rows)
         new_position = np.full(len(self), -1)
         new_position[positions] = np.arange(len(positions))
         kept: dict[int, Split] = {}
-        for fold, sides in enumerate(self.splits[:n_folds]):
+        for fold in range(len(self.splits))[folds]:
+            sides = self.splits[fold]
             train, test = (moved[moved >= 0] for moved in (new_position[side] for side in sides))
             if len(train) and len(test):
                 kept[fold] = train, test
@@ -100,18 +101,10 @@ class FoldedSamples:
     def subsample(self, count: int, seed: int) -> Self:
         """A stratified random subset, with folds of its own. A larger count includes a smaller."""
         in_use = np.searchsorted(self.rows, self.splitter.rows_in_use(self.rows))
-        shuffled = np.random.default_rng(seed).permutation(in_use)
-        if (strata := self.kind.strata(self.samples.y)) is not None:
-            codes = np.unique(strata[shuffled], return_inverse=True)[1]
-            # The first few rows of every class come first, and the rest in proportion.
-            turns = np.empty(len(in_use))
-            for code, size in enumerate(np.bincount(codes)):
-                ranks = np.arange(size)
-                turns[codes == code] = np.where(
-                    ranks < _ROWS_OF_EVERY_CLASS, ranks - _ROWS_OF_EVERY_CLASS, ranks / size
-                )
-            shuffled = shuffled[np.argsort(turns, kind="stable")]
-        return self.subset(np.sort(shuffled[:count]))
+        return self.subset(np.sort(self.in_stratified_order(in_use, seed)[:count]))
+
+    def in_stratified_order(self, positions: np.ndarray, seed: int) -> np.ndarray:
+        return in_stratified_order(positions, self.kind.strata(self.samples.y), seed)
 
     def with_few_targets(self) -> Self:
         """Keep a few of many targets, which are enough to steer a search."""
@@ -169,3 +162,18 @@ class FoldedSamples:
 
     def _with(self, samples: Samples, rows: np.ndarray) -> Self:
         return type(self)(samples, self.splitter, self.kind, rows, self.is_precomputed)
+
+
+def in_stratified_order(positions: np.ndarray, strata: np.ndarray | None, seed: int) -> np.ndarray:
+    """A shuffle in which a few rows of every class come first, and the rest in proportion."""
+    shuffled = np.random.default_rng(seed).permutation(positions)
+    if strata is None:
+        return shuffled
+    codes = np.unique(strata[shuffled], return_inverse=True)[1]
+    turns = np.empty(len(positions))
+    for code, size in enumerate(np.bincount(codes)):
+        ranks = np.arange(size)
+        turns[codes == code] = np.where(
+            ranks < _ROWS_OF_EVERY_CLASS, ranks - _ROWS_OF_EVERY_CLASS, ranks / size
+        )
+    return shuffled[np.argsort(turns, kind="stable")]

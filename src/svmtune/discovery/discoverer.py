@@ -249,7 +249,9 @@ class _Discoverer:
                 del params["scale"]
             trials.append(replace(each.trial, params=params))
         return replace(
-            result_of(request, comparison.data, trials, 0, self._finals.stop_reason),
+            result_of(
+                request, Stage(comparison.data, request.tol), trials, 0, self._finals.stop_reason
+            ),
             earlier_trials=self._incumbent_rivals,
             leaderboard=standings,
             proposals=[draw.proposed for draw in self._explorer.history],

@@ -18,7 +18,7 @@ from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Level, Params, Space, level_of, split_at
 from svmtune.search.strategy import COMPLETED
 from svmtune.tuning.data import CVData
-from svmtune.tuning.fitting import by_fresh_fits
+from svmtune.tuning.fresh_fits import by_fresh_fits
 from svmtune.tuning.metrics import accuracy
 from svmtune.tuning.progress import Listener, Progress
 from svmtune.tuning.request import Request

@@ -38,12 +38,14 @@ decision_function_shape : {"ovr", "ovo"}, default="ovr"
 search : {"npso", "pso", "grid", "random", "npso-paper", "pso-paper"} or Strategy, default="npso"
     The names stand for `NestedSwarm()`, `Swarm()`, `Grid()`, `RandomSearch()`,
     `NestedSwarm.paper()` and `Swarm.paper()`.
-solver : {"auto", "exact", "low-rank"}
-    "low-rank" puts a Nystrom factor in the kernel matrix's place, and then polishes the model on
-    the exact kernel if its support vectors are few enough. "auto", the searches' default, has the
-    default search do so above 10,000 rows. The default of a single fit is "exact".
+solver : {"auto", "exact", "low-rank", "local"}
+    "local" fits an exact SVM to each of many overlapping cells, and "low-rank" puts a Nystrom
+    factor in the kernel matrix's place. Both take linear time. "auto", the searches' default, is
+    exact up to 10,000 rows, and then picks by held-out error. A single fit's default is "exact".
 rank : int, optional
     Of that factor. By default a search doubles it up to 1,024 while the score rises.
+cell_rows : int, optional
+    The rows of a cell, overlap included, for `solver="local"`. By default 1,536.
 max_support_vectors : int, optional
     A larger model is cut down to this many vectors, and `best_score_` is that of such models.
 select : "auto", int, list of int or Range, optional
@@ -161,13 +163,14 @@ _SECTIONS = {
 support_, support_vectors_, n_support_ : ndarray
     The support vectors' positions, their values, and their number in each class.
 dual_coef_, intercept_ : ndarray
-    The decision functions' coefficients and constants, laid out as in scikit-learn.
+    The decision functions' coefficients and constants, laid out as in scikit-learn. A local model
+    lacks them, since each of its cells has its own.
 coef_ : ndarray
     The weight of each feature, for the linear kernel.
-solver_ : {"exact", "linear", "low-rank"}
-    What ran. "linear" is exact too, and needs no kernel matrix. "low-rank" is approximate.
+solver_ : {"exact", "linear", "low-rank", "local"}
+    What ran. "linear" is exact too, and needs no kernel matrix.
 rank_ : int or None
-    The rank of that approximation.
+    The rank of the low-rank solver's factor.
 n_iter_ : int or ndarray
     The SMO steps of each solve.
 fit_status_ : int
@@ -210,10 +213,10 @@ scale_ : {"standard", "minmax"} or None
 scaled_per_fold_ : bool
     Whether each fold had a scaling of its own. Above 2,000 rows they share one, unless there is a
     preprocessor or a learned map.
-solver_ : {"exact", "linear", "low-rank"}
-    What ran. "linear" is exact too, and needs no kernel matrix. "low-rank" is approximate.
+solver_ : {"exact", "linear", "low-rank", "local"}
+    What ran. "linear" is exact too, and needs no kernel matrix.
 rank_ : int or None
-    The rank of that approximation.
+    The rank of the low-rank solver's factor.
 narrowed_on_ : list of int
     The sizes of the subsamples that the search went through first.
 stop_reason_ : {"completed", "stalled", "time_limit", "interrupted"}

@@ -16,6 +16,7 @@ from svmtune.features.reduction import Reduction
 from svmtune.features.scaling import resolve_scale
 from svmtune.features.steps import Step
 from svmtune.images.encoding import ImageEncoding
+from svmtune.svm.solvers import EXACT_ROWS
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -132,7 +133,9 @@ class MapLearner(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, multi_output=True)
-        examples = Examples(X, y, self.has_classes, shares=np.ones(len(y)))
+        examples = Examples(
+            X, y, self.has_classes, np.ones(len(y)), learns_locally=len(y) > EXACT_ROWS
+        )
         self.step_ = learn_map(examples, is_for_own_kernel=self.is_for_own_kernel)
         return self
 

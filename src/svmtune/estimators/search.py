@@ -361,7 +361,7 @@ class Search(BaseEstimator):
         self.findings_ = result.findings
         self.n_splits_, self.stop_reason_ = result.n_folds, result.stop_reason
         self.narrowed_on_ = result.narrowed_on
-        self.solver_, self.rank_ = result.solver
+        self.solver_, self.rank_ = result.solver.name, result.solver.rank
         self.scale_ = public_name(result.scale_of_best)
         self.scaled_per_fold_ = result.scaled_per_fold
 

@@ -13,7 +13,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from svmtune.arguments import is_whole
-from svmtune.backends import open_engine
 from svmtune.estimators.docstrings import documented
 from svmtune.estimators.validation import new_rows, training_samples, warn_if_far, with_input_tags
 from svmtune.features.encoding import TableEncoding
@@ -25,7 +24,7 @@ from svmtune.kernels.points import FeaturePoints, Matrix
 from svmtune.model.model import Model
 from svmtune.model.threshold import Threshold
 from svmtune.runtime.resources import Resources
-from svmtune.svm.fitting import NOT_CONVERGED, fit_svm
+from svmtune.svm.fitting import NOT_CONVERGED, SVMProblem
 from svmtune.svm.formulation import (
     Classification,
     ClassWeight,
@@ -35,10 +34,22 @@ from svmtune.svm.formulation import (
     row_weights,
     weights_of_classes,
 )
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import SVMModel, pair_sums
-from svmtune.svm.solvers import EXACT, check_solver, highest_rank, low_rank, may_approximate
+from svmtune.svm.solvers import (
+    CELL_ROWS,
+    EXACT,
+    Solver,
+    check_solver,
+    highest_rank,
+    local,
+    low_rank,
+    may_approximate,
+)
 from svmtune.svm.variants import NuClassification, NuRegression, OneClass, variant_of
 from svmtune.tuning.recipe import named_gamma, setting_of
+from svmtune.tuning.solver_choice import solver_for_one_fit
+from svmtune.tuning.solving import solve
 from svmtune.workflow.refusals import refuse, traits_of
 from svmtune.workflow.settings import Settings
 
@@ -66,7 +77,7 @@ def _support_vectors(svm: SVMModel, is_sparse: bool) -> Matrix:
     """The support vectors as the rows that they were, before the SVM centred them."""
     if not isinstance(points := svm.points, FeaturePoints):
         return np.empty((0, 0))
-    vectors = points.vectors if sparse.issparse(points.vectors) else points.vectors + points.origin
+    vectors = points.vectors + points.origin if points.origin.any() else points.vectors
     return sparse.csr_matrix(vectors) if is_sparse else vectors
 
 
@@ -81,6 +92,7 @@ class SVM(BaseEstimator):
     kernel_params: Mapping[str, float] | None = None
     solver: str = "exact"
     rank: int | None = None
+    cell_rows: int | None = None
     tol: float = 1e-3
     max_iter: int = -1
     n_jobs: int | None = None
@@ -133,7 +145,7 @@ class SVM(BaseEstimator):
         class_weight, limit = getattr(self, "class_weight", None), self.max_iter
         if not is_whole(limit) or not (int(limit) == -1 or int(limit) > 0):
             raise ValueError(f"max_iter must be -1 or a whole number above 0; got {limit!r}.")
-        check_solver(self.solver, self.rank)
+        check_solver(self.solver, self.rank, self.cell_rows)
         usual = self._formulation.losses[0]
         loss = None if (given := getattr(self, "loss", usual)) == usual else given
         settings = Settings(
@@ -161,25 +173,18 @@ class SVM(BaseEstimator):
         named = {name: getattr(self, name) for name in DEFAULTS}
         kept = X if weights.all() else X[np.flatnonzero(weights)]
         kernel = resolve_kernel(self.kernel, named, self.kernel_params, kept)
-        tol = checked_tol(self.tol)
-        with open_engine(Resources(self.n_jobs, self.memory_limit, self.device)) as engine:
-            solver = EXACT
-            if formulation.is_plain and may_approximate(
-                self.solver, self.kernel, len(weights), self.device
-            ):
-                solver = low_rank(int(self.rank or highest_rank(len(weights), engine.memory)))
-            svm = fit_svm(
-                X,
-                samples.y,
-                weights,
-                kernel,
-                setting,
-                formulation=formulation,
-                tol=tol,
-                engine=engine,
-                max_steps=None if limit == -1 else int(limit),
-                solver=solver,
-            )
+        problem = SVMProblem(
+            X=X,
+            y=samples.y,
+            weights=weights,
+            kernel=kernel,
+            setting=setting,
+            formulation=formulation,
+            tol=checked_tol(self.tol),
+            max_steps=None if limit == -1 else int(limit),
+        )
+        resources = Resources(self.n_jobs, self.memory_limit, self.device)
+        svm = solve(problem, self._solver_for(problem, resources), resources)
         self._adopt(Model(samples.schema, steps, (svm,), is_sparse=sparse.issparse(X)))
         if self.kernel != "precomputed":  # The model holds them centred, which rounds them.
             self.support_vectors_: Matrix = X[svm.support]
@@ -187,15 +192,28 @@ class SVM(BaseEstimator):
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
         return self
 
+    def _solver_for(self, problem: SVMProblem, resources: Resources) -> Solver:
+        n_rows, rank = int(np.count_nonzero(problem.weights)), self.rank and int(self.rank)
+        is_allowed = may_approximate(self.solver, self.kernel, n_rows, self.device)
+        if not (is_allowed and problem.formulation.is_plain):
+            return EXACT
+        if self.solver == "auto":
+            return solver_for_one_fit(problem, resources, rank)
+        if self.solver == "local":
+            return local(int(self.cell_rows or CELL_ROWS))
+        return low_rank(rank or highest_rank(n_rows, resources.budget))
+
     def _adopt(self, model: Model) -> None:
         """Set the fitted attributes."""
         self._model, (svm,) = model, model.svms
         self.support_ = svm.support
         self.support_vectors_ = _support_vectors(svm, model.is_sparse)
         self.dual_coef_, self.intercept_ = self._sign * svm.dual_coef, self._sign * svm.intercept
+        if isinstance(svm, LocalSVM):  # Each cell has its own.
+            del self.dual_coef_, self.intercept_
         if self.kernel == "linear" and np.any(origin := getattr(svm.points, "origin", 0)):
             self.intercept_ -= self.coef_ @ origin
-        self.solver_, self.rank_ = svm.solver
+        self.solver_, self.rank_ = svm.solver.name, svm.solver.rank
         self.fit_status_ = int(not svm.converged)
         if svm.is_multilabel:
             self.classes_ = np.arange(svm.n_targets)
@@ -463,7 +481,7 @@ class CalibratedSVC(ThresholdSVC):
 
     def _current_model(self) -> Model:
         sigmoids = np.array(self.sigmoids, float)
-        if sigmoids.shape != (len(self.intercept_), 2):
+        if sigmoids.shape != (len(self._model.svms[0].intercept), 2):
             raise ValueError("This model was calibrated for other classes than it was fitted to.")
         weights = None if self.decision_weights is None else np.array(self.decision_weights, float)
         return replace(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, pairwise
 from string import Template
 
 import numpy as np
@@ -16,6 +16,7 @@ from svmtune.exports.kernel_forms import Formula, formula_of, is_one_product, n_
 from svmtune.kernels.points import FeaturePoints, GivenPoints, dense
 from svmtune.model.model import Model
 from svmtune.svm.calibration import LEAST_CHANCE
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import TIE, SVMModel, pair_sums
 
 _MAX_NUMBERS = 10_000_000  # About 200 MB of text, which takes a compiler gigabytes.
@@ -71,11 +72,13 @@ def _has_weights(svm: SVMModel) -> bool:
 def _check_size(model: Model) -> None:
     (svm,) = model.svms
     size = model.n_svm_features * len(svm.intercept if _has_weights(svm) else svm.support)
-    size += n_step_numbers(model)
+    size += n_step_numbers(model) + (2 * svm.dual_coef.size if isinstance(svm, LocalSVM) else 0)
     if size > _MAX_NUMBERS:
+        other = "A LIBSVM model stays sparse, and has no limit."
+        other = "An ONNX file takes far more." if isinstance(svm, LocalSVM) else other
         raise ValueError(
             f"As dense matrices this model has {size:,} numbers, and the C export takes "
-            f"{_MAX_NUMBERS:,}. A LIBSVM model stays sparse, and has no limit."
+            f"{_MAX_NUMBERS:,}. {other}"
         )
 
 
@@ -89,11 +92,22 @@ def _support_vectors(svm: SVMModel, width: int, formula: Formula | None) -> Iter
         vectors, origin = points.vectors, points.origin
     if origin.any():
         yield c_table("origin", origin)
-    yield c_table("intercept", svm.intercept)
+    yield c_table("intercept", np.atleast_2d(svm.intercept.T))
+    if isinstance(svm, LocalSVM):
+        yield from (c_table(f"cut_{name}", table) for name, table in vars(svm.tree).items())
+        yield c_table("members", svm.members)
     if not formula:
         yield c_table("weights", pair_sums(vectors.T, svm.starts, svm.dual_coef).T)
         return
-    yield c_table("starts", svm.starts)
+    yield c_table("starts", _class_starts(svm))
     yield c_table("dual_coef", svm.dual_coef.T)
     yield c_table("vectors", formula.vectors.reshape(n_vectors, -1))
     yield from (f"#define USES_{name.upper()}" for name in functions_used(formula))
+
+
+def _class_starts(svm: SVMModel) -> np.ndarray:
+    """(cells, classes + 1): where each class starts among the columns of `dual_coef`."""
+    if not isinstance(svm, LocalSVM):
+        return svm.starts[None]
+    spans = pairwise(svm.cell_starts)
+    return np.array([a + np.searchsorted(svm.members[a:b], svm.starts) for a, b in spans])

@@ -111,21 +111,31 @@ static int find_margins(const double *x, double *margins)
     for (long i = 0; i < N_FEATURES; i++)
         if (isinf(x[i]) || (!FILLS_GAPS && isnan(x[i]))) return 0;
     for (long i = 0; i < WIDTH; i++) row[i] = feature(x, i);
+    long cell = 0;
+#ifdef HAS_MEMBERS
+    /* A local model: the cuts lead to the one cell whose SVM answers for the row. */
+    while (cell >= 0) cell = cut_children[cell][row[cut_features[cell]] > cut_thresholds[cell]];
+    cell = -1 - cell;
+#endif
 #ifdef HAS_ORIGIN
     for (long i = 0; i < WIDTH; i++) row[i] -= origin[i];
 #endif
 #if N_MAPS
     add_versions(row);
 #endif
-    for (long pair = 0; pair < N_PAIRS; pair++) margins[pair] = intercept[pair];
+    for (long pair = 0; pair < N_PAIRS; pair++) margins[pair] = intercept[cell][pair];
 #ifdef HAS_WEIGHTS
     for (long pair = 0; pair < N_PAIRS; pair++)
         for (long i = 0; i < WIDTH; i++) margins[pair] += weights[pair][i] * row[i];
 #else
-    const long n = sizeof starts / sizeof *starts - 1;
+    const long n = sizeof *starts / sizeof **starts - 1;
     for (long own = 0; own < n; own++)
-        for (long v = starts[own]; v < starts[own + 1]; v++) {
+        for (long v = starts[cell][own]; v < starts[cell][own + 1]; v++) {
+#ifdef HAS_MEMBERS
+            double value = kernel(row, vectors[members[v]]);
+#else
             double value = kernel(row, vectors[v]);
+#endif
             for (long k = 0; k < n - 1; k++) {
                 long a = k < own ? k : own, b = k < own ? own : k + 1;
                 margins[a * (2 * n - a - 1) / 2 + b - a - 1] += dual_coef[v][k] * value;

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from svmtune.data.writing import PathLike, atomic_write, check_writable, is_stream
 from svmtune.exports.c_model import c_file
+from svmtune.exports.kernel_forms import with_a_vector
 from svmtune.exports.libsvm_model import COMPANIONS, libsvm_files
 from svmtune.exports.libsvm_steps import named_columns
 from svmtune.images.encoding import ImageEncoding
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.messages import import_extra
+from svmtune.messages import import_extra, option
 from svmtune.model.model import Model
+from svmtune.svm.local import LocalSVM
+from svmtune.svm.model import SVMModel
 
 
 def export_model(model: Model, path: PathLike, to: str) -> list[Path]:
@@ -31,7 +34,12 @@ def export_model(model: Model, path: PathLike, to: str) -> list[Path]:
             f"{named_columns(model.schema, model.schema.free_text)}. Train it without such "
             "columns, or predict with svmtune."
         )
-    model = replace(model, svms=tuple(svm.compact for svm in model.svms))
+    model = replace(model, svms=tuple(map(_simplest, model.svms)))
+    if to == "libsvm" and isinstance(model.svms[0], LocalSVM):
+        raise ValueError(
+            "A LIBSVM model is one SVM, and this model has one for each of many cells. Export it "
+            f"to ONNX or C, or train it with {option('solver', 'exact')}."
+        )
     if model.schema.images:  # Every export takes an image's pixels, which is all that step gives.
         _check_images(model.schema.images)
         model = replace(model, steps=model.steps[1:])
@@ -46,6 +54,12 @@ def export_model(model: Model, path: PathLike, to: str) -> list[Path]:
     from svmtune.exports.onnx_model import onnx_file
 
     return _write({"": onnx_file(model)}, path)
+
+
+def _simplest(svm: SVMModel) -> SVMModel:
+    if isinstance(svm, LocalSVM):
+        return svm.cell(0) if svm.tree.n_cells == 1 else with_a_vector(svm)
+    return svm.compact
 
 
 def _check_images(images: ImageEncoding) -> None:

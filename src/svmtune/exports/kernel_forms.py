@@ -12,13 +12,15 @@ from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse_kernel
 from svmtune.kernels.formula.tree import OF_NEIGHBOURS, Node
+from svmtune.kernels.points import FeaturePoints
 from svmtune.model.model import Model
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import SVMModel
 
 
 def is_one_product(svm: SVMModel) -> bool:
     """Whether weights for each class pair can stand in for the support vectors."""
-    return svm.kernel.name == "linear" or not len(svm.support)
+    return not isinstance(svm, LocalSVM) and (svm.kernel.name == "linear" or not len(svm.support))
 
 
 def n_step_numbers(model: Model) -> int:
@@ -75,3 +77,19 @@ def formula_of(
         form = split(form)
         stacked = np.stack([rowwise(node, vectors, vectors) for node in versions], axis=1)
     return Formula(form, [*maps], stacked)
+
+
+def with_a_vector(svm: LocalSVM) -> LocalSVM:
+    """Neither language has empty tables, so a model whose cells are all constant gets a vector."""
+    if len(svm.support):
+        return svm
+    assert isinstance(svm.points, FeaturePoints)
+    return replace(
+        svm,
+        points=replace(svm.points, vectors=np.zeros((1, len(svm.points.origin)))),
+        support=np.zeros(1, int),
+        starts=np.sign(np.arange(len(svm.starts))),
+        dual_coef=np.zeros((len(svm.dual_coef), 1)),
+        members=np.zeros(1, int),
+        cell_starts=np.sign(np.arange(len(svm.cell_starts))),
+    )

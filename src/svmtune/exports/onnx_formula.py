@@ -5,7 +5,7 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from svmtune.exports.kernel_forms import formula_of
+from svmtune.exports.kernel_forms import Formula, formula_of
 from svmtune.exports.onnx_graph import ROWS, Graph
 from svmtune.kernels.catalogue import AnyKernel
 from svmtune.kernels.formula.neighbours import EDGE_STEPS, image_shape, window_means, windows
@@ -99,15 +99,25 @@ MAPS: dict[str, Callable[..., str]] = {
 
 def formula_values(graph: Graph, kernel: AnyKernel, rows: str, vectors: np.ndarray) -> str:
     """(rows, vectors), a vector at a time: all at once would hold rows * vectors * features."""
-    form, maps, versions = formula_of(kernel, vectors, OPERATIONS | MAPS, "ONNX")
-    step, of_x = Graph("step"), [rows]
-    of_y = step.input("vector", [*versions.shape[1:]])
+    formula, step = formula_of(kernel, vectors, OPERATIONS | MAPS, "ONNX"), Graph("step")
+    vector = step.input("vector", [*formula.vectors.shape[1:]])
+    values = one_value(graph, step, formula, rows, lambda k: step.take(vector, [k], axis=0))
+    step.output("values", step.take(values, 0), [ROWS])
+    scanned = graph("Scan", formula.vectors, body=step.finished(), num_scan_inputs=1)
+    return graph("Transpose", scanned)
+
+
+def one_value(
+    graph: Graph, step: Graph, formula: Formula, rows: str, version_of_y: Callable[[int], str]
+) -> str:
+    """(rows, 1), in the `step` of a loop: the kernel between each row and one support vector."""
+    of_x = [rows]
 
     @cache
     def value(node: Node) -> str:
         g = step if "y" in node.sides else graph  # The rest is computed once, before the loop.
         if node.name:
-            return of_x[int(node.value)] if g is graph else g.take(of_y, [node.value], axis=0)
+            return of_x[int(node.value)] if g is graph else version_of_y(int(node.value))
         if not (args := [*map(value, node.args)]):
             return g.value(node.value)
         if node.op == "sum":
@@ -115,7 +125,6 @@ def formula_values(graph: Graph, kernel: AnyKernel, rows: str, vectors: np.ndarr
         operation = partial(OPERATIONS[node.op], g)
         return reduce(operation, args) if len(args) > 1 else operation(*args)
 
-    for op, vector, sizes in maps:
-        of_x += [MAPS[op](graph, value(vector), vectors.shape[1], *sizes)]
-    step.output("values", step.take(value(form), 0), [ROWS])
-    return graph("Transpose", graph("Scan", versions, body=step.finished(), num_scan_inputs=1))
+    for op, vector, sizes in formula.maps:
+        of_x += [MAPS[op](graph, value(vector), formula.vectors.shape[2], *sizes)]
+    return value(formula.form)

@@ -33,8 +33,9 @@ class Graph:
     def take(self, value: Operand, indices: Any, axis: int = 1) -> str:
         return self("Gather", value, np.asarray(indices, np.int64), axis=axis)
 
-    def input(self, name: str, shape: Shape) -> str:
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape))
+    def input(self, name: str, shape: Shape, dtype: Any = np.float64) -> str:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def output(self, name: str, value: str, shape: Shape, dtype: Any = np.float64) -> None:

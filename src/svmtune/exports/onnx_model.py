@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 from svmtune import __version__
 from svmtune.data.schema import Schema
 from svmtune.exports.kernel_forms import is_one_product, n_step_numbers
+from svmtune.exports.onnx_cells import local_margins
 from svmtune.exports.onnx_formula import formula_values
 from svmtune.exports.onnx_graph import ROWS, Graph
 from svmtune.exports.onnx_steps import add_step
@@ -21,6 +22,7 @@ from svmtune.kernels.points import FeaturePoints, GivenPoints, dense
 from svmtune.model.model import Model
 from svmtune.svm.calibration import LEAST_CHANCE
 from svmtune.svm.formulation import class_pairs, pair_number
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import TIE, SVMModel, pair_sums
 
 # Fixed, because the onnx package's defaults run ahead of what runtimes load.
@@ -30,6 +32,8 @@ _MAX_BYTES = 2e9  # A little under protobuf's limit, to leave room for the opera
 
 def margins(graph: Graph, svm: SVMModel, rows: str) -> str:
     """(rows, class pairs), as `SVMModel.margins`."""
+    if isinstance(svm, LocalSVM):
+        return local_margins(graph, svm, rows)
     points = svm.points
     if isinstance(points, GivenPoints):
         values = graph("Sub", graph.take(rows, points.index), points.offset)
@@ -155,10 +159,12 @@ def _check_size(model: Model) -> None:
             size += 8 * width * (len(svm.intercept) + 3)
         else:
             size += 8 * ((width + 2) * (len(svm.support) + 3) + svm.dual_coef.size)
+        size += 24 * len(svm.members) if isinstance(svm, LocalSVM) else 0
     if size > _MAX_BYTES:
+        other = " A LIBSVM model stays sparse, and has no limit." * (model.solver.name != "local")
         raise ValueError(
             f"As dense matrices this model takes {size / 1e9:,.1f} GB, and an ONNX file holds "
-            "2 GB. A LIBSVM model stays sparse, and has no limit."
+            f"2 GB.{other}"
         )
 
 

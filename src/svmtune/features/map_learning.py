@@ -1,9 +1,10 @@
 """Learns a kernel's map from the target, by Adam on a few hundred rows at a time.
 
-The cost does not grow with the data. docs/learned-kernel.md describes the method.
+The cost has a bound, whatever the size of the data. docs/learned-kernel.md describes the method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import cycle, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from svmtune.features.map_objective import Objective, Parameters, combinations_a
 from svmtune.kernels.learned import Parts, distances
 from svmtune.kernels.points import Matrix, dense
 from svmtune.runtime.threads import ONE_BLAS_THREAD
+from svmtune.svm.cells import divide
 from svmtune.wild import tamed
 
 _STEPS, _STEP_ROWS, _STEP_SHARE, _AVERAGED_SHARE = 30, 304, 0.8, 0.6
@@ -23,6 +25,10 @@ _COMMON_SHARE, _COMMON_BONUS, _LEAST_VARIED_ROWS = 0.05, 4, 20
 _RATE, _MOMENTUM, _MEMORY, _FAINT = 0.3, 0.7, 0.9, 0.3
 # The precisions of the Gaussian priors.
 _SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 12, 1, 2, 10
+# On large data, further rounds learn from cells of neighbouring rows.
+_LOCAL_ROUNDS, _LOCAL_STEPS, _LOCAL_STEP_ROWS = 3, 80, 208
+_LOCAL_RATE, _LOCAL_COMBINATION_PRIOR = 0.15, 3
+_LEAST_LOCAL_ROWS, _MOST_LOCAL_ROWS, _LOCAL_CELL_ROWS = 5000, 60_000, 384
 _FIRST_DISTANCE, _FIRST_RIDGE, _FIRST_COMBINATION = 0.7, -2, 0.02
 
 
@@ -34,6 +40,8 @@ class Examples(NamedTuple):
     has_classes: bool
     shares: np.ndarray  # Rows are drawn in proportion to these.
     groups: np.ndarray | None = None
+    # Whether to go on among close neighbours, which is what a model of very many rows relies on.
+    learns_locally: bool = False
 
 
 class _Bins(NamedTuple):
@@ -44,36 +52,87 @@ class _Bins(NamedTuple):
     widths: np.ndarray
     rises: np.ndarray  # Of the plain map.
 
+    def ramps(self, X: np.ndarray) -> np.ndarray:
+        """How far each row is through each bin, less the mean of that, times the bin's rise."""
+        ramps = ((X[:, self.owners] - self.lows) / self.widths).clip(0, 1).astype(np.float32)
+        ramps -= ramps.mean(axis=0)
+        ramps *= self.rises.astype(np.float32)
+        return ramps
 
-def learn_map(examples: Examples, *, is_for_own_kernel: bool) -> LearnedMap:
-    """The map that fits the examples best.
+
+def learn_map(
+    examples: Examples, *, is_for_own_kernel: bool, has_time: Callable[[], bool] = lambda: True
+) -> LearnedMap:
+    """The map that fits the examples best. The rounds among neighbours go on while it `has_time`.
 
     Unless it `is_for_own_kernel`, it gives one feature for each column, for any other kernel.
     """
-    random = np.random.default_rng(0)
+    random, has_classes = np.random.default_rng(0), examples.has_classes
     rows = np.sort(_drawn(random, examples.shares, _MOST_ROWS))
     # One wild value would be nearly all of a squared error, or of a column's last bin.
-    X, y = examples.X[rows], examples.y[rows] if examples.has_classes else tamed(examples.y[rows])
-    Y = _standardised_targets(y, examples.has_classes)
+    X, y = examples.X[rows], examples.y[rows] if has_classes else tamed(examples.y[rows])
+    Y = _standardised_targets(y, has_classes, labels := np.unique(y))
     with ONE_BLAS_THREAD:
         columns = _likeliest_columns(X, Y)
-        X = tamed(dense(X[:, columns]))
-        bins = _bins_of(X)
-        ramps = ((X[:, bins.owners] - bins.lows) / bins.widths).clip(0, 1).astype(np.float32)
-        ramps -= ramps.mean(axis=0)
-        ramps *= bins.rises.astype(np.float32)
-        objective = Objective(ramps, bins.owners, Y, examples.has_classes)
-        start = _first_parameters(
-            objective, min(len(columns), _COMBINATIONS) * is_for_own_kernel, random
-        )
+        bins = _bins_of(X := tamed(dense(X[:, columns])))
+        objective = Objective(bins.ramps(X), bins.owners, Y, has_classes)
+        n_combinations = min(len(columns), _COMBINATIONS * (1 + examples.learns_locally))
+        start = _first_parameters(objective, n_combinations * is_for_own_kernel, random)
         groups = None if examples.groups is None else examples.groups[rows]
-        batches = _batches(random, examples.shares[rows], groups)
-        found = start.like(_descend(objective, start, batches).astype(float))
+        batches = islice(_batches(random, examples.shares[rows], groups), _STEPS)
+        adam = _Adam(start, _RATE, len(Y), _COMBINATION_PRIOR)
+        found = adam.descend((objective, each) for each in batches)
+        if examples.learns_locally and has_time():
+            found = _learned_locally(found, examples, labels, columns, bins, has_time)
+    found = found.like(found.flat().astype(float))
     return _as_map(found, bins, columns, examples.X.shape[1], is_for_own_kernel)
 
 
-def _standardised_targets(y: np.ndarray, has_classes: bool) -> np.ndarray:
-    Y = np.asarray(y[:, None] == np.unique(y) if has_classes else y.reshape(len(y), -1), float)
+def most_features(n_columns: int) -> int:
+    """How many features a map of so many columns can give."""
+    return 2 * min(n_columns, _MOST_COLUMNS) + min(n_columns, 2 * _COMBINATIONS)
+
+
+def _learned_locally(
+    found: Parameters,
+    examples: Examples,
+    labels: np.ndarray,
+    columns: np.ndarray,
+    bins: _Bins,
+    has_time: Callable[[], bool],
+) -> Parameters:
+    """Go on with batches of close rows. Random ones are too far apart to show any fine detail."""
+    random, has_classes = np.random.default_rng(1), examples.has_classes
+    shares = examples.shares * np.isin(examples.y, labels) if has_classes else examples.shares
+    rows = _drawn(random, shares, len(shares))
+    if examples.groups is not None:
+        rows = rows[np.sort(np.unique(examples.groups[rows], return_index=True)[1])]
+    if len(rows := np.sort(rows[:_MOST_LOCAL_ROWS])) < _LEAST_LOCAL_ROWS:
+        return found
+    X = dense(examples.X[rows][:, columns])
+    y = examples.y[rows] if has_classes else tamed(examples.y[rows])
+    Y = _standardised_targets(y, has_classes, labels)
+    n_seen = min(len(rows), _LOCAL_ROUNDS * _LOCAL_STEPS * _LOCAL_STEP_ROWS)
+
+    def batch(cell: np.ndarray) -> tuple[Objective, np.ndarray]:
+        own = cell[_drawn(random, shares[rows[cell]], _LOCAL_STEP_ROWS)]
+        return Objective(bins.ramps(X[own]), bins.owners, Y[own], has_classes), np.arange(len(own))
+
+    adam = _Adam(found, _LOCAL_RATE, n_seen, _LOCAL_COMBINATION_PRIOR)
+    for _ in range(_LOCAL_ROUNDS):
+        if not has_time():
+            break
+        is_for_own_kernel = found.combinations.size > 0
+        features = _as_map(found, bins, np.arange(X.shape[1]), X.shape[1], is_for_own_kernel)(X)
+        cells = divide(features, np.arange(len(X)), _LOCAL_CELL_ROWS)[1]
+        turns = islice(cycle(random.permutation(len(cells))), _LOCAL_STEPS)
+        batches = (batch(cells[each]) for each in takewhile(lambda _: has_time(), turns))
+        found = adam.descend(batches)
+    return found
+
+
+def _standardised_targets(y: np.ndarray, has_classes: bool, labels: np.ndarray) -> np.ndarray:
+    Y = np.asarray(y[:, None] == labels if has_classes else y.reshape(len(y), -1), float)
     Y = Y - Y.mean(axis=0)
     Y = Y if has_classes else Y / Y.std(axis=0).clip(1e-300)
     return (Y / (Y.std() or 1)).astype(np.float32)
@@ -169,30 +228,42 @@ def _batches(
             yield rows[start : start + size]
 
 
-def _descend(objective: Objective, start: Parameters, batches: Iterator[np.ndarray]) -> np.ndarray:
-    """The mean of the later steps' parameters, which is steadier than the last."""
-    flat, width = start.flat(), len(start.shared_weights)
-    at, rates = start.like(flat), np.full_like(flat, _RATE)
-    start.like(rates).combinations[:] /= 2 * width**0.5
-    mean, square, later = np.zeros_like(flat), np.zeros_like(flat), []
-    for step in range(1, _STEPS + 1):
-        rows = next(batches)
-        try:
-            gradient = objective.loss_and_gradient(at, rows)[1].flat()
-        except np.linalg.LinAlgError:  # Rounding outweighs the ridge.
-            at.ridge[:] = np.log(2 * at.whole_ridge)
-            continue
-        gradient += _gradient_of_prior(at, objective.owners) * (len(rows) / len(objective.Y))
-        mean += (1 - _MOMENTUM) * (gradient - mean)
-        square += (1 - _MEMORY) * (gradient**2 - square)
-        size = np.sqrt(square / (1 - _MEMORY**step)) + _FAINT
-        flat -= rates * mean / (1 - _MOMENTUM**step) / size
-        if step > (1 - _AVERAGED_SHARE) * _STEPS:
-            later.append(flat.copy())
-    return np.mean(later or [flat], axis=0)
+class _Adam:
+    """Kingma and Ba's gradient descent, which can go on with further batches."""
+
+    def __init__(
+        self, start: Parameters, rate: float, n_rows: int, combination_prior: float
+    ) -> None:
+        """The prior is weighed against `n_rows` rows."""
+        self._n_rows, self._combination_prior = n_rows, combination_prior
+        self._flat = start.flat()
+        self._at, self._rates = start.like(self._flat), np.full_like(self._flat, rate)
+        start.like(self._rates).combinations[:] /= 2 * len(start.shared_weights) ** 0.5
+        self._mean, self._square = np.zeros((2, len(self._flat)), self._flat.dtype)
+        self._path: list[np.ndarray] = []
+
+    def descend(self, batches: Iterator[tuple[Objective, np.ndarray]]) -> Parameters:
+        """The mean of the later steps' parameters so far, which is steadier than the last."""
+        flat, at, mean, square, path = self._flat, self._at, self._mean, self._square, self._path
+        for objective, rows in batches:
+            try:
+                gradient = objective.loss_and_gradient(at, rows)[1].flat()
+            except np.linalg.LinAlgError:  # Rounding outweighs the ridge.
+                at.ridge[:] = np.log(2 * at.whole_ridge)
+                continue
+            pull = _gradient_of_prior(at, objective.owners, self._combination_prior)
+            gradient += pull * (len(rows) / self._n_rows)
+            mean += (1 - _MOMENTUM) * (gradient - mean)
+            square += (1 - _MEMORY) * (gradient**2 - square)
+            step = len(path) + 1
+            size = np.sqrt(square / (1 - _MEMORY**step)) + _FAINT
+            flat -= self._rates * mean / (1 - _MOMENTUM**step) / size
+            path.append(flat.copy())
+        later = path[round((1 - _AVERAGED_SHARE) * len(path)) :]
+        return at.like(np.mean(later or [flat], axis=0))
 
 
-def _gradient_of_prior(at: Parameters, owners: np.ndarray) -> np.ndarray:
+def _gradient_of_prior(at: Parameters, owners: np.ndarray, combination_prior: float) -> np.ndarray:
     """The prior pulls towards the plain kernels, and neighbouring slopes towards each other."""
     flat = np.zeros(sum(each.size for each in at), np.float32)
     pull, bends = at.like(flat), _BEND_PRIOR * np.diff(at.slopes) * (owners[1:] == owners[:-1])
@@ -201,7 +272,7 @@ def _gradient_of_prior(at: Parameters, owners: np.ndarray) -> np.ndarray:
     pull.slopes[:, :-1] -= bends
     pull.weights[:] = _WEIGHT_PRIOR * at.weights
     pull.shared_weights[:] = _SHARED_PRIOR * at.shared_weights
-    pull.combinations[:] = _COMBINATION_PRIOR * len(at.shared_weights) * at.combinations
+    pull.combinations[:] = combination_prior * len(at.shared_weights) * at.combinations
     return flat
 
 

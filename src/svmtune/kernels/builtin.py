@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.kernels.points import Matrix, Points, Rows
-from svmtune.runtime.compiler import compiled, pointers
+from svmtune.runtime.compiler import compiled, pointers, subroutine
 from svmtune.runtime.simd import SIMD_WIDTH, load, low_bits_as_exponent, store
 
 # Adding this rounds a float32 to a whole number and leaves it, with the exponent's bias of 127, in
@@ -24,18 +24,24 @@ _LOWEST_EXPONENT = -50.0
 FLOAT64_CEILING = 1e290
 
 
+@subroutine
+def exp_less(exponents: Any, less: float) -> Any:
+    """`exp(exponents) - less` for a float32 vector, to full precision for `less` of 0 or 1."""
+    x = max(exponents, _LOWEST_EXPONENT)
+    shifted = x * _LOG2_E + _ROUNDER
+    whole = shifted - _ROUNDER
+    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
+    power_of_two = low_bits_as_exponent(shifted)
+    return power_of_two * (r + r * r * series) + (power_of_two - less)
+
+
 @compiled
 def exponential(distances: np.ndarray, out: np.ndarray, gamma: float, less: float) -> None:
-    """`exp(-gamma * distances) - less`, to full relative precision for `less` of 0 or 1."""
+    """`exp(-gamma * distances) - less`."""
     source, target = pointers(distances), pointers(out)
     for k in range(0, len(distances), SIMD_WIDTH):
-        x = max(load(source, k) * -gamma, _LOWEST_EXPONENT)
-        shifted = x * _LOG2_E + _ROUNDER
-        whole = shifted - _ROUNDER
-        r = x - whole * _LN2_HIGH - whole * _LN2_LOW
-        series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
-        power_of_two = low_bits_as_exponent(shifted)
-        store(target, k, power_of_two * (r + r * r * series) + (power_of_two - less))
+        store(target, k, exp_less(load(source, k) * -gamma, less))
 
 
 def checked_parameter(name: str, value: Any) -> float:

@@ -12,7 +12,7 @@ from svmtune.kernels.formula.blocks import Block, Strip, rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.sums import levels_of
 from svmtune.kernels.formula.tree import Node
-from svmtune.kernels.learned import LearnedKernel, distances, parts_of
+from svmtune.kernels.learned import LearnedKernel
 from svmtune.kernels.operators import (
     KernelOperator,
     MatrixOperator,
@@ -29,6 +29,7 @@ from svmtune.kernels.storage import (
     BlockFunction,
     MemoryBudget,
     Store,
+    Triangle,
     gram_bytes,
     open_store,
     runs,
@@ -95,8 +96,10 @@ class MeasuredSource(Source):
             assert isinstance(points, FeaturePoints)
             self._block = partial(points.block, dtype=np.float32)
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
-        self._store: Store | None = None
-        if budget.holds_whole(np.float32):
+        # A search leaves half a matrix for its refit, as it leaves a whole one.
+        self._store: Store | None = points.measured.get((Triangle, self._product_error))
+        self._is_whole = budget.holds_whole(np.float32) and not self._store
+        if self._is_whole:
             self._measures, self._extremes = self._whole()
         else:
             points.measured.clear()
@@ -110,10 +113,12 @@ class MeasuredSource(Source):
                 self._let_go()
             return self.float64_gram(kernel)
         peak += kernel.gamma * self._product_error
-        if not self._budget.holds_whole(np.float32):
+        if not self._is_whole:
             self._store = self._store or open_store(
                 len(self.points), np.float32, self._block, self._budget, self._threads
             )
+            if isinstance(self._store, Triangle) and not last:
+                self.points.measured[Triangle, self._product_error] = self._store
             return RowOperator(
                 self._store,
                 lambda values: kernel.apply(values, values, less_one=less_one),
@@ -139,10 +144,12 @@ class MeasuredSource(Source):
             measures = points.block(rows, columns)
             return kernel.apply(measures, measures, less_one=less_one)
 
+        if not self._is_whole:  # Only one fits.
+            self._store = None
+            points.measured.clear()
         if budget.holds_whole(np.float64):
             matrix, _ = tiled(len(points), np.float64, block, threads)
             return MatrixOperator(matrix, peak, kernel.is_convex)
-        self._store = None  # Only one fits.
         store = open_store(len(points), np.float64, block, budget, threads)
         return RowOperator(store, np.asarray, peak, kernel.is_convex, threads)
 
@@ -205,9 +212,10 @@ class DirectSource(Source):
 
     def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> KernelOperator:
         probe, is_whole = Probe(kernel, self.points), self._budget.holds_whole(dtype)
-        tile = (
-            self._tile_function(kernel, dtype) if is_whole else partial(kernel.block, self.points)
-        )
+        if is_whole and dtype == np.float32 and isinstance(kernel, LearnedKernel):
+            matrix, extremes = kernel.whole_matrix(self.points.vectors, probe.offset, self._threads)
+            return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
+        tile = self._tile_function(kernel) if is_whole else partial(kernel.block, self.points)
 
         def block(rows: Rows, columns: Rows) -> np.ndarray:
             return require_finite(kernel.name, tile(rows, columns)) - probe.offset
@@ -219,15 +227,8 @@ class DirectSource(Source):
         matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
         return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
 
-    def _tile_function(
-        self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype
-    ) -> Callable[..., np.ndarray]:
-        if isinstance(kernel, LearnedKernel):
-            _, parts = parts_of(self.points.vectors[:0], self.points.vectors, dtype)
-            return lambda rows, columns: kernel.at(
-                *distances(parts.take(rows), parts.take(columns))
-            )
-        if isinstance(kernel, CallableKernel):
+    def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
+        if isinstance(kernel, CallableKernel | LearnedKernel):
             return partial(kernel.block, self.points)
         vectors = self.points.vectors
         form, n_kept = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from svmtune.kernels.catalogue import measure_of
 from svmtune.kernels.learned import LearnedKernel, distances, parts_of
 from svmtune.kernels.points import FeaturePoints, Measure, dense
 from svmtune.model.model import Model
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import leads_of, pair_sums
 
 MOST_COLUMNS = 300  # Of more, only those with the most weight in the model are tried.
@@ -30,7 +32,9 @@ def rises_in_loss(model: Model, X: Any, y: np.ndarray, donors: Any) -> dict[int,
     loss = _losses(model, model.margins(X), y)
     (svm, *others), sources = model.svms, model.sources
     is_dense = not (model.is_sparse and model.fills_gaps)  # A table's words are slow in `cdist`.
-    if not others and isinstance(svm.kernel, LearnedKernel):
+    if isinstance(svm, LocalSVM):
+        changed = _margins_in_cells(model, X, donors)
+    elif not others and isinstance(svm.kernel, LearnedKernel):
         changed = _margins_by_learned_distances(model, X, donors)
     elif sources is not None and is_dense and not others and measure_of(svm.kernel) in _METRICS:
         changed = _margins_by_distances(model, X, donors, sources)
@@ -54,6 +58,23 @@ def _losses(model: Model, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _margins_by_predicting(model: Model, X: Any, donors: Any) -> Iterator[tuple[int, np.ndarray]]:
     for column, changed in _with_donated_values(X, donors, _likeliest_columns(model, X.shape[1])):
         yield column, model.margins(changed)
+
+
+def _margins_in_cells(model: Model, X: Any, donors: Any) -> Iterator[tuple[int, np.ndarray]]:
+    """The same margins from one pass over the cells, for the rows that a column changes."""
+    (svm,), own = model.svms, model.features(X)
+    columns, rows, features = _likeliest_columns(model, X.shape[1]), [], []
+    for _, changed in _with_donated_values(X, donors, columns):
+        changed = model.features(changed)
+        rows.append(np.flatnonzero(np.ravel((changed != own).sum(axis=1))))
+        features.append(changed[rows[-1]])
+    stack = partial(sparse.vstack, format="csr") if sparse.issparse(own) else np.vstack
+    found = svm.margins(stack([own, *features]), model.n_jobs)
+    usual, *parts = np.split(found, np.cumsum([own.shape[0], *map(len, rows[:-1])]))
+    for column, some, part in zip(columns, rows, parts, strict=True):
+        margins = usual.copy()
+        margins[some] = part
+        yield column, margins
 
 
 def _margins_by_learned_distances(
@@ -146,7 +167,12 @@ def _likeliest_columns(model: Model, n_columns: int) -> list[int]:
     if n_columns <= MOST_COLUMNS:
         return [*range(n_columns)]
     svm, sources = model.svms[0], model.sources
+    if isinstance(learned := model.steps[-1] if model.steps else None, LearnedMap):
+        before = sources_of(model.steps[:-1], n_columns)
+        return np.unique(np.asarray(before)[learned.columns]).tolist()
     assert sources is not None
+    if isinstance(svm, LocalSVM):
+        svm = svm.cell(int(np.diff(svm.cell_starts).argmax()))
     assert isinstance(svm.points, FeaturePoints)
     # The weights that a linear model with the same coefficients would have.
     weights = pair_sums(svm.points.vectors.T, svm.starts, svm.dual_coef)

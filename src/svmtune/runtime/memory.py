@@ -7,9 +7,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import joblib
 import psutil
 
 _SAFE_SHARE = 0.7
+_THREAD_ADDRESSES = 100 << 20  # A thread's stack, its heap and its buffer for BLAS.
 _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For versions 2 and 1 of Linux's control groups: the limits, the use, and the part of the use that
 # is only files read some time ago. Past `memory.high`, a process is slowed almost to a halt.
@@ -18,6 +20,12 @@ _GROUP_FILES = {
     "memory": (["memory.limit_in_bytes"], "memory.usage_in_bytes", "total_inactive_file"),
 }
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *(?:([kmgt])(i)?)?b?")
+
+
+class TooLittleMemoryError(MemoryError):
+    """Some work was refused before it began."""
+
+    needed = 0  # In bytes.
 
 
 def bytes_named(size: Any) -> int:
@@ -34,23 +42,40 @@ def bytes_named(size: Any) -> int:
 
 
 def spare_memory() -> int:
-    """Bytes that can be taken now, without swapping and without passing a container's limit."""
-    return int(_SAFE_SHARE * min([psutil.virtual_memory().available, *_left_in_groups()]))
+    """Bytes that can be taken now, without swapping and without passing a limit."""
+    amounts = [psutil.virtual_memory().available, *_left_in_groups(), *_left_under_ulimit()]
+    return int(_SAFE_SHARE * min(amounts))
 
 
-def require_memory(needed: int, budget: int, purpose: str) -> None:
+def require_memory(needed: int, budget: int, purpose: str, hint: str = "") -> None:
     """Refuse at once what would otherwise be killed halfway."""
     if needed > budget:
-        raise MemoryError(
+        error = TooLittleMemoryError(
             f"{purpose} needs {shown_size(needed, math.ceil)} of memory, and may take "
             f"{shown_size(budget, math.floor)}. Allow more with memory_limit, or use less data."
+            f"{hint}"
         )
+        error.needed = needed
+        raise error
 
 
 def shown_size(count: int, rounding: Any = round) -> str:
     if count < 1e9:
         return f"{rounding(count / 1e6)} MB"
     return f"{rounding(count / 1e8) / 10:,.1f} GB"
+
+
+def _left_under_ulimit() -> list[int]:
+    """What `ulimit -v` and `ulimit -d` leave. They count addresses, whether or not in use."""
+    if not hasattr(process := psutil.Process(), "rlimit"):  # Only Linux and FreeBSD enforce them.
+        return []
+    used = process.memory_info()
+    limits = (process.rlimit(each)[0] for each in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))
+    return [
+        max(limit - use - _THREAD_ADDRESSES * (joblib.cpu_count() + 1), 0)
+        for limit, use in zip(limits, (used.vms, used.data), strict=True)
+        if limit != psutil.RLIM_INFINITY
+    ]
 
 
 def _left_in_groups() -> list[int]:

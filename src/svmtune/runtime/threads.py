@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar
@@ -33,11 +34,17 @@ class Deadline:
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
+        self.reserved = 0.0  # The seconds at the end that are kept for later work.
         self._began = time.monotonic()
 
     @property
     def share_used(self) -> float:
-        return (time.monotonic() - self._began) / self.seconds
+        """Of the time that is not reserved."""
+        return (time.monotonic() - self._began) / (self.seconds - self.reserved)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds - self.reserved - (time.monotonic() - self._began)
 
     def watch(self, stop: np.ndarray, closed: threading.Event, share: float) -> None:
         """Raise the flag once that share of the time is used."""
@@ -87,6 +94,12 @@ class Threads:
     def pool(self) -> "Threads":
         """The threads for work that never waits for a device. On the CPU they are these."""
         return self
+
+    def one(self) -> "Threads":
+        """A view for work that keeps to the pool thread which it is on."""
+        view = copy(self)
+        view.count = 1
+        return view
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """The results, in order. In a nested call, a pool thread does what none has taken."""

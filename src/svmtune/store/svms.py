@@ -10,7 +10,9 @@ from svmtune.kernels.catalogue import family, make_kernel, text_of, values_of
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.points import FeaturePoints, GivenPoints, Measure, Points
 from svmtune.store.fields import Arrays, checked, checked_array, is_a, optional, require
+from svmtune.svm.cells import Tree
 from svmtune.svm.formulation import MAX_CLASSES
+from svmtune.svm.local import LocalSVM
 from svmtune.svm.model import SVMModel
 from svmtune.svm.solvers import Solver
 
@@ -31,6 +33,9 @@ def svm_to_file(svm: SVMModel) -> tuple[dict[str, Any], Arrays]:
         "intercept": svm.intercept,
         "solver_steps": svm.steps,
     }
+    if isinstance(svm, LocalSVM):
+        arrays |= {f"cut_{name}": array for name, array in vars(svm.tree).items()}
+        arrays |= {"members": svm.members, "cell_starts": svm.cell_starts}
     if svm.class_counts is not None:
         arrays["class_counts"] = svm.class_counts
     object_labels = None
@@ -71,29 +76,55 @@ def svm_from_file(content: dict[str, Any], arrays: Arrays, width: int) -> SVMMod
     class_counts = None
     if "class_counts" in arrays:
         class_counts = checked_array(arrays, "class_counts", "i", n_classes)
-    return SVMModel(
+    cells = _cells(arrays, count, width) if "members" in arrays else {}
+    require(not cells or (n_targets == 1 and text != "precomputed"), _WHAT, "members")
+    n_terms, by_cell = (len(cells["members"]), [cells["tree"].n_cells]) if cells else (count, [])
+    return (LocalSVM if cells else SVMModel)(
         labels=labels,
         kernel=make_kernel(text, values),
         points=_points(family(text).measure, arrays, support, width),
         support=support,
         starts=starts,
-        dual_coef=checked_array(arrays, "dual_coef", "f", n_targets * (n_classes - 1), count),
-        intercept=checked_array(arrays, "intercept", "f", n_pairs),
+        dual_coef=checked_array(arrays, "dual_coef", "f", n_targets * (n_classes - 1), n_terms),
+        intercept=checked_array(arrays, "intercept", "f", n_pairs, *by_cell),
         steps=checked_array(arrays, "solver_steps", "i", n_pairs),
         converged=bool(content["converged"]),
         class_counts=class_counts,
         solver=solver_from_json(content["solver"]),
         is_multilabel=bool(content["is_multilabel"]),
+        **cells,
     )
 
 
+def _cells(arrays: Arrays, n_vectors: int, width: int) -> dict[str, Any]:
+    """What a local model has beyond any other. Every row must reach a cell, in a finite time."""
+    n_cuts = len(arrays["cut_features"])
+    features = checked_array(arrays, "cut_features", "i", n_cuts)
+    require(bool(((features >= 0) & (features < width)).all()), _WHAT, "cut_features")
+    children = checked_array(arrays, "cut_children", "i", n_cuts, 2)
+    is_later = (children > np.arange(n_cuts)[:, None]) & (children < n_cuts)
+    is_cell = (children < 0) & (children >= -1 - n_cuts)
+    require(bool((is_later | is_cell).all()), _WHAT, "cut_children")
+    members = checked_array(arrays, "members", "i", len(arrays["members"]))
+    starts = checked_array(arrays, "cell_starts", "i", n_cuts + 2)
+    is_ordered = starts[0] == 0 and starts[-1] == len(members) and (np.diff(starts) >= 0).all()
+    require(is_ordered, _WHAT, "cell_starts")
+    falls = np.flatnonzero(np.diff(members) <= 0) + 1
+    is_inside = ((members >= 0) & (members < n_vectors)).all()
+    require(bool(is_inside and np.isin(falls, starts).all()), _WHAT, "members")
+    tree = Tree(features, checked_array(arrays, "cut_thresholds", "f", n_cuts), children)
+    return {"tree": tree, "members": members, "cell_starts": starts}
+
+
 def solver_to_json(solver: Solver) -> dict[str, Any]:
-    return {"name": solver.name, "rank": solver.rank}
+    return {"name": solver.name, "rank": solver.rank, "cell_rows": solver.cell_rows}
 
 
 def solver_from_json(content: Any) -> Solver:
-    checked(content, "solver", name=is_a(str), rank=optional(is_a(int)))
-    return Solver(content["name"], content["rank"])
+    checked(
+        content, "solver", name=is_a(str), rank=optional(is_a(int)), cell_rows=optional(is_a(int))
+    )
+    return Solver(content["name"], content["rank"], content["cell_rows"])
 
 
 def _plain_label(label: Any) -> Any:

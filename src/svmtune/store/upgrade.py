@@ -17,7 +17,19 @@ def upgrade(document: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], A
         document = _with_cleaning(document)
     if version < 5:
         document = _with_kinds(document)
+    if version < 6:
+        document = _without_cells(document)
     return document, arrays
+
+
+def _without_cells(document: dict[str, Any]) -> dict[str, Any]:
+    """Before version 6 there was no local solver, and every model was refitted to all its rows."""
+
+    def with_solver(content: dict[str, Any]) -> dict[str, Any]:
+        return content | {"solver": content["solver"] | {"cell_rows": None}}
+
+    history = document["history"] and with_solver(document["history"]) | {"n_trained": None}
+    return document | {"svms": [*map(with_solver, document["svms"])], "history": history}
 
 
 def _with_kinds(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """SVMs without a kernel matrix: linear ones, and those on a Nystrom factor of low rank."""
 
+from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any
 
@@ -22,8 +23,9 @@ from svmtune.solver.path import BOUNDED_SHARE
 from svmtune.solver.primal import PrimalProblem
 from svmtune.svm.budget import MemoryPlan, Needs
 from svmtune.svm.engine import Engine
-from svmtune.svm.formulation import Formulation, class_pairs
+from svmtune.svm.formulation import Dual, Formulation, class_pairs
 from svmtune.svm.losses import box_and_ridge
+from svmtune.svm.model import SVMModel, by_pair
 from svmtune.svm.ovo import COLD, Setting, Solutions, Start, scratch_bytes
 from svmtune.svm.solvers import LINEAR_SOLVER, Solver, low_rank
 from svmtune.svm.working_sets import KktConditions, WorkingSetSolver, waypoints
@@ -294,3 +296,38 @@ def _rows_of(G: Matrix, span: slice) -> Matrix:
     block, stored = sparse.csr_matrix((len(indptr) - 1, G.shape[1])), slice(indptr[0], indptr[-1])
     block.data, block.indices, block.indptr = G.data[stored], G.indices[stored], indptr - indptr[0]
     return block
+
+
+def on_landmarks(
+    svm: SVMModel,
+    gram: FactorOperator,
+    points: Points,
+    formulation: Formulation,
+    dual: Dual,
+    order: np.ndarray,
+    is_squared: bool,
+) -> SVMModel:
+    """The factor's model, with its landmarks as the vectors. Every class but the last gets a copy
+    of them, for the pairs in which it is the first."""
+    nystrom, n_classes = gram.nystrom, formulation.n_classes
+    assert nystrom
+    count, terms = len(nystrom.landmarks), []
+    for start, end in pairwise(dual.starts):
+        coefs = np.zeros((n_classes - 1, len(order)))
+        coefs[:, dual.support[start:end]] = dual.dual_coef[:, start:end]
+        if is_squared:  # Its coefficients have no bound, and their terms would cancel in float32.
+            terms.append(np.einsum("ki,ij->kj", coefs, gram.G))
+        else:
+            terms.append(gram.weights(slice(None), coefs))
+    coefs = nystrom.whitening.astype(float) @ by_pair(np.array(terms, float))[:count]
+    dual_coef = np.zeros((n_classes - 1, n_classes - 1, count))
+    dual_coef.swapaxes(0, 1)[np.triu_indices(n_classes - 1)] = coefs.T
+    copies = np.tile(nystrom.landmarks, n_classes - 1)
+    return replace(
+        svm,
+        points=points.subset(copies),
+        support=order[copies],
+        starts=np.arange(n_classes + 1).clip(max=n_classes - 1) * count,
+        dual_coef=dual_coef.reshape(n_classes - 1, -1),
+        intercept=dual.intercept - nystrom.means @ coefs,
+    )

@@ -1,6 +1,7 @@
 """One fit on all rows, to KKT conditions that hold in float64."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,10 @@ from svmtune.kernels.points import FeaturePoints, Matrix, Points
 from svmtune.kernels.storage import TILE, runs
 from svmtune.svm.budget import Needs
 from svmtune.svm.engine import Engine
-from svmtune.svm.factors import engine_for
+from svmtune.svm.factors import engine_for, on_landmarks
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.model import SVMModel, by_pair, most_rows
 from svmtune.svm.ovo import Setting, Start
-from svmtune.svm.polishing import on_landmarks, polished
 from svmtune.svm.solvers import EXACT, Solver
 from svmtune.svm.variants import Multilabel, OneClass, measure_for
 
@@ -33,56 +33,52 @@ _SLACK_SAFETY = 10  # Rows a little further from a margin may come near it durin
 _MAX_REFINEMENTS = 4
 
 
-def fit_svm(
-    X: Matrix,
-    y: np.ndarray,
-    weights: np.ndarray,
-    kernel: AnyKernel,
-    setting: Setting,
-    *,
-    formulation: type[Formulation],
-    tol: float,
-    engine: Engine,
-    max_steps: int | None = None,
-    solver: Solver = EXACT,
-    may_polish: bool = True,
-) -> SVMModel:
-    """Fit one SVM on the engine's device. Rows of weight zero are left out.
+@dataclass(frozen=True)
+class SVMProblem:
+    """All that one fit depends on. Rows of weight zero are left out."""
 
-    The low-rank solver fits it on a factor, and then exactly on the rows near a margin.
-    """
-    kept = np.flatnonzero(weights)
-    problem = formulation.of(y[kept])
-    order = kept[problem.order]
-    own = engine_for(
-        engine, formulation, kernel.name if isinstance(kernel, Kernel) else None, solver, X
-    )
-    points = own.points(measure_for(formulation, measure_of(kernel)), X, order)
-    fit = _Fit(own, points, problem, weights[order], kernel, setting, tol, max_steps)
-    own.latest.clear()  # The fit has used up their distances.
-    converged, solution = fit.run(), fit.solution
-    dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
-    labels, support = problem.labels, order[dual.support]
-    counts = None if labels is None else np.diff(problem.starts)[problem.numbers]  # type: ignore[union-attr]
-    vectors = points.subset(dual.support)
-    svm = SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts, own.kind)
-    if not own.kind.is_approximate:
-        return replace(svm, is_multilabel=formulation is Multilabel)
-    assert isinstance(fit.gram, FactorOperator)
-    svm = on_landmarks(svm, fit.gram, points, problem, dual, order, setting.is_squared)
-    near = order[fit.by_slack()]
-    del fit, points, solution  # An exact fit needs their memory.
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    kernel: AnyKernel
+    setting: Setting
+    formulation: type[Formulation]
+    tol: float
+    max_steps: int | None = None
+    # What the local solver has made of these rows, for other problems on them.
+    divisions: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
-    def fit_exactly(rows: np.ndarray) -> SVMModel:
-        some = np.bincount(rows, weights[rows], len(y))
-        exact = fit_svm(
-            X, y, some, kernel, setting, formulation=formulation, tol=tol, engine=engine
-        )
-        return replace(exact, polished_on=rows)
+    @property
+    def built_in(self) -> str | None:
+        """The kernel's name, unless it is a formula or a function."""
+        return self.kernel.name if isinstance(self.kernel, Kernel) else None
 
-    if may_polish:
-        svm = polished(fit_exactly, svm, X, y, weights, near, len(support), setting, engine)
-    return replace(svm, class_counts=counts, solver=own.kind)
+    def on(self, rows: np.ndarray) -> "SVMProblem":
+        """The same problem on some of the rows."""
+        weights = self.weights[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights, divisions={})
+
+    def fit(self, engine: Engine, solver: Solver = EXACT) -> SVMModel:
+        """Fit one SVM on the engine's device, exactly or on a factor."""
+        X, kernel, kind = self.X, self.kernel, self.formulation
+        kept = np.flatnonzero(self.weights)
+        problem = kind.of(self.y[kept])
+        order = kept[problem.order]
+        own = engine_for(engine, kind, self.built_in, solver, X)
+        points = own.points(measure_for(kind, measure_of(kernel)), X, order)
+        weights = self.weights[order]
+        fit = _Fit(own, points, problem, weights, kernel, self.setting, self.tol, self.max_steps)
+        own.latest.clear()  # The fit has used up their distances.
+        converged, solution = fit.run(), fit.solution
+        dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
+        labels, support = problem.labels, order[dual.support]
+        counts = None if labels is None else np.diff(problem.starts)[problem.numbers]  # type: ignore[union-attr]
+        vectors = points.subset(dual.support)
+        svm = SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts, own.kind)
+        if not own.kind.rank:
+            return replace(svm, is_multilabel=kind is Multilabel)
+        assert isinstance(fit.gram, FactorOperator)
+        return on_landmarks(svm, fit.gram, points, problem, dual, order, self.setting.is_squared)
 
 
 class _Fit:
@@ -175,11 +171,6 @@ class _Fit:
         self._solver.solve(self.gram, self._weights[None], [self._setting], [start], self.solution)
         self.steps += self.solution.steps.ravel().astype(int)
         return bool((self.solution.violation < self._solver.tol).all())
-
-    def by_slack(self) -> np.ndarray:
-        """The rows, from the support vectors to those that are furthest from becoming one."""
-        is_support = self.solution.alpha[0, 0].any(axis=0)
-        return np.argsort(np.where(is_support, -1, self._slack()), kind="stable")
 
     def _slack(self) -> np.ndarray:
         """How far each row is from its nearest margin. A small error matters only close to one."""

@@ -98,8 +98,11 @@ class SVMModel:
     class_counts: np.ndarray | None = None  # Of the training rows. Older model files lack them.
     solver: Solver = EXACT
     is_multilabel: bool = False
-    # The training rows of the exact fit that replaced a low-rank one. A model file lacks them.
-    polished_on: np.ndarray | None = None
+
+    @property
+    def n_read(self) -> int:
+        """How many support vectors a prediction reads."""
+        return len(self.support)
 
     @property
     def n_targets(self) -> int:
@@ -129,19 +132,10 @@ class SVMModel:
         self, X: Matrix, n_jobs: int | None, reading: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         """Apply a function to the margins, a strip of rows at a time."""
-
         svm = self.compact
 
         def decide(rows: slice) -> np.ndarray:
-            with np.errstate(all="ignore"):
-                values = self.kernel.against(svm.points, X[rows])
-                sums = pair_sums(values, svm.starts, svm.dual_coef)
-            if not np.isfinite(sums).all():
-                raise UnusableKernelError(
-                    f"The kernel {self.kernel.name} overflows on the rows to predict, or is "
-                    "undefined there: they are unlike the rows that it was trained on."
-                )
-            return reading(sums + self.intercept)
+            return reading(svm.strip_margins(X[rows]))
 
         first, *others = parts = strips(X.shape[0], max(len(svm.support), 16), len(svm.intercept))
         if not others:
@@ -149,3 +143,14 @@ class SVMModel:
                 return decide(first)
         with open_threads(n_jobs) as threads:
             return np.concatenate(threads.map(decide, parts))
+
+    def strip_margins(self, X: Matrix) -> np.ndarray:
+        """The margins of a few rows, on the caller's thread."""
+        with np.errstate(all="ignore"):
+            sums = pair_sums(self.kernel.against(self.points, X), self.starts, self.dual_coef)
+        if not np.isfinite(sums).all():
+            raise UnusableKernelError(
+                f"The kernel {self.kernel.name} overflows on the rows to predict, or is "
+                "undefined there: they are unlike the rows that it was trained on."
+            )
+        return sums + self.intercept

@@ -3,13 +3,13 @@
 Each step takes the row that best helps to reproduce the full model's margins on the training rows.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from svmtune.kernels.catalogue import measure_of
-from svmtune.kernels.points import Matrix, prepare_points
+from svmtune.kernels.points import prepare_points
+from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.model import SVMModel
 from svmtune.svm.solvers import EXACT, LINEAR_SOLVER
@@ -19,14 +19,27 @@ _RIDGE = 1e-3  # On the model's norm, for a kernel of unit size.
 _FAR, _ROUNDS = 0.05, 4  # The weight of a row that both models put beyond the margin.
 
 
-def reduced(svm: SVMModel, X: Matrix, y: np.ndarray, weights: np.ndarray, budget: int) -> SVMModel:
-    """The model with at most so many of the training rows as its vectors."""
+def least_bytes(n_rows: int, n_classes: int, budget: int) -> int:
+    """What `reduced` needs, with the fewest rows and candidates that it works with."""
+    return _bytes(min(4 * budget, n_rows), min(2 * budget, n_rows), n_classes)
+
+
+def _bytes(n_rows: int, n_candidates: int, n_classes: int) -> int:
+    """The kernel values and their copies, and three square matrices for each class pair."""
+    return 8 * n_candidates * (5 * n_rows + 8 * n_candidates) + 4 * n_rows * n_classes**2
+
+
+def reduced(svm: SVMModel, problem: SVMProblem, budget: int, memory: int) -> SVMModel:
+    """The model with at most `budget` of the training rows as its vectors."""
+    X, y, weights = problem.X, problem.y, problem.weights
     random, n_classes = np.random.default_rng(0), len(svm.starts) - 1
-    rows = random.permutation(np.flatnonzero(weights))[: max(_MOST_ROWS, 4 * budget)]
+    rows = random.permutation(np.flatnonzero(weights))
+    n_rows, n_candidates = min(_MOST_ROWS, len(rows)), min(_LEAST_CANDIDATES, len(rows))
+    share = min(memory / _bytes(n_rows, n_candidates, n_classes), 1) ** 0.5
+    rows = rows[: max(int(share * n_rows), 4 * budget)]
     pool = np.r_[random.permutation(svm.support), rows]
-    pool = pool[np.sort(np.unique(pool, return_index=True)[1])][
-        : max(_LEAST_CANDIDATES, 2 * budget)
-    ]
+    pool = pool[np.sort(np.unique(pool, return_index=True)[1])]
+    pool = pool[: max(int(share * n_candidates), 2 * budget)]
     codes = np.zeros(len(y), int) if svm.labels is None else np.searchsorted(svm.labels, y)
     pool = pool[np.argsort(codes[pool], kind="stable")]
     points = prepare_points(measure_of(svm.kernel), X, pool)
@@ -54,9 +67,19 @@ def reduced(svm: SVMModel, X: Matrix, y: np.ndarray, weights: np.ndarray, budget
         dual_coef[np.where(classes[own] == a, c - 1, a), own] = coefs
         intercept.append(offset)
     starts = np.searchsorted(classes, np.arange(n_classes + 1))
-    svm = replace(svm, points=points.subset(kept), support=pool[kept], starts=starts)
-    solver = EXACT if svm.solver == LINEAR_SOLVER else svm.solver  # It has vectors, not weights.
-    return replace(svm, dual_coef=dual_coef, intercept=np.array(intercept), solver=solver)
+    return SVMModel(
+        labels=svm.labels,
+        kernel=svm.kernel,
+        points=points.subset(kept),
+        support=pool[kept],
+        starts=starts,
+        dual_coef=dual_coef,
+        intercept=np.array(intercept),
+        steps=svm.steps,
+        converged=svm.converged,
+        class_counts=svm.class_counts,
+        solver=EXACT if svm.solver == LINEAR_SOLVER else svm.solver,  # It has vectors, not weights.
+    )
 
 
 class _Pair:

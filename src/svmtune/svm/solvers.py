@@ -1,4 +1,4 @@
-"""The solvers that a fit can use, and the rules by which `solver="auto"` chooses among them."""
+"""The solvers that a fit can use."""
 
 from typing import Any, NamedTuple
 
@@ -6,25 +6,27 @@ import numpy as np
 
 from svmtune.arguments import is_whole
 
-SOLVER_OPTIONS = ("auto", "exact", "low-rank")
+SOLVER_OPTIONS = ("auto", "exact", "low-rank", "local")
 EXACT_ROWS = 10_000  # Up to this many rows, "auto" approximates nothing.
-_FACTORED = ("rbf", "laplacian", "learned")
+CELL_ROWS, _LEAST_CELL_ROWS = 1536, 16
 _LEAST_RANK, _MOST_RANK = 32, 1024
 
 
 class Solver(NamedTuple):
-    """How an SVM is solved. `engine_for` gives the engine that does it.
+    """How an SVM is solved.
 
     "exact" works on the kernel matrix. "linear" is exact too, and works on the rows themselves.
-    "low-rank" approximates the kernel matrix by a Nystrom factor of the given rank.
+    "low-rank" approximates the kernel matrix by a Nystrom factor of the given rank. "local" fits
+    an exact SVM to each of many cells, which have about `cell_rows` rows.
     """
 
     name: str
     rank: int | None = None
+    cell_rows: int | None = None
 
     @property
     def is_approximate(self) -> bool:
-        return self.name == "low-rank"
+        return self.name in ("low-rank", "local")
 
 
 EXACT, LINEAR_SOLVER = Solver("exact"), Solver("linear")
@@ -34,18 +36,29 @@ def low_rank(rank: int) -> Solver:
     return Solver("low-rank", rank)
 
 
-def check_solver(solver: Any, rank: Any) -> None:
-    """Refuse values of the options `solver` and `rank` that mean nothing."""
+def local(cell_rows: int = CELL_ROWS) -> Solver:
+    return Solver("local", cell_rows=cell_rows)
+
+
+def check_solver(solver: Any, rank: Any, cell_rows: Any = None) -> None:
+    """Refuse values of the options `solver`, `rank` and `cell_rows` that mean nothing."""
     if not isinstance(solver, str) or solver not in SOLVER_OPTIONS:
         raise ValueError(f"solver must be one of {', '.join(SOLVER_OPTIONS)}; got {solver!r}.")
-    if not (rank is None or (is_whole(rank) and int(rank) > 0 and solver != "exact")):
+    if not (rank is None or (is_whole(rank) and int(rank) > 0 and solver in ("auto", "low-rank"))):
         raise ValueError(f"rank is a whole number above 0, for the low-rank solver; got {rank!r}.")
+    is_size = is_whole(cell_rows) and int(cell_rows) >= _LEAST_CELL_ROWS
+    if not (cell_rows is None or (is_size and solver == "local")):
+        raise ValueError(
+            f"cell_rows is a whole number from {_LEAST_CELL_ROWS} up, for the local solver; "
+            f"got {cell_rows!r}."
+        )
 
 
 def may_approximate(solver: str, kernel: Any, n_rows: int, device: str) -> bool:
-    """Whether the option `solver` allows a low-rank factor for this kernel and these rows."""
-    is_suited = n_rows > EXACT_ROWS and kernel in _FACTORED and device == "cpu"
-    return kernel != "linear" and (solver == "low-rank" or (solver == "auto" and is_suited))
+    """Whether the option `solver` allows other solvers than the exact one here."""
+    if kernel in ("linear", "precomputed") or solver == "exact":
+        return False
+    return solver != "auto" or (n_rows > EXACT_ROWS and device == "cpu")
 
 
 def highest_rank(n_rows: int, memory: int) -> int:

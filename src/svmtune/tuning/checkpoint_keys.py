@@ -20,7 +20,8 @@ from svmtune.tuning.checkpoint import FeaturesKey
 from svmtune.tuning.data import CVData
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.request import Request
-from svmtune.tuning.scoring import asks_for_probabilities, smooth_loss_of
+from svmtune.tuning.scoring import asks_for_probabilities
+from svmtune.tuning.smooth_loss import smooth_loss_of
 from svmtune.tuning.stage import Stage
 from svmtune.wild import wild_cells
 
@@ -48,6 +49,8 @@ def checkpoint_key(request: Request, stage: Stage) -> str:
         "seen_by_feature_weights": None,  # The keys of stored checkpoints have it.
         "target_unit": f"{stage.data.formulation.unit:.6g}",  # That of `tol`.
     }
+    if stage.fits_afresh:
+        settings["fresh_fits"] = [stage.solver.cell_rows, stage.count, request.max_support_vectors]
     if is_squared(recipe.loss):  # A loss that the space lists is part of each job.
         settings["loss"] = recipe.loss
     # The name of a scaling does not say what it makes of these rows. Float32 drops its rounding.
@@ -142,7 +145,7 @@ def earlier_files(folder: Path, request: Request, stage: Stage, purpose: Any) ->
     """
     if not any(folder.glob("v[123]-*.jsonl")) or _was_scored_otherwise(request, stage.data):
         return []
-    if is_squared(request.recipe.loss):
+    if is_squared(request.recipe.loss) or stage.fits_afresh:
         return []
     recipe, data_parts = request.recipe, [*_data_parts(request, stage.data)]
     has_class_weights = recipe.class_weight or "class_weight" in recipe.choices

@@ -1,6 +1,6 @@
 """The data of a search: folded samples, and their features as each fold sees them."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,14 +14,20 @@ from svmtune.features.scaling import Scaling, resolve_scale
 from svmtune.features.steps import apply_steps
 from svmtune.kernels.learned import LEARNED
 from svmtune.kernels.points import Matrix, dense
+from svmtune.runtime.threads import Deadline
 from svmtune.search.space import Space
 from svmtune.svm.formulation import check_class_weight
+from svmtune.svm.solvers import EXACT_ROWS
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.metrics import rehearse
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.request import Request
 
 _KEPT_FEATURE_BYTES = 128 << 20
+_ALIKE_SHARE = 0.75  # A fold that trains on this share of large data lends the refit its map.
+# Held-out rows give a precise score if they are of so many groups, and so many are of each of two
+# classes. More than the most would only take longer to predict.
+_ENOUGH_GROUPS, _ENOUGH_OF_A_CLASS, _MOST_HELD_OUT = 10_000, 500, 50_000
 
 
 class CVData(FoldedSamples):
@@ -34,6 +40,39 @@ class CVData(FoldedSamples):
         self._fold_maps: dict[tuple[str, int], LearnedMap] = {}  # By features and fold.
         self._maps: dict[str, LearnedMap] = {}  # By a fingerprint of what they were learned from.
         self.ranges: dict[str, Space] = {}  # By kernel and features.
+        self.kept: dict[str, tuple[str, Any]] = {}  # The latest "training" and "model", with a key.
+        self.deadline: Deadline | None = None  # It cuts the learning of a map short.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's workers have no use for the client's fits, or for its clock."""
+        return vars(self) | {"kept": {}, "deadline": None}
+
+    def last_folds(self, count: int) -> Self:
+        """The same samples in their last folds, on which folds in time train on most rows."""
+        if count >= len(self.splits):
+            return self
+        data = self.restricted(self.rows, slice(-count, None))
+        data._maps, data.kept, data.deadline = self._maps, self.kept, self.deadline
+        if count == 1 and len((split := data.splits[0])[1]) > _MOST_HELD_OUT:
+            fewer = np.sort(self.in_stratified_order(split[1], 0)[:_MOST_HELD_OUT])
+            data.splits = [(split[0], fewer if self._are_enough(fewer) else split[1])]
+        return data
+
+    def enough_folds(self) -> Self:
+        """The fewest of the last folds that give a precise score."""
+        for count in range(1, len(self.splits)):
+            if self._are_enough(np.concatenate([test for _, test in self.splits[-count:]])):
+                return self.last_folds(count)
+        return self
+
+    def _are_enough(self, held_out: np.ndarray) -> bool:
+        groups, strata = self.samples.groups, self.kind.strata(self.samples.y)
+        if len(np.unique(held_out if groups is None else groups[held_out])) < _ENOUGH_GROUPS:
+            return False
+        if strata is None:
+            return True
+        counts = np.unique(strata[held_out], return_counts=True)[1]
+        return bool(len(held_out) - counts.max() >= _ENOUGH_OF_A_CLASS)
 
     def check(self, request: Request) -> None:
         """Refuse class weights, folds and metrics that cannot work on these samples."""
@@ -106,6 +145,7 @@ class CVData(FoldedSamples):
     def forget_features(self) -> None:
         """Free their memory for the refit."""
         self._preprocessed, self._shared = {}, (None, None)
+        self.kept.pop("training", None)
 
     def with_map(self, recipe: Recipe, fold: int) -> tuple[Matrix, LearnedMap]:
         """The unscaled features, and the map that the fold's training rows give.
@@ -126,6 +166,11 @@ class CVData(FoldedSamples):
     ) -> Scaling | LearnedMap | None:
         """Fit the last step before the SVM to some rows, whose unscaled features are X."""
         if recipe.learned_map:
+            # More rows would hardly change it, and the model then has the map that was scored.
+            is_large_refit = len(rows) == len(self) > EXACT_ROWS
+            is_alike = not recipe.preprocessor and self.samples.times is None
+            if is_large_refit and is_alike and len(self.splits[-1][0]) >= _ALIKE_SHARE * len(rows):
+                return self.with_map(recipe, len(self.splits) - 1)[1]
             return self._map_of(recipe, X, rows)
         return Scaling.fit(recipe.scale, X) if recipe.scale else None
 
@@ -139,7 +184,12 @@ class CVData(FoldedSamples):
                 has_classes=recipe.formulation.strata(y) is not None,
                 shares=self.row_weights(None, rows),
                 groups=None if groups is None else groups[rows],
+                # A later row has no neighbours in time to rely on.
+                learns_locally=len(self) > EXACT_ROWS and self.samples.times is None,
             )
-            is_for_own_kernel = recipe.kernel == LEARNED
-            self._maps[key] = learn_map(examples, is_for_own_kernel=is_for_own_kernel)
+            self._maps[key] = learn_map(
+                examples,
+                is_for_own_kernel=recipe.kernel == LEARNED,
+                has_time=lambda: not self.deadline or self.deadline.seconds_left > 0,
+            )
         return self._maps[key]

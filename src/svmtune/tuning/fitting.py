@@ -1,67 +1,119 @@
 """The one way in which a candidate is fitted: for the refit, and for a fold of its own."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.backends import open_engine
-from svmtune.kernels.operators import UnusableKernelError
+from svmtune.data.fingerprint import fingerprint
+from svmtune.data.samples import take_rows
+from svmtune.features.steps import apply_steps
+from svmtune.kernels.points import Matrix
 from svmtune.model.model import Model
 from svmtune.runtime.threads import Deadline
-from svmtune.search.job import Trial
 from svmtune.search.space import Params
-from svmtune.svm.fitting import fit_svm
+from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.reduced_set import reduced
-from svmtune.svm.solvers import EXACT, Solver
+from svmtune.svm.solvers import Solver
 from svmtune.tuning.data import CVData
-from svmtune.tuning.recipe import kernel_at, setting_of
+from svmtune.tuning.recipe import Recipe, kernel_at, setting_of
 from svmtune.tuning.request import Request
-from svmtune.tuning.scoring import FoldScore, score_fold_of, trial_of
+from svmtune.tuning.solving import solve
 
 
-def fit_candidate(
-    request: Request,
-    data: CVData,
-    rows: np.ndarray,
-    params: Params,
-    solver: Solver,
-    deadline: Deadline | None = None,
-    svm_rows: np.ndarray | None = None,
-) -> Model:
-    """Fit a candidate's steps and its SVM to some of the rows. `svm_rows` narrows the SVM's."""
-    recipe, samples = request.recipe.at(params), data.samples
-    weights = data.row_weights(recipe.class_weight, rows)
-    part = samples if np.array_equal(rows, np.arange(len(samples))) else samples.take(rows)
-    (X, steps), y = recipe.fit_preprocessor(part), part.y
-    if scaling := data.fit_scaling(recipe, X, rows):
-        X, steps = scaling(X), (*steps, scaling)
-    if data.is_precomputed:  # Its columns keep their places, so the rows must too.
-        X, y, weights = samples.X, samples.y, np.bincount(rows, weights, len(samples))
-    kernel = kernel_at(recipe, params, lambda: X, scaling)
-    with open_engine(request.resources, deadline) as engine:
-        svm = fit_svm(
-            X,
-            y,
-            weights if svm_rows is None else weights * np.isin(rows, svm_rows),
-            kernel,
-            setting_of(params, recipe.loss),
+class Training:
+    """Some training rows, with a recipe's steps fitted to them. Its candidates share these."""
+
+    def __init__(self, data: CVData, rows: np.ndarray, recipe: Recipe) -> None:
+        self._data, self.rows, samples = data, rows, data.samples
+        part = samples if np.array_equal(rows, np.arange(len(samples))) else samples.take(rows)
+        self._unscaled, self.steps = recipe.fit_preprocessor(part)
+        self._scaling = data.fit_scaling(recipe, self._unscaled, rows)
+        self.steps += (self._scaling,) if self._scaling else ()
+        self._y, self._weights = part.y, data.row_weights(recipe.class_weight, rows)
+        self._divisions: dict[Any, Any] = {}
+
+    def features_of(self, positions: np.ndarray) -> Matrix:
+        """Those of other samples, such as the held-out ones."""
+        return apply_steps(self.steps, take_rows(self._data.samples.X, positions))
+
+    def some(self, count: int | None) -> np.ndarray:
+        """The places of a stratified sample of the rows, or of all of them."""
+        if count is None or count >= len(self.rows):
+            return np.arange(len(self.rows))
+        return np.sort(self._order[:count])
+
+    def problem(self, request: Request, params: Params, count: int | None = None) -> SVMProblem:
+        """A candidate's SVM, on all of the rows or on `count` of them."""
+        recipe, samples = request.recipe.at(params), self._data.samples
+        if self._data.is_precomputed:  # Its columns keep their places, so the rows must too.
+            some = self.some(count)
+            weights = np.bincount(self.rows[some], self._weights[some], len(samples))
+            X, y, divisions = samples.X, samples.y, self._divisions
+        elif len(some := self.some(count)) == len(self.rows):
+            X, y, weights, divisions = self._features, self._y, self._weights, self._divisions
+        else:
+            X, y, weights = self._scaled(self._unscaled[some]), self._y[some], self._weights[some]
+            divisions = {}
+        return SVMProblem(
+            X=X,
+            y=y,
+            weights=weights,
+            kernel=kernel_at(recipe, params, lambda: X, self._scaling),
+            setting=setting_of(params, recipe.loss),
             formulation=recipe.formulation,
             tol=request.tol,
-            engine=engine,
-            solver=solver,
-            may_polish=not (request.deadline and request.deadline.share_used >= 1),
+            divisions=divisions,
         )
-        if limit := request.max_support_vectors:
-            svm = svm.compact
-            svm = reduced(svm, X, y, weights, limit) if len(svm.support) > limit else svm
-    return Model(
-        schema=samples.schema,
-        steps=steps,
-        svms=(svm,),
-        is_sparse=sparse.issparse(X),
-        n_jobs=request.resources.n_jobs,
-    )
+
+    def model(
+        self,
+        request: Request,
+        params: Params,
+        solver: Solver,
+        deadline: Deadline | None = None,
+        count: int | None = None,
+    ) -> Model:
+        """A candidate's model. Its support vectors are numbered by their places in `rows`."""
+        problem = self.problem(request, params, count)
+        svm = solve(problem, solver, request.resources, deadline)
+        if (limit := request.max_support_vectors) and len((svm := svm.compact).support) > limit:
+            svm = reduced(svm, problem, limit, request.resources.budget)
+        if not self._data.is_precomputed:
+            svm = replace(svm, support=self.some(count)[svm.support])
+        return Model(
+            schema=self._data.samples.schema,
+            steps=self.steps,
+            svms=(svm,),
+            is_sparse=sparse.issparse(problem.X),
+            n_jobs=request.resources.n_jobs,
+        )
+
+    @cached_property
+    def _features(self) -> Matrix:
+        return self._scaled(self._unscaled)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        places = np.zeros(len(self._data), int)
+        places[self.rows] = np.arange(len(self.rows))
+        shuffled = places[self._data.in_stratified_order(self.rows, 0)]
+        return shuffled[self._weights[shuffled] > 0]
+
+    def _scaled(self, X: Matrix) -> Matrix:
+        return self._scaling(X) if self._scaling else X
+
+
+def fold_training(data: CVData, recipe: Recipe, fold: int) -> Training:
+    """A fold's training rows. The latest are kept, for the next candidate and the next stage."""
+    train = data.splits[fold][0]
+    key = fingerprint([recipe.features_key, repr(recipe.class_weight), train])
+    if data.kept.get("training", [None])[0] != key:
+        data.kept.pop("training", None)  # The next need their memory.
+        data.kept["training"] = key, Training(data, train, recipe)
+    return data.kept["training"][1]
 
 
 def fold_model(
@@ -71,30 +123,22 @@ def fold_model(
     solver: Solver,
     fold: int,
     deadline: Deadline | None = None,
-    svm_rows: np.ndarray | None = None,
+    count: int | None = None,
 ) -> Model | None:
-    """Fit a candidate afresh to one fold. A fold that trains on only one class gives None."""
-    train, class_weight = data.splits[fold][0], request.recipe.at(params).class_weight
-    classes = data.samples.y[train][data.row_weights(class_weight, train) > 0]
-    if data.kind.task == "classification" and len(np.unique(classes)) < 2:
+    """Fit a candidate afresh to one fold, or to `count` of its rows. With one class, it is None.
+
+    The latest model of the last fold is kept, since the winner's is needed again.
+    """
+    recipe, train = request.recipe.at(params), data.splits[fold][0]
+    choices = recipe.kernel, recipe.features_key, recipe.loss, recipe.class_weight
+    settings = choices, sorted(params.items()), solver, count, request.max_support_vectors
+    key = fingerprint([repr(settings), train])
+    if (kept := data.kept.get("model")) and kept[0] == key:
+        return kept[1]
+    classes = data.samples.y[train][data.row_weights(recipe.class_weight, train) > 0]
+    if data.kind.task == "classification" and (classes == classes[:1]).all():
         return None
-    return fit_candidate(request, data, train, params, solver, deadline, svm_rows)
-
-
-def by_fresh_fits(request: Request, data: CVData, trial: Trial, solver: Solver = EXACT) -> Trial:
-    """Score a trial again, by fits that are made just as the final one is."""
-    folds = []
-    try:
-        for fold, (train, test) in enumerate(data.splits):
-            model = fold_model(request, data, trial.params, solver, fold, request.deadline)
-            if model is None:  # The one class wins, wherever a solver starts.
-                known = trial.train_scores[:, fold].tolist() if request.return_train_score else []
-                folds.append(FoldScore(trial.scores[:, fold].tolist(), train_scores=known))
-                continue
-            sides = (test, train) if request.return_train_score else (test,)
-            held_out, *trained = (model.predictions(data.samples, rows) for rows in sides)
-            score = score_fold_of(request.metrics, held_out, trained)
-            folds.append(score._replace(converged=model.converged, n_support=model.n_support))
-    except UnusableKernelError as error:
-        return Trial(trial.params, failure=str(error))
-    return replace(trial_of(trial.params, folds, trial.seconds), elapsed=trial.elapsed)
+    model = fold_training(data, recipe, fold).model(request, params, solver, deadline, count)
+    if fold == len(data.splits) - 1:
+        data.kept["model"] = key, model
+    return model

@@ -57,7 +57,7 @@ class Recipe:
     @property
     def features_key(self) -> str:
         """Text that is equal for recipes that give the same features."""
-        return repr((self.preprocessor_params, self.scale, self.learned_map))
+        return repr((self.preprocessor_params, self.learned_map or self.scale))
 
     def fit_preprocessor(self, samples: Samples) -> tuple[Matrix, Steps]:
         """Return the samples' unscaled features, and the steps that give those of other rows."""

@@ -31,8 +31,9 @@ class Request:
     )
     raises_errors: bool  # Whether a candidate that fails ends the search.
     tol: float
-    solver: str  # "auto", "exact" or "low-rank".
+    solver: str  # One of `SOLVER_OPTIONS`.
     rank: int | None  # For the low-rank solver, if the user fixed it.
+    may_skip_folds: bool  # Whether large data may be scored on only as many folds as it needs.
     max_support_vectors: int | None
     seed: int
     deadline: Deadline | None

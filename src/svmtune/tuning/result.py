@@ -78,6 +78,8 @@ class SearchResult:
     # Those of a coarse first stage. Their scores are in units of their own.
     first_trials: list[Trial] = field(default_factory=list)
     solver: Solver = EXACT  # The one that the scores come from, and that the refit uses.
+    # If the time limit allowed no refit: the rows of the last fold's model, which is delivered.
+    n_trained: int | None = None
     # Under a size limit: some numbers of support vectors, each with its score.
     sizes: list[list[float]] = field(default_factory=list)
     has_nu: bool = False  # As the formulation's parameter, and not as a formula's constant.
@@ -109,9 +111,16 @@ class SearchResult:
         return ScoreSummary(
             metric=self.metrics[0],
             score=self.best.score,
-            error=self.best.error,
+            error=self._error,
             baseline=float(np.mean(self.baseline_scores or np.nan)),
         )
+
+    @property
+    def _error(self) -> float:
+        """One fold has no spread, so the spread among its rows stands in."""
+        if self.n_folds == 1 and self.expected and np.isfinite(self.expected.low):
+            return (self.expected.high - self.expected.low) / 4
+        return self.best.error
 
     @property
     def scale_of_best(self) -> str | None:
@@ -172,4 +181,6 @@ class SearchResult:
             recipe = replace(recipe, kernel=FORMULA)
         if self.solver not in (EXACT, LINEAR_SOLVER):  # An `SVC` picks between those itself.
             own |= {"solver": self.solver.name, "rank": self.solver.rank}
+        if self.solver.cell_rows:
+            own["cell_rows"] = self.solver.cell_rows
         return own | weightings | {"kernel": recipe.kernel, "tol": request.tol}

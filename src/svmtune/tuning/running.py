@@ -1,5 +1,6 @@
 """Runs a strategy on a back end, and goes on past the edge of a derived range if that pays."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,8 @@ from svmtune.tuning.checkpoint_keys import (
     map_key_for,
 )
 from svmtune.tuning.evaluator import CrossValidator
+from svmtune.tuning.fresh_fits import FreshFits
+from svmtune.tuning.in_time import reserve_less
 from svmtune.tuning.progress import Progress, shown_params
 from svmtune.tuning.ranges import beyond_edges, whole_space
 from svmtune.tuning.request import Request
@@ -63,6 +66,9 @@ def open_log(
             )
         on_job(trials)
 
+    if stage.fits_afresh:
+        yield TrialLog(FreshFits(request, stage).run, checkpoint, on_each_job)
+        return
     with open_runner(make_evaluator, request.resources, request.deadline, time_share) as runner:
         yield TrialLog(runner, checkpoint, on_each_job)
 
@@ -82,9 +88,16 @@ def run_strategies(
         stage = replace(stage, data=stage.data.with_few_targets())
     starts, reasons, least_lead = [], [], _LEAST_LEADS.get(request.metric, 0.0)
     progress.best, progress.shows_scores = None, not stage.is_coarse
-    log = TrialLog(lambda work: iter(()))
+    log, began = TrialLog(lambda work: iter(())), time.monotonic()
+
+    def on_job(trials: list[Trial]) -> None:
+        progress.add_job(trials)
+        if not stage.is_coarse:
+            seconds = max(time.monotonic() - began, sum(trial.seconds for trial in trials))
+            reserve_less(request, stage.data, seconds)
+
     try:
-        with open_log(request, stage, searches, progress.add_job, time_share) as log:
+        with open_log(request, stage, searches, on_job, time_share) as log:
             for strategy, given in searches:
                 starts.append(len(log.results))
                 settled = strategy._own_ranges() | given

@@ -14,10 +14,9 @@ import numpy as np
 from svmtune.kernels.learned import LEARNED
 from svmtune.search.space import Level, Range, split_at
 from svmtune.search.strategy import Strategy
-from svmtune.svm.solvers import EXACT, Solver, highest_rank, low_rank, may_approximate
 from svmtune.tuning.data import CVData
 from svmtune.tuning.request import Request
-from svmtune.tuning.scoring import smooth_loss_of
+from svmtune.tuning.smooth_loss import smooth_loss_of
 from svmtune.tuning.stage import Stage, Task
 
 _GROWTH = 4  # Of the rows, from one subsample to the next.
@@ -30,7 +29,6 @@ _COARSE_CLIMB_HELD_OUT = (
 EXACT_CLIMB_ROWS = 4000  # Above this, the winner of a coarse climb is only scored.
 _MOST_CLIMB_ROWS = 300_000
 _MOST_RESTART_ROWS = 10_000
-FIRST_RANK = 256
 
 
 class _Effort(NamedTuple):
@@ -49,12 +47,10 @@ class Schedule(NamedTuple):
 
 
 def schedule_for(request: Request, data: CVData) -> Schedule:
-    """Plan the stages of a search on this data."""
-    starts_coarsely = request.strategy._may_start_coarsely() and _climbs_can_correct(request)
+    """Plan the stages of a search by the exact solver."""
+    starts_coarsely = request.strategy._may_start_coarsely() and climbs_can_correct(request)
     subsamples = _subsamples(request, data, starts_coarsely)
-    # "auto" approximates only in the climbs, which have a stage that chooses the rank.
-    solver = EXACT if request.solver == "auto" else solver_for_rows(request, data, data, len(data))
-    whole = Stage(data, request.tol, solver, keeps_margins=not solver.is_approximate)
+    whole = Stage(data, request.tol, keeps_margins=True)
     if not subsamples:
         return Schedule([whole], request.strategy)
 
@@ -71,45 +67,29 @@ def schedule_for(request: Request, data: CVData) -> Schedule:
 
 def _climbs_on(data: CVData, request: Request, whole: CVData, effort: _Effort) -> list[Stage]:
     """The stages on one number of rows: a coarse climb on few folds, and then scores on all."""
-    solver = solver_for_rows(request, data, whole, FIRST_RANK)
     reported = Stage(
         data=data,
         tol=request.tol,
-        solver=solver,
         task=Task.CLIMB,
         least_gain=effort.least_gain,
-        keeps_margins=data is whole and not solver.is_approximate,
+        keeps_margins=data is whole,
     )
     held_out = np.cumsum([len(test) for _, test in data.splits])
     n_folds = max(int(np.searchsorted(held_out, _COARSE_CLIMB_HELD_OUT)) + 1, 2)
-    if n_folds >= len(data.splits) and not solver.is_approximate:
+    if n_folds >= len(data.splits):
         return [reported]
     coarse = replace(
         reported,
-        data=data.restricted(data.rows, n_folds),
+        data=data.restricted(data.rows, slice(n_folds)),
         tol=max(request.tol, effort.tol),
         is_coarse=True,
         keeps_margins=False,
     )
-    stages = [replace(coarse, task=Task.CHOOSE_RANK)] if solver.is_approximate else []
-    if len(data) <= _MOST_CLIMB_ROWS:
-        stages.append(coarse)
+    stages = [coarse] if len(data) <= _MOST_CLIMB_ROWS else []
     return [*stages, replace(reported, moves=("C",) if len(data) <= EXACT_CLIMB_ROWS else ())]
 
 
-def solver_for_rows(request: Request, data: CVData, whole: CVData, rank: int) -> Solver:
-    """The solver for some of the whole data: the exact one, or the low-rank one at about `rank`."""
-    is_subsample = len(data) < len(whole)
-    asked = "auto" if is_subsample and request.solver == "low-rank" else request.solver
-    device = request.resources.device
-    kernels = [kernel for kernel in request.kernels if kernel != "linear"]
-    if not (kernels and all(may_approximate(asked, each, len(data), device) for each in kernels)):
-        return EXACT
-    affordable = highest_rank(len(whole), request.resources.budget)
-    return low_rank(min(request.rank or min(rank, affordable), len(data)))
-
-
-def _climbs_can_correct(request: Request) -> bool:
+def climbs_can_correct(request: Request) -> bool:
     """Whether a local search can correct a coarse first stage.
 
     It can if the metric has a smooth stand-in, the kernel is simple, and only ranges are searched.

@@ -20,27 +20,15 @@ from svmtune.svm.calibration import fit_sigmoids, probabilities
 from svmtune.svm.formulation import Classification, ClassWeight
 from svmtune.svm.held_out import HeldOut
 from svmtune.svm.ovo import Solutions
-from svmtune.svm.variants import ManyTargets
-from svmtune.tuning.auto import SQUARED_HINGE
 from svmtune.tuning.data import CVData
-from svmtune.tuning.metrics import OWN_METRICS, Metrics, best_constant, rehearse
+from svmtune.tuning.metrics import Metrics, best_constant, rehearse
 from svmtune.tuning.request import Request
+from svmtune.tuning.smooth_loss import brier_losses, loss_weights, part_scores, smooth_loss_of
 from svmtune.tuning.stage import Stage
 
-_CALIBRATION_FOLDS, _PARTS = 5, 8
+_CALIBRATION_FOLDS = 5
 _MOST_KEPT_MARGINS = 1 << 20  # Of one candidate.
 _MOST_KEPT_CLASSES = 10  # With more, reading every pair's margin pays only for calibration.
-# What a coarse stage follows in place of these metrics.
-_SMOOTH_LOSSES = {
-    **dict.fromkeys(
-        ("accuracy", SQUARED_HINGE, "f1_weighted", "neg_log_loss", "neg_brier_score"), "brier"
-    ),
-    **dict.fromkeys(("balanced_accuracy", "matthews_corrcoef", "f1", "f1_macro"), "balanced"),
-    **dict.fromkeys(("roc_auc", "average_precision"), "ranking"),
-    **dict.fromkeys(("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"), "squared"),
-    "neg_mean_absolute_error": "absolute",
-}
-_SLOPES = np.array([1, 2, 4, 8, 16], np.float32)[:, None, None]  # For margins of unit size.
 
 
 class FoldScore(NamedTuple):
@@ -63,7 +51,6 @@ class _HeldOutRows(NamedTuple):
     folds: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
-    parts: np.ndarray  # (rows, parts): 1 where a row is in a part.
 
 
 class FoldScorer:
@@ -160,15 +147,11 @@ class FoldScorer:
         return self._keeps_margins[key]
 
     def _smooth_scores(self, view: slice, solutions: Solutions) -> np.ndarray:
-        """(settings, parts): minus the loss, which for classes is the Brier score of the margins.
-
-        On a few hundred rows, it tells candidates apart far better than a count of errors does.
-        The held-out rows are dealt into parts, so that even two folds give a standard error.
-        """
+        """(settings, parts): minus the loss, which for classes is a Brier score."""
         formulation = self._data.formulation
         if (key := (view.start, view.stop)) not in self._held_out:
             self._held_out[key] = self._held_out_rows(view)
-        at, folds, targets, weights, parts = self._held_out[key]
+        at, folds, targets, weights = self._held_out[key]
         # (rows, classes - 1, settings). A held-out row's residual is minus its decision value.
         values = solutions.intercept.T[formulation.row_pairs[:, at].T, folds[:, None]]
         values -= solutions.residual.T[at, :, folds]
@@ -179,23 +162,16 @@ class FoldScorer:
         else:
             if self._loss == "ranking" and formulation.n_classes == 2:  # It ignores the intercept.
                 values -= np.average(values, 0, weights)
-            leads = (values * targets).min(axis=1).T
-            leads /= np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300
-            tried = (1 - np.tanh(_SLOPES / 2 * leads.astype(np.float32))) ** 2 / 4
-            losses = tried[(tried @ weights).argmin(axis=0), range(len(leads))]
-        return -(losses * weights) @ parts / (weights @ parts)
+            losses = brier_losses((values * targets).min(axis=1).T, weights)
+        return part_scores(losses, weights)
 
     def _held_out_rows(self, view: slice) -> _HeldOutRows:
         data, formulation, splits = self._data, self._data.formulation, self._data.splits[view]
         rows = np.concatenate([test for _, test in splits])
         at, sizes = data.positions[rows], [len(test) for _, test in splits]
-        is_balanced = self._loss in ("balanced", "ranking") and formulation.labels is not None
-        takes_class_weight = self._request.metric == SQUARED_HINGE
-        class_weight = self._request.recipe.class_weight if takes_class_weight else None
-        weights = data.row_weights("balanced" if is_balanced else class_weight, rows)
-        parts = np.arange(len(rows))[:, None] % _PARTS == np.arange(min(len(rows), _PARTS))
+        weights = loss_weights(self._request, data, rows)
         folds, targets = np.repeat(range(len(splits)), sizes), formulation.row_targets()[:, at]
-        return _HeldOutRows(at, folds, targets.T[..., None], weights, parts.astype(float))
+        return _HeldOutRows(at, folds, targets.T[..., None], weights)
 
     def _predictions(
         self,
@@ -231,16 +207,6 @@ class FoldScorer:
             return chances[:, formulation.numbers]
 
         return replace(predicted, probabilities=calibrated)
-
-
-def smooth_loss_of(request: Request) -> str | None:
-    """The loss that stands in for the search's metric on few rows, if there is one."""
-    name, metric = next(iter(request.metrics.items()))
-    is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
-    is_own |= issubclass(request.formulation, ManyTargets) and getattr(metric, "name", 0) == name
-    return (
-        _SMOOTH_LOSSES.get(name) if is_own and "nu" not in request.formulation.parameters else None
-    )
 
 
 def asks_for_probabilities(request: Request, data: CVData) -> bool:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,10 +16,12 @@ from svmtune.runtime.threads import open_threads
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Range
-from svmtune.svm.solvers import EXACT
+from svmtune.svm.solvers import EXACT, EXACT_ROWS
 from svmtune.tuning.auto import auto_winner, with_smooth_metric, without_smooth_metric
 from svmtune.tuning.data import CVData
-from svmtune.tuning.fitting import by_fresh_fits
+from svmtune.tuning.fresh_fits import by_fresh_fits
+from svmtune.tuning.in_time import fit_in_time, needs_time
+from svmtune.tuning.large_search import LargeSearch, pilot_for
 from svmtune.tuning.progress import Listener, Progress
 from svmtune.tuning.ranges import with_usable_preprocessor
 from svmtune.tuning.recipe import kernel_at
@@ -26,10 +29,10 @@ from svmtune.tuning.request import Request
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.schedule import schedule_for
 from svmtune.tuning.scoring import baseline_scores
-from svmtune.tuning.size_limit import within_size_limit
+from svmtune.tuning.size_limit import require_memory_for_limit, within_size_limit
 from svmtune.tuning.spaces import in_grid_order
 from svmtune.tuning.stage import Stage
-from svmtune.tuning.staged_search import run_schedule
+from svmtune.tuning.staged_search import run_schedule, unscored
 from svmtune.tuning.stopping import (
     STOPS,
     TIME_LIMIT,
@@ -52,52 +55,70 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
         has_estimated=bool(request.deadline),
         has_stand_in=followed is not request,
     )
-    schedule = schedule_for(followed, data)
-    _learn_maps(request, data)
-    outcome = run_schedule(followed, schedule, progress)
-    scored, reason, dropped = outcome.stage.data, outcome.stop_reason, outcome.dropped
-    if isinstance(request.strategy, Grid):
+    require_memory_for_limit(request, data)
+    leader = None
+    if pilot := pilot_for(followed, data):
+        search = LargeSearch(followed, data, pilot, progress)
+        outcome = search.run(partial(_learn_maps, request, data))
+        solver, leader = search.solver, search.leader
+    else:
+        schedule, solver = schedule_for(followed, data), EXACT
+        if not request.deadline:  # The RBF kernel comes first then, to have a result in time.
+            _learn_maps(request, data, data)
+        outcome = run_schedule(followed, schedule, progress)
+    stage, reason, dropped = outcome.stage, outcome.stop_reason, outcome.dropped
+    if isinstance(request.strategy, Grid) and not (pilot and stage.data is pilot):
         trials = in_grid_order(request.subspaces, outcome.trials)
     else:
         trials = [*chain(*outcome.trials)]
-    if not (is_cut_short(reason) or outcome.solver.is_approximate):
+    if not (is_cut_short(reason) or solver.is_approximate):
         try:
-            _rescore_leaders(followed, scored, trials)
+            _rescore_leaders(followed, stage.data, trials)
         except STOPS as stop:
             reason = reason_for(stop)
-    best = require_winner(trials, reason, request)
-    if followed is not request:
-        place, trials = trials.index(best), [*map(without_smooth_metric, trials)]
-        best = trials[place]
+    best, narrowed_on = require_winner(trials, reason, request), outcome.narrowed_on
+    is_late = reason == TIME_LIMIT and len(stage.data) < len(data) and needs_time(request, data)
     sizes: list[list[float]] = []
-    unlimited: list[Trial] = []
+    earlier: list[Trial] = []
     # The refit has more rows than a fold, and so more support vectors.
     may_be_too_large = best.n_support > _SAFE_SHARE * (request.max_support_vectors or math.inf)
-    if may_be_too_large and not is_aborted(reason):
-        dropped = dropped + [trial.params for trial in trials if trial is not best]
-        unlimited = trials
-        trials, sizes = within_size_limit(request, scored, best, outcome.solver, progress)
-        best = require_winner(trials, reason, replace(request, is_auto=False))
-    _warn(request, scored, trials, None if is_aborted(reason) else best, progress)
-    data.forget_features()
+    if may_be_too_large and not (is_aborted(reason) or is_late):
+        hurried = followed if needs_time(request, data) else replace(followed, deadline=None)
+        limited, sizes = within_size_limit(hurried, stage.data, best, solver, progress)
+        if not (is_late := not limited):
+            earlier, trials = trials, limited
+            best = require_winner(trials, reason, replace(request, is_auto=False))
+    if is_late:
+        narrowed_on = sorted({*narrowed_on, len(stage.data)} - {len(data)})
+        dropped, reason = dropped + [trial.params for trial in trials], TIME_LIMIT
+        stage, best = fit_in_time(
+            followed, data, replace(best, params=leader or best.params), solver
+        )
+        best = require_winner(trials := [best], reason, request)
+    dropped = dropped + [trial.params for trial in earlier]
+    if followed is not request:
+        place, trials = trials.index(best), [*map(without_smooth_metric, trials)]
+        best, earlier = trials[place], [*map(without_smooth_metric, earlier)]
+    _warn(request, pilot or stage.data, trials, None if is_aborted(reason) else best, progress)
+    for each in (data, stage.data):
+        each.forget_features()
     is_linear = request.recipe.at(best.params).kernel == "linear"
     return replace(
-        result_of(request, scored, trials, trials.index(best), reason),
-        narrowed_on=outcome.narrowed_on,
+        result_of(request, stage, trials, trials.index(best), reason),
+        narrowed_on=narrowed_on,
         first_trials=outcome.first_trials,
-        solver=EXACT if is_linear else outcome.solver,
-        dropped=dropped,
+        solver=EXACT if is_linear else solver,
+        n_trained=stage.count,
+        dropped=unscored(dropped, trials),
         sizes=sizes,
-        earlier_trials=unlimited,
+        earlier_trials=earlier,
         has_nu="nu" in request.formulation.parameters,
         n_combinations=_count_combinations(request),
     )
 
 
-def _learn_maps(request: Request, data: CVData) -> None:
-    """Learn the maps of the folds and of the refit side by side, if they will be needed."""
-    if request.deadline:  # The RBF kernel comes first then, so that there is a result in time.
-        return
+def _learn_maps(request: Request, data: CVData, scored: CVData) -> None:
+    """Learn the maps of the scored folds, and on small data the refit's, side by side."""
     recipes = [request.recipe.at(each.fixed) for each in request.subspaces]
     is_searched = any(
         each.axes.keys() - each.fixed.keys() - {"C", "epsilon"} for each in request.subspaces
@@ -107,19 +128,21 @@ def _learn_maps(request: Request, data: CVData) -> None:
 
     def learn(fold: int | None) -> object:
         if fold is not None:
-            return data.with_map(recipe, fold)[1]
+            return scored.with_map(recipe, fold)[1]
         X = recipe.fit_preprocessor(data.samples)[0]
         return data.fit_scaling(recipe, X, np.arange(len(data)))
 
     with open_threads(request.resources.n_jobs, None) as threads:
-        threads.map(learn, [None, *range(len(data.splits))])
+        folds = [*reversed(range(len(scored.splits)))]
+        threads.map(learn, folds if len(data) > EXACT_ROWS else [None, *folds])
 
 
 def result_of(
-    request: Request, data: CVData, trials: list[Trial], best_index: int, stop_reason: str
+    request: Request, stage: Stage, trials: list[Trial], best_index: int, stop_reason: str
 ) -> SearchResult:
+    data = stage.data
     recipe, scale = request.recipe.at(trials[best_index].params), request.recipe.scale
-    scaled_per_fold = Stage(data, request.tol).scales_per_fold(recipe)
+    scaled_per_fold = stage.scales_per_fold(recipe)
     if recipe.learned_map:
         scale = None  # The map takes its place.
     if isinstance(reduction := recipe.preprocessor, Reduction) and reduction.scale:

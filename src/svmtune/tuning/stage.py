@@ -16,7 +16,6 @@ PER_FOLD_SCALING_ROWS = 2000
 
 class Task(Enum):
     EXPLORE = "run the strategy"
-    CHOOSE_RANK = "choose the rank"
     CLIMB = "climb from the leaders"
     RESTART = "run the strategy again, if no pattern has shown"
 
@@ -36,6 +35,12 @@ class Stage:
     least_gain: float = 0.0  # A climb moves only if the score rises by this many standard errors.
     keeps_margins: bool = False  # Whether its leading candidates keep their held-out margins.
     max_steps: int | None = None  # For one solve.
+    count: int | None = None  # If a fold's SVM trains on only so many of its rows, to save time.
+
+    @property
+    def fits_afresh(self) -> bool:
+        """Whether each fold has a fit of its own, like the final one, and so shares no matrix."""
+        return self.solver.name == "local" or self.count is not None
 
     def __str__(self) -> str:
         task = self.task.value
@@ -60,7 +65,9 @@ class Stage:
             return True
         is_small = len(self.data) <= PER_FOLD_SCALING_ROWS and not self.is_coarse
         has_outliers = recipe.formulation is OneClass  # They must not set the scale.
-        return bool(recipe.scale and (is_small or has_outliers or recipe.preprocessor))
+        return bool(
+            recipe.scale and (is_small or self.fits_afresh or has_outliers or recipe.preprocessor)
+        )
 
     def views(self, request: Request, recipe: Recipe) -> list[slice]:
         """The runs of folds that share their features and gamma: one fold each, or all."""

@@ -1,26 +1,28 @@
 """Runs a schedule: each stage starts from the leading candidates of the stage before."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, groupby
 
 import numpy as np
 
 from svmtune.backends import open_engine
 from svmtune.kernels.learned import LEARNED
+from svmtune.runtime.memory import TooLittleMemoryError
 from svmtune.search.climb import Climb, steps_around
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Space, fixed_at, value_at
 from svmtune.search.strategy import Strategy
-from svmtune.svm.solvers import Solver
 from svmtune.tuning.data import CVData
 from svmtune.tuning.evaluator import CrossValidator
 from svmtune.tuning.progress import Progress
 from svmtune.tuning.ranges import whole_space
 from svmtune.tuning.request import Request
 from svmtune.tuning.running import run_strategies
-from svmtune.tuning.schedule import EXACT_CLIMB_ROWS, FIRST_RANK, Schedule, solver_for_rows
+from svmtune.tuning.schedule import EXACT_CLIMB_ROWS, Schedule
 from svmtune.tuning.scoring import baseline_scores
 from svmtune.tuning.stage import Stage, Task
 from svmtune.tuning.stopping import is_cut_short
@@ -30,7 +32,6 @@ from svmtune.tuning.stopping import is_cut_short
 _TIE, _CLOSE = 0.1, 1.5
 # A pattern has shown if the winner leads the baseline by so many standard errors and this share.
 _CLEAR_LEAD, _LEAST_LEAD = 2, 0.01
-_RANK_GAIN = 0.01  # The share of the loss that twice the rank must remove.
 _TELLING_SECONDS = 2  # A shorter stage says little about the time of the last.
 
 BySubspace = dict[int, list[Trial]]
@@ -43,33 +44,52 @@ class Outcome:
     stage: Stage  # The last one that has a result.
     trials: list[list[Trial]]  # Its trials, for each subspace.
     stop_reason: str
-    solver: Solver  # For the refit, which has all the rows.
     narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
-    dropped: list[Params] = field(default_factory=list)  # The candidates that were left early.
+    dropped: list[Params] = field(default_factory=list)  # The candidates of every stage.
     first_trials: list[Trial] = field(default_factory=list)  # Of a coarse first stage.
 
 
 def run_schedule(request: Request, schedule: Schedule, progress: Progress) -> Outcome:
     first, *later = schedule.stages
     if not later:
-        return _explore(request, first, schedule.first_strategy, progress)
+        return explore(request, first, schedule.first_strategy, progress)
     restart = later.pop() if later[-1].task is Task.RESTART else None
-    if request.resources.cluster is None:  # Refuse now what would not fit in memory later.
-        with open_engine(request.resources) as engine:
-            CrossValidator(request, later[-1], engine)
+    require_memory_for(request, later[-3:])
     progress.begin_on(len(first.data))
-    explored = _explore(request, first, schedule.first_strategy, progress)
+    explored = explore(request, first, schedule.first_strategy, progress)
     outcome = _Climbs(request, explored, later[-1].data, progress).through(later)
-    if restart and not is_cut_short(outcome.stop_reason) and not _shows_pattern(request, outcome):
+    if restart and not is_cut_short(outcome.stop_reason) and not shows_pattern(request, outcome):
         progress.begin_on(len(restart.data))  # A fine pattern does not show in a subsample.
-        again = _explore(request, restart, request.strategy, progress)
+        again = explore(request, restart, request.strategy, progress)
         if not is_cut_short(again.stop_reason):
             return again
         return replace(outcome, stop_reason=again.stop_reason)
     return outcome
 
 
-def _explore(request: Request, stage: Stage, strategy: Strategy, progress: Progress) -> Outcome:
+def require_memory_for(
+    request: Request, stages: list[Stage], other_checks: Sequence[Callable[[], None]] = ()
+) -> None:
+    """Refuse now what would not fit in memory later, with the greatest of the needs.
+
+    A cluster's workers check their own memory.
+    """
+    errors = []
+    with open_engine(request.resources) as engine:
+        own = reversed(stages) if request.resources.cluster is None else ()
+        checks: list[Callable[[], object]] = [
+            partial(CrossValidator, each.scoring(request), each, engine) for each in own
+        ]
+        for check in [*checks, *other_checks]:
+            try:
+                check()
+            except TooLittleMemoryError as error:
+                errors.append(error)
+    if errors:
+        raise max(errors, key=lambda error: error.needed)
+
+
+def explore(request: Request, stage: Stage, strategy: Strategy, progress: Progress) -> Outcome:
     """Run the strategy in each subspace."""
     strategies = strategy._shared_among(len(request.subspaces))
     searches = [(each, own.axes) for each, own in zip(strategies, request.subspaces, strict=True)]
@@ -78,7 +98,7 @@ def _explore(request: Request, stage: Stage, strategy: Strategy, progress: Progr
         if kernel == LEARNED and request.is_auto and axes.keys() <= {"kernel", "loss"}:
             searches[number] = _from_learned_ridge(request, stage, axes)
     trials, stop_reason = run_strategies(request, stage, searches, progress)
-    return Outcome(stage, trials, stop_reason, stage.solver)
+    return Outcome(stage, trials, stop_reason)
 
 
 def _from_learned_ridge(request: Request, stage: Stage, axes: Space) -> tuple[Strategy, Space]:
@@ -89,7 +109,7 @@ def _from_learned_ridge(request: Request, stage: Stage, axes: Space) -> tuple[St
     return Climb(start=start, least_gain=0.0), steps
 
 
-def _shows_pattern(request: Request, outcome: Outcome) -> bool:
+def shows_pattern(request: Request, outcome: Outcome) -> bool:
     best = best_trial([*chain(*outcome.trials)])
     lead = best.score - np.mean(baseline_scores(request, outcome.stage.data))
     return bool(lead > max(_CLEAR_LEAD * best.error, _LEAST_LEAD * abs(best.score)))
@@ -102,9 +122,8 @@ class _Climbs:
         self._request, self._explored = request, explored
         self._whole, self._progress = whole, progress
         self._stop_reason = explored.stop_reason
-        self._leaders = _leaders(dict(enumerate(explored.trials)), tie=_TIE)
+        self._leaders = leaders_of(dict(enumerate(explored.trials)), tie=_TIE)
         self._tried = [*chain(*explored.trials)]
-        self._rank, self._is_rank_enough = FIRST_RANK, True
         kernels = [request.recipe.at(each.params).kernel for each in self._leaders.values()]
         self._is_linear = request.formulation.is_plain and all(k == "linear" for k in kernels)
 
@@ -123,18 +142,15 @@ class _Climbs:
                 narrowed_on.append(len(reported.stage.data))
                 trials = [found.get(number, []) for number in range(len(reported.trials))]
                 reported = replace(reported, stage=last, trials=trials)
-                self._leaders = _leaders(found)
+                self._leaders = leaders_of(found)
             self._foretell(n_rows, time.monotonic() - began)
         if reported.stage.is_coarse and self._leaders:
             reported = self._score_best_leader()
-        scored = [trial.params for trial in chain(*reported.trials)]
-        left = (trial.params for trial in self._tried if trial.params not in scored)
         return replace(
             reported,
             stop_reason=self._stop_reason,
-            solver=self._solver(self._whole, self._rank),
             narrowed_on=narrowed_on,
-            dropped=[*{repr(sorted(params.items())): params for params in left}.values()],
+            dropped=[trial.params for trial in self._tried],
             first_trials=[*chain(*self._explored.trials)],
         )
 
@@ -143,51 +159,25 @@ class _Climbs:
         return all(self._request.kernels[number] == LEARNED for number in self._leaders)
 
     def _steer(self, stage: Stage) -> None:
-        """Run a coarse stage, which changes the rank or the leaders."""
-        if stage.task is Task.CHOOSE_RANK:
-            self._is_rank_enough = self._raise_rank(stage)
-        elif self._is_learned and len(stage.data) <= EXACT_CLIMB_ROWS:
-            return  # It has only C to move, which the next stage does.
-        # Too low a rank would pull gamma away from what suits the final model, which is polished.
-        elif self._is_rank_enough:
-            self._leaders = _leaders(self._climb(self._adapted(stage))) or self._leaders
-
-    def _raise_rank(self, stage: Stage) -> bool:
-        """Double the rank while the score rises, and say whether the rank is then high enough."""
-
-        def score_at(rank: int) -> float:
-            found = self._climb(replace(stage, solver=self._solver(stage.data, rank), moves=()))
-            return max((trial.score for trial in chain(*found.values())), default=-np.inf)
-
-        score = None
-        while self._solver(stage.data, 2 * self._rank) != self._solver(stage.data, self._rank):
-            lower, score = score or score_at(self._rank), score_at(2 * self._rank)
-            if not score - lower > _RANK_GAIN * abs(lower):
-                return True
-            self._rank *= 2
-        return bool(self._request.rank)
+        """Run a coarse stage, which changes the leaders."""
+        # A learned kernel has only C to move, which the next stage does.
+        if not (self._is_learned and len(stage.data) <= EXACT_CLIMB_ROWS):
+            self._leaders = leaders_of(self._climb(self._adapted(stage))) or self._leaders
 
     def _adapted(self, stage: Stage) -> Stage:
-        """The stage with what the schedule could not know: the rank, and which kernels lead."""
+        """The stage with what the schedule could not know: which kernels lead."""
         if self._is_linear and len(stage.data) > EXACT_CLIMB_ROWS:
-            stage = replace(stage, tol=max(stage.tol, self._request.formulation.loose_tol))
-        return replace(stage, solver=self._solver(stage.data, self._rank))
-
-    def _solver(self, data: CVData, rank: int) -> Solver:
-        return solver_for_rows(self._request, data, self._whole, rank)
+            return replace(stage, tol=max(stage.tol, self._request.formulation.loose_tol))
+        return stage
 
     def _climb(self, stage: Stage) -> BySubspace:
-        """Climb from each leader, in the parameters that the stage moves."""
         if is_cut_short(self._stop_reason):
             return {}
-        request, searches = self._request, []
-        for number, leader in self._leaders.items():
-            settled = request.strategy._own_ranges() | request.subspaces[number].axes
-            space = whole_space(request.recipe, self._explored.stage.data, settled)
-            steps = steps_around(leader.params, space, settled)
-            if stage.moves is not None:
-                steps |= fixed_at({n: v for n, v in leader.params.items() if n not in stage.moves})
-            searches.append((Climb(start=leader.params, least_gain=stage.least_gain), steps))
+        request, explored = self._request, self._explored.stage.data
+        searches = [
+            climb_from(request, stage, number, leader.params, explored)
+            for number, leader in self._leaders.items()
+        ]
         found, self._stop_reason = run_strategies(request, stage, searches, self._progress)
         self._tried += chain(*found)
         return dict(zip(self._leaders, found, strict=True))
@@ -203,13 +193,30 @@ class _Climbs:
     def _foretell(self, n_rows: int, seconds: float) -> None:
         """Estimate the time on all the rows from the time on these."""
         if seconds > _TELLING_SECONDS and n_rows < len(self._whole):
-            has_matrix = not (
-                self._is_linear or self._solver(self._whole, self._rank).is_approximate
-            )
-            self._progress.expect(seconds * (len(self._whole) / n_rows) ** (2 if has_matrix else 1))
+            power = 1 if self._is_linear else 2
+            self._progress.expect(seconds * (len(self._whole) / n_rows) ** power)
 
 
-def _leaders(found: BySubspace, tie: float = 0.0) -> dict[int, Trial]:
+def unscored(candidates: list[Params], trials: list[Trial]) -> list[Params]:
+    """Each of the candidates once, but for those that have a trial."""
+    scored = [trial.params for trial in trials]
+    return [
+        *{repr(sorted(each.items())): each for each in candidates if each not in scored}.values()
+    ]
+
+
+def climb_from(
+    request: Request, stage: Stage, number: int, start: Params, explored: CVData
+) -> tuple[Strategy, Space]:
+    """A climb in one subspace, in the parameters that the stage moves."""
+    settled = request.strategy._own_ranges() | request.subspaces[number].axes
+    steps = steps_around(start, whole_space(request.recipe, explored, settled), settled)
+    if stage.moves is not None:
+        steps |= fixed_at({name: v for name, v in start.items() if name not in stage.moves})
+    return Climb(start=start, least_gain=stage.least_gain), steps
+
+
+def leaders_of(found: BySubspace, tie: float = 0.0) -> dict[int, Trial]:
     """For each subspace still in the running, the lowest-C trial that ties with its best.
 
     A trial ties if it is within `tie` standard errors.

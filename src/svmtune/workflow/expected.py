@@ -49,12 +49,7 @@ class _Measured(NamedTuple):
 def needs_predictions(plan: Plan, model: Model) -> bool:
     """Whether the search's own scores are of another model than the one that is delivered."""
     decides_otherwise = plan.threshold or model.predicts_by_odds
-    is_polished = model.svms[0].polished_on is not None
-    return bool(
-        is_polished
-        or plan.metric in plan.pooled
-        or (decides_otherwise and not is_of_margins(plan.metric))
-    )
+    return plan.metric in plan.pooled or bool(decides_otherwise and not is_of_margins(plan.metric))
 
 
 def expected_score(

@@ -1,17 +1,19 @@
 """The winner on the rows that its folds held out: its margins there, and its models for them."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.data.samples import Samples, take_rows
+from svmtune.data.samples import Samples
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
-from svmtune.svm.formulation import class_pairs
-from svmtune.svm.solvers import EXACT
+from svmtune.svm.solvers import EXACT_ROWS
 from svmtune.tuning.fitting import fold_model
+from svmtune.tuning.fresh_fits import all_pair_margins
+from svmtune.tuning.in_time import needs_time
 from svmtune.tuning.request import Request
 from svmtune.tuning.result import SearchResult
 from svmtune.workflow.plan import Plan
@@ -41,30 +43,31 @@ def request_of_winner(plan: Plan, result: SearchResult) -> Request:
 class WinnerFolds:
     """What the winner kept from the search. A fold is fitted again where that is not enough."""
 
-    def __init__(
-        self, plan: Plan, result: SearchResult, polished_on: np.ndarray | None = None
-    ) -> None:
-        """`polished_on` has the rows near a margin, on which the refit was polished."""
+    def __init__(self, plan: Plan, result: SearchResult) -> None:
         self._plan, self._result, self._data = plan, result, plan.data
         self._request = request_of_winner(plan, result)
-        self._polished_on = polished_on
-        self._latest: dict[int, Model | None] = {}
 
     @property
     def has_margins(self) -> bool:
         """Whether `margins` needs no further fit."""
-        return self._result.best.margins is not None or "margins" in vars(self)
+        return self._kept_margins is not None or "margins" in vars(self)
+
+    @property
+    def _kept_margins(self) -> np.ndarray | None:
+        return self._result.best.margins if self._result.n_rows == len(self._data) else None
 
     @cached_property
     def margins(self) -> HeldOutMargins:
-        """The margins of every fold. Low-rank fits are slow, so they cover only enough rows."""
-        folds, margins = [*range(len(self._data.splits))], self._result.best.margins
-        needs_every_row = self._plan.settings.return_out_of_fold or self._plan.pooled
-        if self._result.solver.is_approximate and not needs_every_row:
-            folds = self.last_folds(_ENOUGH_ROWS)
+        """The margins of every fold. Where fits are slow, new ones cover only enough rows."""
+        data, margins = self._data, self._kept_margins
+        folds = [*range(len(data.splits))]
         if margins is None:
+            needs_every_row = self._plan.settings.return_out_of_fold or self._plan.pooled
+            is_slow = len(data) > EXACT_ROWS or needs_time(self._request, data)
+            if is_slow and not needs_every_row:
+                folds = self.last_folds(_ENOUGH_ROWS)
             margins = np.concatenate([self.fresh_margins(fold) for fold in folds])
-        held_out = [self._data.splits[fold][1] for fold in folds]
+        held_out = [data.splits[fold][1] for fold in folds]
         numbers = np.repeat(folds, [len(test) for test in held_out])
         return HeldOutMargins(np.concatenate(held_out), numbers, margins)
 
@@ -74,25 +77,17 @@ class WinnerFolds:
         count = int(np.searchsorted(np.cumsum(sizes[::-1]), n_rows)) + 1
         return [*range(len(sizes))][-count:]
 
-    def model(self, fold: int) -> Model | None:
-        """The winner, fitted to one fold as the final model is. None if it has only one class."""
-        if fold not in self._latest:
-            # The refit has found the rows that matter, so a fold needs only one exact fit to them.
-            rows, params = self._polished_on, self._result.best.params
-            solver = self._result.solver if rows is None else EXACT
-            model = fold_model(self._request, self._data, params, solver, fold, svm_rows=rows)
-            self._latest = {fold: model}
-        return self._latest[fold]
+    def model(self, fold: int, most_rows: int | None = None) -> Model | None:
+        """The winner, fitted to one fold as the final model is. None if it has only one class.
+
+        `most_rows` bounds a fit that the search has not made already.
+        """
+        result, count = self._result, self._result.n_trained
+        if not (count or result.solver.cell_rows) and len(self._data) > (most_rows or math.inf):
+            count = most_rows
+        params, solver = result.best.params, result.solver
+        return fold_model(self._request, self._data, params, solver, fold, count=count)
 
     def fresh_margins(self, fold: int) -> np.ndarray:
-        """A class that the fold never saw loses by an infinite margin."""
-        data, model = self._data, self.model(fold)
-        (train, test), labels = data.splits[fold], data.classes(self._request.recipe.class_weight)
-        own = model.margins(take_rows(data.samples.X, test)) if model else np.zeros((len(test), 0))
-        if labels is None:
-            return own
-        is_seen = np.isin(labels, np.asarray(model.labels if model else data.samples.y[train]))
-        first, second = is_seen[class_pairs(len(labels))].T
-        margins = np.tile(np.where(first, np.inf, -np.inf), (len(test), 1))
-        margins[:, first & second] = own if model else 0
-        return margins
+        data, labels = self._data, self._data.classes(self._request.recipe.class_weight)
+        return all_pair_margins(self.model(fold), data, fold, data.splits[fold][1], labels)

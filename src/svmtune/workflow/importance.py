@@ -15,7 +15,7 @@ from svmtune.model.importance import MOST_COLUMNS, rises_in_loss
 from svmtune.workflow.held_out import WinnerFolds
 from svmtune.workflow.plan import Plan
 
-_MOST_ROWS, _FEWEST_ROWS = 600, 100
+_MOST_ROWS, _FEWEST_ROWS, _MOST_TRAINING_ROWS = 600, 100, 10_000
 _KERNEL_VALUES = 10**7  # For all the columns together. It bounds the time.
 
 
@@ -31,7 +31,7 @@ def column_importances(plan: Plan, folds: WinnerFolds, n_support: int) -> np.nda
     rises: dict[int, list[np.ndarray]] = {}
     weights: dict[int, list[np.ndarray]] = {}
     for fold in reversed(folds.last_folds(n_rows)):
-        if (model := folds.model(fold)) is None:
+        if (model := folds.model(fold, _MOST_TRAINING_ROWS)) is None:
             continue
         test = random.permutation(data.splits[fold][1])[:n_rows]
         donors = random.choice(len(data), len(test))

@@ -106,6 +106,9 @@ def prepare(samples: Samples, settings: Settings, task: type[Formulation]) -> Pl
         request = replace(request, metrics=metrics_by_fold(metrics, pooled, formulation))
         pooled_metrics = {name: metrics[name] for name in pooled}
         check_rows(pooled_metrics, data.samples, data.formulation.labels, "held-out")
+    if pooled or samples.times is not None:  # The periods of time differ, so each one counts.
+        request = replace(request, may_skip_folds=False)
+    data.deadline = deadline
     data.check(request)
     return Plan(
         samples=samples,
@@ -248,6 +251,7 @@ def _request(
     can_calibrate = formulation.task == "classification"
     has_choice_of_solver = formulation.is_plain and kernel is not None
     limit = settings.max_support_vectors
+    has_usual_folds = is_whole(settings.cv) and settings.cv == Settings.cv
     return Request(
         recipe=recipe,
         strategy=strategy,
@@ -261,6 +265,7 @@ def _request(
         tol=checked_tol(settings.tol),
         solver=settings.solver if has_choice_of_solver else "exact",
         rank=None if settings.rank is None else int(settings.rank),
+        may_skip_folds=has_usual_folds and not settings.return_out_of_fold,
         max_support_vectors=None if limit is None else int(limit),
         seed=settings.random_state,
         deadline=deadline,

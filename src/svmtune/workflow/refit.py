@@ -11,7 +11,7 @@ from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold, for_class
 from svmtune.svm.calibration import fit_sigmoids
 from svmtune.svm.formulation import weights_of_classes
-from svmtune.tuning.fitting import fit_candidate
+from svmtune.tuning.fitting import Training, fold_model
 from svmtune.tuning.metrics import is_of_margins
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.threshold import ThresholdRule
@@ -20,10 +20,16 @@ from svmtune.workflow.plan import Plan
 
 
 def fit_winner(plan: Plan, result: SearchResult) -> Model:
-    """The winner's steps and SVM, fitted to all the rows."""
-    request, data = request_of_winner(plan, result), plan.data
-    trained = request.formulation.trained(data.samples.y, np.arange(len(data)))
-    model = fit_candidate(request, data, trained, result.best.params, result.solver)
+    """The winner's steps and SVM, fitted to all the rows, or as the time limit left them."""
+    request, data, params = request_of_winner(plan, result), plan.data, result.best.params
+    if result.n_trained is None:
+        trained = request.formulation.trained(data.samples.y, np.arange(len(data)))
+        model = Training(data, trained, request.recipe).model(request, params, result.solver)
+    else:
+        last = len(data.splits) - 1
+        found = fold_model(request, data, params, result.solver, last, count=result.n_trained)
+        assert found, "It was scored."
+        trained, model = data.splits[last][0], found
     # Support vectors are numbered by the user's rows, which include those of weight zero.
     (svm,) = model.svms
     support = (data.rows if data.is_precomputed else data.rows[trained])[svm.support]

@@ -48,7 +48,7 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ),
     (
         "precomputed",
-        ("preprocessor", "select", "pca", "feature weights", "size limit", "low-rank"),
+        ("preprocessor", "select", "pca", "feature weights", "size limit", "approximate"),
         "It has no features.",
     ),
     ("precomputed", ("other kernels",), "X is either a kernel matrix or features."),
@@ -64,8 +64,8 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ("select or pca", ("searched features",), "Only the number of features is searched then."),
     ("nu", ("loss",), "Only an SVM with C has a choice of loss."),
     ("one class", ("loss",), "Only an SVM with C has a choice of loss."),
-    ("low-rank", _NOT_PLAIN, "Use the exact solver."),
-    ("cuda", (*_NOT_PLAIN, "low-rank", "cluster"), "Use the CPU."),
+    ("approximate", _NOT_PLAIN, "Use the exact solver."),
+    ("cuda", (*_NOT_PLAIN, "approximate", "cluster"), "Use the CPU."),
     ("permutations", ("leave-one-out",), "The test needs a score for each fold."),
     ("permutations", ("pooled scores",), "The test needs a score for each fold."),
 ]
@@ -141,7 +141,10 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
         ),
         "images": (bool(samples.schema.images), "the pixels of images"),
         "out-of-fold": (settings.return_out_of_fold, option("return_out_of_fold")),
-        "low-rank": set_to("solver", "low-rank"),
+        "approximate": (
+            settings.solver in ("low-rank", "local"),
+            option("solver", settings.solver),
+        ),
         "cuda": set_to("device", "cuda"),
         "cluster": given("cluster"),
     }

@@ -13,6 +13,7 @@ from svmtune.data.findings import DataWarning, Finding
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.variants import OneClass
+from svmtune.tuning.in_time import reserve_time
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.progress import Listener
 from svmtune.tuning.result import ScoreSummary, SearchResult
@@ -49,7 +50,6 @@ class Workflow:
         self.model: Model | None = None
         self.pooled_scores: dict[str, RowScore] = {}
         self.refit_seconds = 0.0
-        self._polished_on: np.ndarray | None = None
 
     def run(self, after_search: Callable[[SearchResult], object] = lambda result: None) -> None:
         """Go through every step. `after_search` is called even if Ctrl-C ended the search."""
@@ -71,6 +71,7 @@ class Workflow:
 
     def search(self) -> SearchResult:
         plan = self.plan
+        reserve_time(plan.request, plan.data)
         if formula_settings := plan.settings.formula_settings:
             from svmtune.discovery.discoverer import discover  # It imports autograd.
 
@@ -78,6 +79,8 @@ class Workflow:
         else:
             result = tune(plan.request, plan.data, self._listener)
         self.result = result
+        if result.n_rows == len(plan.data) and result.n_folds < len(plan.data.splits):
+            self.plan = replace(plan, data=plan.data.last_folds(result.n_folds))
         if callable(choose := plan.settings.refit):
             result = replace(result, best_index=choose(result))
         self.result = self._with_findings(result)
@@ -89,7 +92,6 @@ class Workflow:
         best = shown(result.metrics[0], result.best.score)
         self._listener(f"best {best}; fitting all rows", 1, 1)
         model = fit_winner(plan, result)
-        self._polished_on = model.svms[0].polished_on
         if plan.request.is_calibrated:
             model = calibrated(model, plan, result, self._folds.margins)
         try:
@@ -128,7 +130,7 @@ class Workflow:
         assert self.model, "The refit comes first."
         if self.plan.request.is_auto or self.model.has_learned_map:
             self._listener("measuring the importance of each column", 1, 1)
-            importances = column_importances(self.plan, self._folds, self.model.n_support)
+            importances = column_importances(self.plan, self._folds, self.model.svms[0].n_read)
             self.model = replace(self.model, importances=importances)
 
     def out_of_fold(self) -> OutOfFold:
@@ -156,7 +158,7 @@ class Workflow:
 
     @cached_property
     def _folds(self) -> WinnerFolds:
-        return WinnerFolds(self.plan, self._finished_search, self._polished_on)
+        return WinnerFolds(self.plan, self._finished_search)
 
     def _held_out_by(self, model: Model) -> Predictions:
         return self._folds.margins.read_by(model, self.plan.data.samples)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class FormulaKernel:
     def tree(self) -> Node:
         return self.shape.bind(self.values)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.tree)
 

@@ -1,0 +1,291 @@
+"""The search on large data: a pilot on a subsample, a choice of solver, and then all the rows.
+
+docs/scaling.md describes it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from svmtune.features.map_learning import most_features
+from svmtune.kernels.learned import LEARNED
+from svmtune.runtime.threads import StoppedError
+from svmtune.search.grid import Grid
+from svmtune.search.job import Trial, best_trial, is_clearly_better
+from svmtune.search.nested_swarm import NestedSwarm
+from svmtune.search.space import Level, Params, Range, Space, fixed_at, level_of, value_at
+from svmtune.search.strategy import Strategy
+from svmtune.svm.local import bytes_a_row, require_local_memory
+from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank, may_approximate
+from svmtune.tuning.data import CVData
+from svmtune.tuning.fitting import fold_training
+from svmtune.tuning.fresh_fits import judging_rows
+from svmtune.tuning.progress import Progress
+from svmtune.tuning.ranges import whole_space
+from svmtune.tuning.request import Request
+from svmtune.tuning.running import run_strategies
+from svmtune.tuning.schedule import climbs_can_correct, schedule_for
+from svmtune.tuning.solver_choice import (
+    EVEN_ROWS,
+    EVEN_ROWS_OF_A_SEARCH,
+    JUDGING_ROWS,
+    RACE_TOL,
+    Race,
+)
+from svmtune.tuning.stage import Stage, Task
+from svmtune.tuning.staged_search import (
+    Outcome,
+    climb_from,
+    explore,
+    leaders_of,
+    require_memory_for,
+    run_schedule,
+    shows_pattern,
+)
+from svmtune.tuning.stopping import STOPS, is_cut_short, raise_if_aborted, reason_for
+
+# A pilot has so many rows if a climb can correct it, and otherwise more. It doubles while it has
+# too few rows outside its commonest class.
+_PILOT_ROWS, _MOST_PILOT_ROWS, _LEAST_RARE_ROWS = 2000, 8000, 60
+_MOST_CLIMB_ROWS = 16_000  # For the exact and the low-rank solver.
+_LEAST_GAIN = 0.03  # Of a climb, in standard errors.
+_CLEAR_LEAD, _FINE_LEAD = 1, 3  # In standard errors: of another kernel, and of a fine pattern.
+_FINE_GAMMAS = 4.0 ** np.arange(-2, 5)  # As multiples of the top of the derived range.
+
+
+def pilot_for(request: Request, data: CVData) -> CVData | None:
+    """The subsample that a search of large data starts on, or None if the exact solver is all."""
+    device = request.resources.device
+    if not any(may_approximate(request.solver, k, len(data), device) for k in request.kernels):
+        return None
+    is_correctable = not _narrows(request, data) or climbs_can_correct(request)
+    count = _PILOT_ROWS if is_correctable else _MOST_PILOT_ROWS
+    count = min(count, request.strategy._subsamples_above() or count)
+    while count < len(data):
+        try:
+            pilot = data.subsample(count, request.seed)
+            pilot.check(request)
+        except ValueError:  # Too few rows for these folds, groups or metrics.
+            count *= 2
+            continue
+        n_rare = count - np.diff(pilot.formulation.starts).max()
+        if not 0 < n_rare < _LEAST_RARE_ROWS or count >= _MOST_PILOT_ROWS:
+            return pilot
+        count *= 2
+    return data if request.solver != "auto" else None
+
+
+def _narrows(request: Request, data: CVData) -> bool:
+    """Whether the strategy leaves all the rows to a climb, rather than search them itself."""
+    too_many = request.strategy._subsamples_above()
+    return too_many is not None and (len(data) > too_many or request.strategy._may_start_coarsely())
+
+
+class LargeSearch:
+    """One run. `outcome` is the best result so far, which a time limit or Ctrl-C leaves."""
+
+    def __init__(self, request: Request, data: CVData, pilot: CVData, progress: Progress) -> None:
+        self._request, self._data, self._pilot, self._progress = request, data, pilot, progress
+        self._narrows = _narrows(request, data)
+        self.scored = data.enough_folds() if self._narrows and request.may_skip_folds else data
+        self._last_fold = self.scored.last_folds(1)
+        # What a fit in the time left should use, if the search is stopped now.
+        self.solver = _named_solver(request, len(data)) or local()
+        self.leader: Params | None = None
+
+    def run(self, learn_maps: Callable[[CVData], None]) -> Outcome:
+        request, progress = self._request, self._progress
+        self._require_memory()
+        if not self._narrows and request.solver != "auto":
+            return self._on_all_rows()
+        if not self._narrows:  # The pilot only finds a candidate by which to judge the solvers.
+            request = replace(request, strategy=NestedSwarm(), raises_errors=False)
+        progress.begin_on(len(self._pilot))
+        outcome = run_schedule(request, schedule_for(request, self._pilot), progress)
+        leaders = {
+            k: trial.params for k, trial in leaders_of(dict(enumerate(outcome.trials))).items()
+        }
+        if is_cut_short(outcome.stop_reason) or not leaders:
+            return outcome
+        progress.begin_on(len(self._data))
+        try:
+            number = self._choose(outcome, leaders, learn_maps)
+            found = self._climb(number) if self._narrows else self._on_all_rows()
+        except STOPS as stop:
+            return replace(outcome, stop_reason=reason_for(stop))
+        if not any(found.trials):
+            return replace(outcome, stop_reason=found.stop_reason)
+        if not self._narrows:
+            return found
+        tried = [trial.params for trial in chain(*outcome.trials)] + found.dropped
+        return replace(
+            found,
+            narrowed_on=[*outcome.narrowed_on, len(self._pilot)][
+                : -1 if self._pilot is self._data else None
+            ],
+            dropped=outcome.dropped + tried,
+            first_trials=outcome.first_trials,
+        )
+
+    def _require_memory(self) -> None:
+        """Refuse now what would not fit later. "auto" can always fall back on the local solver."""
+        request, data, needs = self._request, self._data, []
+        stages = [Stage(self._pilot, request.tol, keeps_margins=True)]
+        if self.solver.rank:
+            stages.append(Stage(self.scored, request.tol, self.solver))
+        else:
+            features = self._pilot.preprocessed(request.recipe, 0)
+            size = bytes_a_row(features)
+            if LEARNED in request.kernels:
+                size = max(size, 8 * most_features(features.shape[1]))
+            # The last fold's model is kept until the refit has been made.
+            sizes = len(data), size, data.formulation.n_classes, request.resources.budget
+            needs.append(partial(require_local_memory, *sizes, n_models=2))
+        require_memory_for(request, stages, needs)
+
+    def _has_memory_for(self, solver: Solver) -> bool:
+        try:
+            if not solver.cell_rows:
+                require_memory_for(self._request, [Stage(self.scored, self._request.tol, solver)])
+        except MemoryError:
+            return False
+        return True
+
+    def _choose(
+        self, outcome: Outcome, leaders: dict[int, Params], learn_maps: Callable[[CVData], None]
+    ) -> int:
+        """Settle the solver and the leader, and return the leader's subspace."""
+        request = self._request
+        first = max(leaders, key=lambda number: best_trial(outcome.trials[number]).score)
+        self.leader = leaders[first]
+        if not shows_pattern(request, outcome) and (found := self._fine_pattern()):
+            number, self.leader = found
+            return number
+        if request.is_auto:  # The pilot's map had few rows to learn from, so it says little.
+            leaders |= {
+                number: best_trial(trials).params
+                for number, trials in enumerate(outcome.trials)
+                if request.kernels[number] == LEARNED and trials and not best_trial(trials).failure
+            }
+        if any(request.recipe.at(params).learned_map for params in leaders.values()):
+            learn_maps(self.scored)
+        n_rows, even_rows = len(self._data), EVEN_ROWS if self._narrows else EVEN_ROWS_OF_A_SEARCH
+        race = self._race(leaders[first])
+        if request.kernels[first] == "linear" and self._narrows:
+            self.solver = EXACT
+        elif request.solver == "auto":
+            winner = race.winner(n_rows, request.rank, even_rows)
+            self.solver = winner if self._has_memory_for(winner) else local()
+        elif self.solver.rank and not request.rank:
+            self.solver = race.best_factor(n_rows)
+        if len(leaders) > 1 and self._narrows:
+            scores = {first: race.scores(self.solver)}
+            scores |= {
+                k: self._race(p).scores(self.solver) for k, p in leaders.items() if k != first
+            }
+            first = self._best_of(scores)
+        self.leader = leaders[first]
+        return first
+
+    def _best_of(self, scores: dict[int, np.ndarray]) -> int:
+        """As on small data, "auto" keeps the learned kernel unless another leads it clearly."""
+        best = max(scores, key=lambda number: scores[number].mean())
+        learned = [
+            k for k in scores if self._request.is_auto and self._request.kernels[k] == LEARNED
+        ]
+        usual = max(learned or [best], key=lambda number: scores[number].mean())
+        return best if is_clearly_better(scores[best], scores[usual], _CLEAR_LEAD) else usual
+
+    def _race(self, params: Params) -> Race:
+        request, data = self._request, self._last_fold
+        training = fold_training(data, request.recipe.at(params), -1)
+        return Race(
+            problem_on=partial(training.problem, request, params),
+            n_train=len(training.rows),
+            judges=judging_rows(request, data, training, JUDGING_ROWS),
+            resources=request.resources,
+            deadline=request.deadline,
+        )
+
+    def _fine_pattern(self) -> tuple[int, Params] | None:
+        """Look for a pattern too fine for a subsample, with narrow kernels in a few cells."""
+        request = self._request
+        if not self._narrows or self.solver.name != "local":
+            return None
+        for number, subspace in enumerate(request.subspaces):
+            settled = request.strategy._own_ranges() | subspace.axes
+            space = whole_space(request.recipe, self._pilot, settled)
+            if isinstance(gammas := space.get("gamma"), Range) and "gamma" not in settled:
+                start = {name: value_at(axis, 0.4) for name, axis in space.items()}
+                ladder = fixed_at(start) | {
+                    "gamma": (gammas.low, *(gammas.high * _FINE_GAMMAS).tolist())
+                }
+                widest, *others = self._coarse(self._cell_stage(), (Grid(), ladder))
+                best = best_trial(others)
+                if not (best.failure or widest.failure) and is_clearly_better(
+                    best.fold_scores, widest.fold_scores, _FINE_LEAD
+                ):
+                    return number, best.params
+        return None
+
+    def _climb(self, number: int) -> Outcome:
+        """Correct the leader for the rows that it now has, and score it as it will be delivered."""
+        request, stage, start = self._request, self._climb_stage(), self.leader
+        assert start
+        # A smooth loss cannot judge class weights.
+        moves = tuple(
+            n for n, v in start.items() if level_of(n, v) >= Level.KERNEL and n != "class_weight"
+        )
+        stage = replace(stage, task=Task.CLIMB, moves=moves, least_gain=_LEAST_GAIN)
+        climb, steps = climb_from(request, stage, number, start, self._pilot)
+        tried: list[Trial] = []
+        if any(len(axis) > 1 for axis in steps.values() if isinstance(axis, tuple)):
+            tried = self._coarse(stage, (climb, steps))
+            self.leader = start if best_trial(tried).failure else best_trial(tried).params
+        assert self.leader
+        stage = Stage(self.scored, request.tol, self.solver, keeps_margins=True)
+        search = Grid(), fixed_at(self.leader)
+        (found,), reason = run_strategies(request, stage, [search], self._progress)
+        trials = [found * (k == number) for k in range(len(request.subspaces))]
+        return Outcome(stage, trials, reason, dropped=[trial.params for trial in tried])
+
+    def _climb_stage(self) -> Stage:
+        if self.solver == local():
+            return self._cell_stage()
+        data, solver = self._last_fold, EXACT if self.solver.cell_rows else self.solver
+        count = min(_MOST_CLIMB_ROWS, max(len(data) // 4, _MOST_PILOT_ROWS))
+        if count < len(data):
+            rows = np.concatenate(
+                [
+                    data.in_stratified_order(side, 0)[
+                        : count * len(side) // sum(map(len, data.splits[0])) + 1
+                    ]
+                    for side in data.splits[0]
+                ]
+            )
+            data = data.restricted(data.rows[np.unique(rows)])
+        return Stage(data, max(self._request.tol, RACE_TOL), solver, is_coarse=True)
+
+    def _cell_stage(self) -> Stage:
+        return Stage(self._last_fold, max(self._request.tol, RACE_TOL), local(), is_coarse=True)
+
+    def _coarse(self, stage: Stage, search: tuple[Strategy, Space]) -> list[Trial]:
+        """The trials of a coarse stage. It raises whatever stops that."""
+        (trials,), reason = run_strategies(self._request, stage, [search], self._progress)
+        raise_if_aborted(reason)
+        if is_cut_short(reason):
+            raise StoppedError
+        return trials
+
+    def _on_all_rows(self) -> Outcome:
+        stage = Stage(self._data, self._request.tol, self.solver, keeps_margins=True)
+        return explore(self._request, stage, self._request.strategy, self._progress)
+
+
+def _named_solver(request: Request, n_rows: int) -> Solver | None:
+    if request.solver == "low-rank":
+        return low_rank(min(request.rank or highest_rank(n_rows, request.resources.budget), n_rows))
+    return local() if request.solver == "local" else None

@@ -1,0 +1,86 @@
+"""The losses that stand in for a metric on few rows, where they tell candidates apart better."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtune.kernels.points import Matrix
+from svmtune.svm.model import SVMModel, leads_of
+from svmtune.svm.variants import ManyTargets
+from svmtune.tuning.auto import SQUARED_HINGE
+from svmtune.tuning.data import CVData
+from svmtune.tuning.metrics import OWN_METRICS
+from svmtune.tuning.request import Request
+
+_PARTS = 8
+# What a coarse stage follows in place of these metrics.
+_SMOOTH_LOSSES = {
+    **dict.fromkeys(
+        ("accuracy", SQUARED_HINGE, "f1_weighted", "neg_log_loss", "neg_brier_score"), "brier"
+    ),
+    **dict.fromkeys(("balanced_accuracy", "matthews_corrcoef", "f1", "f1_macro"), "balanced"),
+    **dict.fromkeys(("roc_auc", "average_precision"), "ranking"),
+    **dict.fromkeys(("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"), "squared"),
+    "neg_mean_absolute_error": "absolute",
+}
+_SLOPES = np.array([1, 2, 4, 8, 16], np.float32)[:, None, None]  # For margins of unit size.
+_FINE_SLOPES = (2 ** np.arange(-1, 9, 0.25, dtype=np.float32))[:, None, None]
+
+
+def smooth_loss_of(request: Request) -> str | None:
+    """The loss that stands in for the search's metric on few rows, if there is one."""
+    name, metric = next(iter(request.metrics.items()))
+    is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
+    is_own |= issubclass(request.formulation, ManyTargets) and getattr(metric, "name", 0) == name
+    return (
+        _SMOOTH_LOSSES.get(name) if is_own and "nu" not in request.formulation.parameters else None
+    )
+
+
+def loss_weights(request: Request, data: CVData, rows: np.ndarray) -> np.ndarray:
+    """What each of some held-out rows counts for in the request's smooth loss."""
+    has_classes = data.kind.task == "classification"
+    if has_classes and smooth_loss_of(request) in ("balanced", "ranking"):
+        return data.row_weights("balanced", rows)
+    takes_class_weight = request.metric == SQUARED_HINGE
+    return data.row_weights(request.recipe.class_weight if takes_class_weight else None, rows)
+
+
+def brier_losses(
+    leads: np.ndarray, weights: np.ndarray, slopes: np.ndarray = _SLOPES
+) -> np.ndarray:
+    """(models, rows): the Brier score of each row's lead, at its model's best slope."""
+    leads = leads / (np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300)
+    tried = (1 - np.tanh(slopes / 2 * leads.astype(np.float32))) ** 2 / 4
+    return tried[(tried @ weights).argmin(axis=0), range(len(leads))]
+
+
+def part_scores(losses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Minus the mean loss in each of some parts, so that even one fold gives a standard error."""
+    parts = np.arange(len(weights))[:, None] % _PARTS == np.arange(min(len(weights), _PARTS))
+    return -(losses * weights) @ parts / (weights @ parts).clip(1e-300)
+
+
+class JudgingRows(NamedTuple):
+    """Held-out rows, which judge fitted SVMs by a smooth loss."""
+
+    X: Matrix  # Their features.
+    y: np.ndarray
+    weights: np.ndarray
+    loss: str | None = None  # None for the Brier score or the squared error.
+
+    def take(self, rows: np.ndarray) -> "JudgingRows":
+        return self._replace(X=self.X[rows], y=self.y[rows], weights=self.weights[rows])
+
+    def scores(self, svm: SVMModel, n_jobs: int | None) -> np.ndarray:
+        return self.scores_from(svm.margins(self.X, n_jobs), svm.labels)
+
+    def scores_from(self, margins: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        if labels is None:
+            errors = np.abs(margins[:, 0] - self.y)
+            return part_scores(errors if self.loss == "absolute" else errors**2, self.weights)
+        if self.loss == "ranking" and len(labels) == 2:  # It ignores the intercept.
+            margins = margins - np.average(margins, 0, self.weights)
+        leads = leads_of(margins, labels, self.y)[None]
+        return part_scores(brier_losses(leads, self.weights, _FINE_SLOPES)[0], self.weights)

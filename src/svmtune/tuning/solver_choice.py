@@ -1,0 +1,97 @@
+"""Chooses among the exact, the low-rank and the local solver, by their errors on held-out rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from svmtune.data.folded import in_stratified_order
+from svmtune.kernels.operators import UnusableKernelError
+from svmtune.runtime.resources import Resources
+from svmtune.runtime.threads import Deadline
+from svmtune.search.job import is_clearly_better
+from svmtune.svm.fitting import SVMProblem
+from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank
+from svmtune.tuning.smooth_loss import JudgingRows
+from svmtune.tuning.solving import solve
+
+RACE_ROWS, JUDGING_ROWS = 6000, 4000
+RACE_TOL = 0.03
+_CLEAR_LEAD = 1  # In standard errors.
+# The exact solver takes as long as the local one at so many rows, for one fit and for a search that
+# shares its matrices. For each doubling beyond that, it must remove this share of the loss.
+EVEN_ROWS, EVEN_ROWS_OF_A_SEARCH, _PRICE_OF_DOUBLING = 4000, 16_000, 0.03
+# With more rows, data that wants one exact SVM gets cells that are as large as is practical.
+_MOST_EXACT_ROWS, _LARGE_CELL_ROWS = 100_000, 16_384
+_FIRST_RANK, _RACING_RANK, _RANK_ROWS = 256, 512, 32_000
+_FACTOR_GAIN = 0.02  # The least share of the loss that would make a factor worth trying.
+_RANK_GAIN = 0.01  # The share of the loss that twice the rank must remove.
+
+
+@dataclass(frozen=True)
+class Race:
+    """One candidate, which any solver can fit to any number of its training rows."""
+
+    problem_on: Callable[[int], SVMProblem]
+    n_train: int
+    judges: JudgingRows
+    resources: Resources
+    deadline: Deadline | None = None
+    _scores: dict[tuple[Solver, int], np.ndarray] = field(default_factory=dict)
+
+    def scores(self, solver: Solver, count: int = RACE_ROWS) -> np.ndarray:
+        """Minus the loss in each part of the held-out rows. A solver that fails loses."""
+        if (key := (solver, min(count, self.n_train))) not in self._scores:
+            problem = self.problem_on(key[1])
+            problem = replace(problem, tol=max(problem.tol, RACE_TOL))
+            here = replace(self.resources, cluster=None)
+            try:
+                svm = solve(problem, solver, here, self.deadline)
+                self._scores[key] = self.judges.scores(svm, here.n_jobs)
+            except (MemoryError, UnusableKernelError):
+                self._scores[key] = np.full(1, -1e150)
+        return self._scores[key]
+
+    def winner(self, n_rows: int, rank: int | None, even_rows: int = EVEN_ROWS) -> Solver:
+        """The solver for `n_rows` rows. The local one is the fastest, so another must beat it."""
+        exact, by_cells = self.scores(EXACT), self.scores(local())
+        price = _PRICE_OF_DOUBLING * math.log2(n_rows / even_rows)
+        if _beats(exact, (1 - price) * by_cells, _CLEAR_LEAD * (price > 0)):
+            return EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
+        # A factor approximates the exact kernel, so it can gain no more than that does.
+        if not _beats(exact, (1 - _FACTOR_GAIN) * by_cells, 0):
+            return local()
+        factor = low_rank(rank or min(_RACING_RANK, highest_rank(n_rows, self.resources.budget)))
+        # Cells gain more from further rows than a factor does, so it must stay ahead as they grow.
+        count = RACE_ROWS
+        while _beats(self.scores(factor, count), self.scores(local(), count)):
+            if count >= self.n_train:
+                return factor
+            count *= 4
+        return local()
+
+    def best_factor(self, n_rows: int) -> Solver:
+        """The low-rank solver, with its rank doubled for as long as that pays."""
+        highest = min(highest_rank(n_rows, self.resources.budget), n_rows)
+        rank = min(_FIRST_RANK, highest)
+        while 2 * rank <= highest:
+            lower, higher = (self.scores(low_rank(k * rank), _RANK_ROWS).mean() for k in (1, 2))
+            if not higher - lower > _RANK_GAIN * abs(lower):
+                break
+            rank *= 2
+        return low_rank(rank)
+
+
+def _beats(scores: np.ndarray, rival: np.ndarray, n_errors: float = _CLEAR_LEAD) -> bool:
+    return is_clearly_better(scores, rival, n_errors)
+
+
+def solver_for_one_fit(problem: SVMProblem, resources: Resources, rank: int | None) -> Solver:
+    """What `solver="auto"` comes to outside a search. It holds out some rows to judge by."""
+    rows, strata = np.flatnonzero(problem.weights), problem.formulation.strata(problem.y)
+    shuffled = in_stratified_order(rows, strata, 0)
+    train, held_out = np.split(shuffled, [len(rows) - min(JUDGING_ROWS, len(rows) // 5)])
+    judges = JudgingRows(problem.X[held_out], problem.y[held_out], problem.weights[held_out])
+    race = Race(lambda count: problem.on(np.sort(train[:count])), len(train), judges, resources)
+    return race.winner(len(rows), rank)
