@@ -27,7 +27,7 @@ _RATE, _MOMENTUM, _MEMORY, _FAINT = 0.3, 0.7, 0.9, 0.3
 _SLOPE_PRIOR, _BEND_PRIOR, _WEIGHT_PRIOR, _SHARED_PRIOR, _COMBINATION_PRIOR = 1, 12, 1, 2, 10
 # On large data, further rounds learn from cells of neighbouring rows.
 _LOCAL_ROUNDS, _LOCAL_STEPS, _LOCAL_STEP_ROWS = 3, 80, 208
-_LOCAL_RATE, _LOCAL_COMBINATION_PRIOR = 0.15, 3
+_LOCAL_RATE, _LOCAL_COMBINATION_PRIOR, _KEPT_SHARE = 0.15, 3, 0.5
 _LEAST_LOCAL_ROWS, _MOST_LOCAL_ROWS, _LOCAL_CELL_ROWS = 5000, 60_000, 384
 _FIRST_DISTANCE, _FIRST_RIDGE, _FIRST_COMBINATION = 0.7, -2, 0.02
 
@@ -118,6 +118,9 @@ def _learned_locally(
         own = cell[_drawn(random, shares[rows[cell]], _LOCAL_STEP_ROWS)]
         return Objective(bins.ramps(X[own]), bins.owners, Y[own], has_classes), np.arange(len(own))
 
+    # A column that matters only in fine detail has been all but dropped, and could not return.
+    for logarithms in (found.slopes, found.weights, found.shared_weights):
+        logarithms *= _KEPT_SHARE
     adam = _Adam(found, _LOCAL_RATE, n_seen, _LOCAL_COMBINATION_PRIOR)
     for _ in range(_LOCAL_ROUNDS):
         if not has_time():

@@ -33,6 +33,7 @@ from svmtune.tuning.solver_choice import (
     EVEN_ROWS_OF_A_SEARCH,
     JUDGING_ROWS,
     RACE_TOL,
+    WIDER_CELL_ROWS,
     Race,
 )
 from svmtune.tuning.stage import Stage, Task
@@ -253,7 +254,7 @@ class LargeSearch:
         return Outcome(stage, trials, reason, dropped=[trial.params for trial in tried])
 
     def _climb_stage(self) -> Stage:
-        if self.solver == local():
+        if 0 < (self.solver.cell_rows or 0) <= WIDER_CELL_ROWS:
             return self._cell_stage()
         data, solver = self._last_fold, EXACT if self.solver.cell_rows else self.solver
         count = min(_MOST_CLIMB_ROWS, max(len(data) // 4, _MOST_PILOT_ROWS))
@@ -270,7 +271,7 @@ class LargeSearch:
         return Stage(data, max(self._request.tol, RACE_TOL), solver, is_coarse=True)
 
     def _cell_stage(self) -> Stage:
-        return Stage(self._last_fold, max(self._request.tol, RACE_TOL), local(), is_coarse=True)
+        return Stage(self._last_fold, max(self._request.tol, RACE_TOL), self.solver, is_coarse=True)
 
     def _coarse(self, stage: Stage, search: tuple[Strategy, Space]) -> list[Trial]:
         """The trials of a coarse stage. It raises whatever stops that."""

@@ -24,6 +24,8 @@ _CLEAR_LEAD = 1  # In standard errors.
 EVEN_ROWS, EVEN_ROWS_OF_A_SEARCH, _PRICE_OF_DOUBLING = 4000, 16_000, 0.03
 # With more rows, data that wants one exact SVM gets cells that are as large as is practical.
 _MOST_EXACT_ROWS, _LARGE_CELL_ROWS = 100_000, 16_384
+# With more rows a factor has nothing left to learn, and wider cells beat it in less memory.
+_MOST_FACTOR_ROWS, WIDER_CELL_ROWS = 250_000, 4096
 _FIRST_RANK, _RACING_RANK, _RANK_ROWS = 256, 512, 32_000
 _FACTOR_GAIN = 0.02  # The least share of the loss that would make a factor worth trying.
 _RANK_GAIN = 0.01  # The share of the loss that twice the rank must remove.
@@ -62,6 +64,8 @@ class Race:
         # A factor approximates the exact kernel, so it can gain no more than that does.
         if not _beats(exact, (1 - _FACTOR_GAIN) * by_cells, 0):
             return local()
+        if n_rows > _MOST_FACTOR_ROWS and not rank:
+            return local(WIDER_CELL_ROWS)
         factor = low_rank(rank or min(_RACING_RANK, highest_rank(n_rows, self.resources.budget)))
         # Cells gain more from further rows than a factor does, so it must stay ahead as they grow.
         count = RACE_ROWS
