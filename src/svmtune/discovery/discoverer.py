@@ -121,6 +121,7 @@ class _Discoverer:
         subspaces, choices = checked_space(space, "rbf", formulation, ())
         if deadline := copy(self._request.deadline):
             deadline.seconds *= _INCUMBENT_SHARE
+            deadline.reserved *= _INCUMBENT_SHARE
         request = replace(self._as_given, is_auto=True, subspaces=subspaces, deadline=deadline)
         # Its errors come up again where they matter, and its warnings may be about a loser.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):

@@ -14,6 +14,7 @@ from svmtune.features.learned_map import LearnedMap
 from svmtune.features.map_objective import Objective, Parameters, combinations_at, weights_at
 from svmtune.kernels.learned import Parts, distances
 from svmtune.kernels.points import Matrix, dense
+from svmtune.kernels.storage import runs
 from svmtune.runtime.threads import ONE_BLAS_THREAD
 from svmtune.svm.cells import divide
 from svmtune.wild import tamed
@@ -54,7 +55,9 @@ class _Bins(NamedTuple):
 
     def ramps(self, X: np.ndarray) -> np.ndarray:
         """How far each row is through each bin, less the mean of that, times the bin's rise."""
-        ramps = ((X[:, self.owners] - self.lows) / self.widths).clip(0, 1).astype(np.float32)
+        ramps = np.empty((len(X), len(self.owners)), np.float32)
+        for rows in runs(0, len(X), _STEP_ROWS):  # All at once would take far more memory.
+            ramps[rows] = ((X[rows][:, self.owners] - self.lows) / self.widths).clip(0, 1)
         ramps -= ramps.mean(axis=0)
         ramps *= self.rises.astype(np.float32)
         return ramps

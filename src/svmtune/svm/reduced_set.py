@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtune.kernels.catalogue import measure_of
 from svmtune.kernels.points import prepare_points
+from svmtune.runtime.threads import Deadline, StoppedError
 from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.model import SVMModel
@@ -29,7 +30,9 @@ def _bytes(n_rows: int, n_candidates: int, n_classes: int) -> int:
     return 8 * n_candidates * (5 * n_rows + 8 * n_candidates) + 4 * n_rows * n_classes**2
 
 
-def reduced(svm: SVMModel, problem: SVMProblem, budget: int, memory: int) -> SVMModel:
+def reduced(
+    svm: SVMModel, problem: SVMProblem, budget: int, memory: int, deadline: Deadline | None
+) -> SVMModel:
     """The model with at most `budget` of the training rows as its vectors."""
     X, y, weights = problem.X, problem.y, problem.weights
     random, n_classes = np.random.default_rng(0), len(svm.starts) - 1
@@ -46,13 +49,20 @@ def reduced(svm: SVMModel, problem: SVMProblem, budget: int, memory: int) -> SVM
     values, margins = svm.kernel.against(points, X[rows]), svm.margins(X[rows], 1)
     among = svm.kernel.block(points, slice(None), slice(None))
     pairs = []
+
+    def check_time() -> None:
+        if deadline and deadline.seconds_left < 0:
+            raise StoppedError
+
     for (a, c), target in zip(class_pairs(n_classes), margins.T, strict=True):
+        check_time()
         own, columns = (np.flatnonzero(np.isin(codes[each], (a, c))) for each in (rows, pool))
         has_margin = svm.labels is not None and len(np.unique(codes[rows[own]])) == 2
         parts = values[np.ix_(own, columns)], among[np.ix_(columns, columns)]
         pairs.append(_Pair(columns, *parts, target[own], weights[rows[own]], has_margin, budget))
     chosen: list[int] = []
     for _ in range(min(budget, len(pool))):
+        check_time()
         gains = sum(np.bincount(pair.columns, pair.gains(), len(pool)) for pair in pairs)
         if not np.max(gains) > 0:
             break
@@ -62,6 +72,7 @@ def reduced(svm: SVMModel, problem: SVMProblem, budget: int, memory: int) -> SVM
     kept = np.sort(chosen).astype(int)
     classes, dual_coef, intercept = codes[pool[kept]], np.zeros((n_classes - 1, len(kept))), []
     for (a, c), pair in zip(class_pairs(n_classes), pairs, strict=True):
+        check_time()
         own = np.flatnonzero(np.isin(classes, (a, c)))
         coefs, offset = pair.fitted(kept[own])
         dual_coef[np.where(classes[own] == a, c - 1, a), own] = coefs

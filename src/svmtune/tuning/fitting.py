@@ -80,7 +80,7 @@ class Training:
         problem = self.problem(request, params, count)
         svm = solve(problem, solver, request.resources, deadline)
         if (limit := request.max_support_vectors) and len((svm := svm.compact).support) > limit:
-            svm = reduced(svm, problem, limit, request.resources.budget)
+            svm = reduced(svm, problem, limit, request.resources.budget, deadline)
         if not self._data.is_precomputed:
             svm = replace(svm, support=self.some(count)[svm.support])
         return Model(

@@ -1,21 +1,26 @@
 """Keeps the whole fit to the time limit, on data so large that the refit takes a while."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
 
-from svmtune.runtime.threads import StoppedError
+from svmtune.kernels.operators import UnusableKernelError
+from svmtune.runtime.threads import Deadline, StoppedError
 from svmtune.search.job import Trial
+from svmtune.search.space import Params, value_at
 from svmtune.svm.solvers import Solver
 from svmtune.tuning.data import CVData
-from svmtune.tuning.fitting import fold_training
+from svmtune.tuning.fitting import fold_model, fold_training
 from svmtune.tuning.fresh_fits import FreshFits
+from svmtune.tuning.ranges import whole_space
 from svmtune.tuning.request import Request
 from svmtune.tuning.stage import Stage
 
 QUICK_ROWS = 4000  # Up to this many rows, what follows a search takes about a second at most.
-_FIRST_ROWS, _MOST_GROWTH, _LEAST_GROWTH = 2000, 64, 1.3
-_SAFE_SHARE = 0.75  # Of the time left, which one fit may be expected to take.
+_FIRST_ROWS, _LEAST_ROWS, _LEAST_GROWTH = 1500, 200, 1.3
+_STEP = 10  # The most that one fit should take, as a multiple of the one before.
+_SAFE_SHARE = 0.7  # Of the time left, which one fit may be expected to take.
 _AFTERWARDS = 0.04  # The share of the limit that is left for calibration and importances.
 
 
@@ -37,30 +42,58 @@ def reserve_less(request: Request, data: CVData, job_seconds: float) -> None:
         data.deadline.reserved = min(data.deadline.reserved, 2 * job_seconds)
 
 
-def fit_in_time(request: Request, data: CVData, best: Trial, solver: Solver) -> tuple[Stage, Trial]:
-    """Fit a candidate to as many of the last fold's rows as the time left allows, and score it.
+def rows_in_time(
+    request: Request, data: CVData, params: Params, solver: Solver
+) -> tuple[int, bool]:
+    """Fit a candidate to as many of the last fold's rows as the time left allows.
 
-    Each fit foretells the time of the next. That very model is then delivered.
+    Each fit foretells the time of the next, and `fold_model` keeps the last. Returns its rows, and
+    whether there is still time for a refit.
     """
-    deadline, data = request.deadline, data.last_folds(1)
+    deadline, last = request.deadline, len(data.splits) - 1
     assert deadline
     deadline.reserved = min(_AFTERWARDS * deadline.seconds, deadline.reserved)
-    n_train = len(fold_training(data, request.recipe.at(best.params), -1).rows)
+    n_train = len(fold_training(data, request.recipe.at(params), last).rows)
     power = 1 if solver.is_approximate else 2
 
-    def scored(count: int, request: Request) -> tuple[Stage, Trial, float]:
+    def seconds_for(count: int, deadline: Deadline | None) -> float:
         began = time.monotonic()
-        stage = Stage(data, request.tol, solver, keeps_margins=True, count=count)
-        (trial,) = FreshFits(request, stage).trials([best.params])
-        return stage, replace(trial, elapsed=best.elapsed), time.monotonic() - began
+        fold_model(request, data, params, solver, last, deadline, count)
+        return max(time.monotonic() - began, 1e-3)
 
-    count = min(_FIRST_ROWS, n_train)
-    stage, trial, seconds = scored(count, replace(request, deadline=None))
-    with suppress(StoppedError):
-        while count < n_train and not trial.failure:
+    # The first fit must end, whatever the time, so it is too small to need cutting down.
+    count = min(_FIRST_ROWS, n_train, max(request.max_support_vectors or n_train, _LEAST_ROWS))
+    seconds = seconds_for(count, None)
+    with suppress(StoppedError, UnusableKernelError):
+        while True:
             growth = (_SAFE_SHARE * max(deadline.seconds_left, 0) / seconds) ** (1 / power)
-            if growth < _LEAST_GROWTH:
-                break
-            count = min(int(count * min(growth, _MOST_GROWTH)), n_train)
-            stage, trial, seconds = scored(count, request)
-    return stage, trial
+            if count == n_train or growth < _LEAST_GROWTH:
+                return count, growth > len(data) / count
+            # A fit foretells only so far, and one that is stopped leaves just the one before.
+            growth = min(growth, n_train / count)
+            n_steps = math.ceil(power * math.log(growth) / math.log(_STEP))
+            larger = min(math.ceil(count * growth ** (1 / n_steps)), n_train)
+            seconds, count = seconds_for(larger, deadline), larger
+    return count, False
+
+
+def fit_in_time(
+    request: Request, data: CVData, params: Params, solver: Solver
+) -> tuple[Stage, Trial]:
+    """Score the largest model that the time left allows. That very model is then delivered."""
+    data, began = data.last_folds(1), time.monotonic()
+    try:
+        count = rows_in_time(request, data, params, solver)[0]
+    except UnusableKernelError as error:
+        return Stage(data, request.tol), Trial(params, failure=str(error))
+    stage = Stage(data, request.tol, solver, keeps_margins=True, count=count)
+    (trial,) = FreshFits(replace(request, deadline=None), stage).trials([params])
+    return stage, replace(trial, seconds=(seconds := time.monotonic() - began), elapsed=seconds)
+
+
+def middle_candidate(request: Request, data: CVData) -> Params:
+    """What to fit if the search has scored nothing in its share of the time."""
+    space = whole_space(
+        request.recipe, data, request.strategy._own_ranges() | request.subspaces[0].axes
+    )
+    return {name: value_at(axis, 0.5) for name, axis in space.items()}

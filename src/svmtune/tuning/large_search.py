@@ -5,7 +5,7 @@ docs/scaling.md describes it.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -31,6 +31,7 @@ from svmtune.tuning.schedule import climbs_can_correct, schedule_for
 from svmtune.tuning.solver_choice import (
     EVEN_ROWS,
     EVEN_ROWS_OF_A_SEARCH,
+    FIRST_RANK,
     JUDGING_ROWS,
     RACE_TOL,
     WIDER_CELL_ROWS,
@@ -91,17 +92,27 @@ class LargeSearch:
     def __init__(self, request: Request, data: CVData, pilot: CVData, progress: Progress) -> None:
         self._request, self._data, self._pilot, self._progress = request, data, pilot, progress
         self._narrows = _narrows(request, data)
-        self.scored = data.enough_folds() if self._narrows and request.may_skip_folds else data
-        self._last_fold = self.scored.last_folds(1)
         # What a fit in the time left should use, if the search is stopped now.
         self.solver = _named_solver(request, len(data)) or local()
         self.leader: Params | None = None
+
+    @cached_property
+    def scored(self) -> CVData:
+        """All the rows, in the folds that score the winner."""
+        may_skip_folds = self._narrows and self._request.may_skip_folds
+        return self._data.enough_folds() if may_skip_folds else self._data
+
+    @cached_property
+    def _last_fold(self) -> CVData:
+        return self.scored.last_folds(1)
 
     def run(self, learn_maps: Callable[[CVData], None]) -> Outcome:
         request, progress = self._request, self._progress
         self._require_memory()
         if not self._narrows and request.solver != "auto":
             return self._on_all_rows()
+        if self.solver.rank and not request.rank:  # Until a higher one has been seen to pay.
+            self.solver = low_rank(min(self.solver.rank, FIRST_RANK))
         if not self._narrows:  # The pilot only finds a candidate by which to judge the solvers.
             request = replace(request, strategy=NestedSwarm(), raises_errors=False)
         progress.begin_on(len(self._pilot))
@@ -114,7 +125,7 @@ class LargeSearch:
         progress.begin_on(len(self._data))
         try:
             number = self._choose(outcome, leaders, learn_maps)
-            found = self._climb(number) if self._narrows else self._on_all_rows()
+            found = self._climb(number, self.solver) if self._narrows else self._on_all_rows()
         except STOPS as stop:
             return replace(outcome, stop_reason=reason_for(stop))
         if not any(found.trials):
@@ -128,6 +139,24 @@ class LargeSearch:
                 : -1 if self._pilot is self._data else None
             ],
             dropped=outcome.dropped + tried,
+            first_trials=outcome.first_trials,
+        )
+
+    def fine_pattern(self, outcome: Outcome) -> Outcome | None:
+        """For data that is solved exactly: cells find the pattern, and all the rows score it."""
+        try:
+            if not (found := self._fine_pattern()):
+                return None
+            number, self.leader = found
+            scored = self._climb(number, EXACT)
+        except STOPS as stop:
+            return replace(outcome, stop_reason=reason_for(stop))
+        except MemoryError:  # The search has made sure only that the exact solver fits.
+            return None
+        return replace(
+            scored,
+            narrowed_on=[*outcome.narrowed_on, len(outcome.stage.data)],
+            dropped=outcome.dropped + scored.dropped,
             first_trials=outcome.first_trials,
         )
 
@@ -214,12 +243,14 @@ class LargeSearch:
     def _fine_pattern(self) -> tuple[int, Params] | None:
         """Look for a pattern too fine for a subsample, with narrow kernels in a few cells."""
         request = self._request
-        if not self._narrows or self.solver.name != "local":
+        has_cells = self.solver.name == "local" and request.resources.device == "cpu"
+        if not (self._narrows and has_cells and request.formulation.is_plain):
             return None
         for number, subspace in enumerate(request.subspaces):
             settled = request.strategy._own_ranges() | subspace.axes
             space = whole_space(request.recipe, self._pilot, settled)
-            if isinstance(gammas := space.get("gamma"), Range) and "gamma" not in settled:
+            is_free = "gamma" not in settled and request.kernels[number] in ("rbf", "laplacian")
+            if is_free and isinstance(gammas := space["gamma"], Range):
                 start = {name: value_at(axis, 0.4) for name, axis in space.items()}
                 ladder = fixed_at(start) | {
                     "gamma": (gammas.low, *(gammas.high * _FINE_GAMMAS).tolist())
@@ -232,7 +263,7 @@ class LargeSearch:
                     return number, best.params
         return None
 
-    def _climb(self, number: int) -> Outcome:
+    def _climb(self, number: int, solver: Solver) -> Outcome:
         """Correct the leader for the rows that it now has, and score it as it will be delivered."""
         request, stage, start = self._request, self._climb_stage(), self.leader
         assert start
@@ -247,7 +278,7 @@ class LargeSearch:
             tried = self._coarse(stage, (climb, steps))
             self.leader = start if best_trial(tried).failure else best_trial(tried).params
         assert self.leader
-        stage = Stage(self.scored, request.tol, self.solver, keeps_margins=True)
+        stage = Stage(self.scored, request.tol, solver, keeps_margins=True)
         search = Grid(), fixed_at(self.leader)
         (found,), reason = run_strategies(request, stage, [search], self._progress)
         trials = [found * (k == number) for k in range(len(request.subspaces))]

@@ -16,11 +16,12 @@ from svmtune.runtime.threads import open_threads
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Range
+from svmtune.search.strategy import COMPLETED
 from svmtune.svm.solvers import EXACT, EXACT_ROWS
 from svmtune.tuning.auto import auto_winner, with_smooth_metric, without_smooth_metric
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fresh_fits import by_fresh_fits
-from svmtune.tuning.in_time import fit_in_time, needs_time
+from svmtune.tuning.in_time import fit_in_time, middle_candidate, needs_time
 from svmtune.tuning.large_search import LargeSearch, pilot_for
 from svmtune.tuning.progress import Listener, Progress
 from svmtune.tuning.ranges import with_usable_preprocessor
@@ -65,7 +66,8 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
         schedule, solver = schedule_for(followed, data), EXACT
         if not request.deadline:  # The RBF kernel comes first then, to have a result in time.
             _learn_maps(request, data, data)
-        outcome = run_schedule(followed, schedule, progress)
+        in_cells = LargeSearch(followed, data, data, progress).fine_pattern
+        outcome = run_schedule(followed, schedule, progress, in_cells)
     stage, reason, dropped = outcome.stage, outcome.stop_reason, outcome.dropped
     if isinstance(request.strategy, Grid) and not (pilot and stage.data is pilot):
         trials = in_grid_order(request.subspaces, outcome.trials)
@@ -76,10 +78,15 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
             _rescore_leaders(followed, stage.data, trials)
         except STOPS as stop:
             reason = reason_for(stop)
-    best, narrowed_on = require_winner(trials, reason, request), outcome.narrowed_on
-    is_late = reason == TIME_LIMIT and len(stage.data) < len(data) and needs_time(request, data)
+    is_unfinished = len(stage.data) < len(data) or not trials
+    is_late = reason == TIME_LIMIT and is_unfinished and needs_time(request, data)
+    if is_late and not trials:
+        best = Trial(middle_candidate(request, pilot or data))
+    else:
+        best = require_winner(trials, reason, request)
     sizes: list[list[float]] = []
     earlier: list[Trial] = []
+    narrowed_on = outcome.narrowed_on
     # The refit has more rows than a fold, and so more support vectors.
     may_be_too_large = best.n_support > _SAFE_SHARE * (request.max_support_vectors or math.inf)
     if may_be_too_large and not (is_aborted(reason) or is_late):
@@ -89,12 +96,10 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
             earlier, trials = trials, limited
             best = require_winner(trials, reason, replace(request, is_auto=False))
     if is_late:
-        narrowed_on = sorted({*narrowed_on, len(stage.data)} - {len(data)})
+        narrowed_on = sorted({*narrowed_on, len(stage.data)} - {len(data)}) if trials else []
         dropped, reason = dropped + [trial.params for trial in trials], TIME_LIMIT
-        stage, best = fit_in_time(
-            followed, data, replace(best, params=leader or best.params), solver
-        )
-        best = require_winner(trials := [best], reason, request)
+        stage, best = fit_in_time(followed, data, leader or best.params, solver)
+        best = require_winner(trials := [best], COMPLETED, request)
     dropped = dropped + [trial.params for trial in earlier]
     if followed is not request:
         place, trials = trials.index(best), [*map(without_smooth_metric, trials)]

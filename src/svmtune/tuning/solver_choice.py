@@ -26,7 +26,7 @@ EVEN_ROWS, EVEN_ROWS_OF_A_SEARCH, _PRICE_OF_DOUBLING = 4000, 16_000, 0.03
 _MOST_EXACT_ROWS, _LARGE_CELL_ROWS = 100_000, 16_384
 # With more rows a factor has nothing left to learn, and wider cells beat it in less memory.
 _MOST_FACTOR_ROWS, WIDER_CELL_ROWS = 250_000, 4096
-_FIRST_RANK, _RACING_RANK, _RANK_ROWS = 256, 512, 32_000
+FIRST_RANK, _RACING_RANK, _RANK_ROWS = 256, 512, 32_000
 _FACTOR_GAIN = 0.02  # The least share of the loss that would make a factor worth trying.
 _RANK_GAIN = 0.01  # The share of the loss that twice the rank must remove.
 
@@ -78,7 +78,7 @@ class Race:
     def best_factor(self, n_rows: int) -> Solver:
         """The low-rank solver, with its rank doubled for as long as that pays."""
         highest = min(highest_rank(n_rows, self.resources.budget), n_rows)
-        rank = min(_FIRST_RANK, highest)
+        rank = min(FIRST_RANK, highest)
         while 2 * rank <= highest:
             lower, higher = (self.scores(low_rank(k * rank), _RANK_ROWS).mean() for k in (1, 2))
             if not higher - lower > _RANK_GAIN * abs(lower):

@@ -49,7 +49,13 @@ class Outcome:
     first_trials: list[Trial] = field(default_factory=list)  # Of a coarse first stage.
 
 
-def run_schedule(request: Request, schedule: Schedule, progress: Progress) -> Outcome:
+def run_schedule(
+    request: Request,
+    schedule: Schedule,
+    progress: Progress,
+    fine_pattern: Callable[[Outcome], Outcome | None] = lambda outcome: None,
+) -> Outcome:
+    """`fine_pattern` is a quicker look than a restart, for a pattern that no subsample showed."""
     first, *later = schedule.stages
     if not later:
         return explore(request, first, schedule.first_strategy, progress)
@@ -57,8 +63,21 @@ def run_schedule(request: Request, schedule: Schedule, progress: Progress) -> Ou
     require_memory_for(request, later[-3:])
     progress.begin_on(len(first.data))
     explored = explore(request, first, schedule.first_strategy, progress)
-    outcome = _Climbs(request, explored, later[-1].data, progress).through(later)
-    if restart and not is_cut_short(outcome.stop_reason) and not shows_pattern(request, outcome):
+    climbs, whole = _Climbs(request, explored, later[-1].data, progress), len(later[-1].data)
+
+    def is_blind(outcome: Outcome) -> bool:
+        is_scored = not (outcome.stage.is_coarse or is_cut_short(outcome.stop_reason))
+        return is_scored and restart is not None and not shows_pattern(request, outcome)
+
+    # A climb on all the rows would be slow from a leader that noise has picked.
+    smaller = climbs.through([stage for stage in later if len(stage.data) < whole])
+    if is_blind(smaller) and (found := fine_pattern(smaller)):
+        if any(found.trials):
+            return found
+        return replace(smaller, stop_reason=found.stop_reason)
+    climbs.through([stage for stage in later if len(stage.data) == whole])
+    outcome = climbs.finished()
+    if restart and is_blind(outcome):
         progress.begin_on(len(restart.data))  # A fine pattern does not show in a subsample.
         again = explore(request, restart, request.strategy, progress)
         if not is_cut_short(again.stop_reason):
@@ -124,11 +143,12 @@ class _Climbs:
         self._stop_reason = explored.stop_reason
         self._leaders = leaders_of(dict(enumerate(explored.trials)), tie=_TIE)
         self._tried = [*chain(*explored.trials)]
+        self._reported, self._narrowed_on = explored, list[int]()
         kernels = [request.recipe.at(each.params).kernel for each in self._leaders.values()]
         self._is_linear = request.formulation.is_plain and all(k == "linear" for k in kernels)
 
     def through(self, stages: list[Stage]) -> Outcome:
-        reported, narrowed_on = self._explored, []
+        """Run some stages, and give the outcome so far."""
         for n_rows, on_these_rows in groupby(stages, key=lambda stage: len(stage.data)):
             if is_cut_short(self._stop_reason) or not self._leaders:
                 break
@@ -139,20 +159,24 @@ class _Climbs:
             found = self._climb(last := self._adapted(last))
             # A stage that was stopped before it scored any leader says less than the one before.
             if any(trial.params == self._leaders[k].params for k in found for trial in found[k]):
-                narrowed_on.append(len(reported.stage.data))
-                trials = [found.get(number, []) for number in range(len(reported.trials))]
-                reported = replace(reported, stage=last, trials=trials)
+                self._narrowed_on.append(len(self._reported.stage.data))
+                trials = [found.get(number, []) for number in range(len(self._reported.trials))]
+                self._reported = replace(self._reported, stage=last, trials=trials)
                 self._leaders = leaders_of(found)
             self._foretell(n_rows, time.monotonic() - began)
-        if reported.stage.is_coarse and self._leaders:
-            reported = self._score_best_leader()
         return replace(
-            reported,
+            self._reported,
             stop_reason=self._stop_reason,
-            narrowed_on=narrowed_on,
+            narrowed_on=[*self._narrowed_on],
             dropped=[trial.params for trial in self._tried],
             first_trials=[*chain(*self._explored.trials)],
         )
+
+    def finished(self) -> Outcome:
+        """The outcome, with a score that can be reported."""
+        if self._reported.stage.is_coarse and self._leaders:
+            self._reported = self._score_best_leader()
+        return self.through([])
 
     @property
     def _is_learned(self) -> bool:

@@ -54,7 +54,9 @@ class WinnerFolds:
 
     @property
     def _kept_margins(self) -> np.ndarray | None:
-        return self._result.best.margins if self._result.n_rows == len(self._data) else None
+        result, data = self._result, self._data
+        is_of_these = (result.n_rows, result.n_folds) == (len(data), len(data.splits))
+        return result.best.margins if is_of_these else None
 
     @cached_property
     def margins(self) -> HeldOutMargins:
@@ -62,9 +64,8 @@ class WinnerFolds:
         data, margins = self._data, self._kept_margins
         folds = [*range(len(data.splits))]
         if margins is None:
-            needs_every_row = self._plan.settings.return_out_of_fold or self._plan.pooled
             is_slow = len(data) > EXACT_ROWS or needs_time(self._request, data)
-            if is_slow and not needs_every_row:
+            if is_slow and not self._plan.needs_every_row:
                 folds = self.last_folds(_ENOUGH_ROWS)
             margins = np.concatenate([self.fresh_margins(fold) for fold in folds])
         held_out = [data.splits[fold][1] for fold in folds]
@@ -74,6 +75,8 @@ class WinnerFolds:
     def last_folds(self, n_rows: int) -> list[int]:
         """Enough folds to hold out `n_rows`, from the end, where folds in time train on most."""
         sizes = [len(test) for _, test in self._data.splits]
+        if self._result.n_trained:  # There is no time for another.
+            return [len(sizes) - 1]
         count = int(np.searchsorted(np.cumsum(sizes[::-1]), n_rows)) + 1
         return [*range(len(sizes))][-count:]
 

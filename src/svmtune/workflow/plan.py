@@ -77,6 +77,11 @@ class Plan:
     def metric(self) -> str:
         return next(iter(self.metrics))
 
+    @property
+    def needs_every_row(self) -> bool:
+        """Whether each row must be predicted by a fold that held it out."""
+        return bool(self.settings.return_out_of_fold or self.pooled)
+
 
 def prepare(samples: Samples, settings: Settings, task: type[Formulation]) -> Plan:
     """Plan a run, or raise a ValueError that says why it cannot work. It starts the time limit."""

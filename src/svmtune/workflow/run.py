@@ -13,14 +13,14 @@ from svmtune.data.findings import DataWarning, Finding
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.variants import OneClass
-from svmtune.tuning.in_time import reserve_time
+from svmtune.tuning.in_time import needs_time, reserve_time, rows_in_time
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.progress import Listener
 from svmtune.tuning.result import ScoreSummary, SearchResult
 from svmtune.tuning.search import tune
-from svmtune.tuning.stopping import raise_if_aborted
+from svmtune.tuning.stopping import is_aborted, raise_if_aborted
 from svmtune.workflow.expected import expected_score, needs_predictions
-from svmtune.workflow.held_out import WinnerFolds
+from svmtune.workflow.held_out import WinnerFolds, request_of_winner
 from svmtune.workflow.importance import column_importances
 from svmtune.workflow.plan import Plan
 from svmtune.workflow.refit import calibrated, fit_winner, with_threshold
@@ -76,11 +76,20 @@ class Workflow:
             from svmtune.discovery.discoverer import discover  # It imports autograd.
 
             result = discover(plan.request, plan.data, self._listener, formula_settings)
+            if needs_time(plan.request, plan.data) and not is_aborted(result.stop_reason):
+                request, params = request_of_winner(plan, result), result.best.params
+                count, may_refit = rows_in_time(request, plan.data, params, result.solver)
+                result = result if may_refit else replace(result, n_trained=count)
         else:
             result = tune(plan.request, plan.data, self._listener)
         self.result = result
-        if result.n_rows == len(plan.data) and result.n_folds < len(plan.data.splits):
+        is_on_fewer_folds = result.n_rows == len(plan.data) and result.n_folds < len(
+            plan.data.splits
+        )
+        if is_on_fewer_folds and not (plan.needs_every_row or formula_settings):
             self.plan = replace(plan, data=plan.data.last_folds(result.n_folds))
+        if plan.needs_every_row:  # The other folds are fitted in full, whatever the time.
+            plan.data.deadline = None
         if callable(choose := plan.settings.refit):
             result = replace(result, best_index=choose(result))
         self.result = self._with_findings(result)
