@@ -16,7 +16,7 @@ from svmtune.runtime.threads import StoppedError
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial, is_clearly_better
 from svmtune.search.nested_swarm import NestedSwarm
-from svmtune.search.space import Level, Params, Range, Space, fixed_at, level_of, value_at
+from svmtune.search.space import Level, Params, Space, fixed_at, level_of, value_at
 from svmtune.search.strategy import Strategy
 from svmtune.svm.local import bytes_a_row, require_local_memory
 from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank, may_approximate
@@ -33,6 +33,7 @@ from svmtune.tuning.solver_choice import (
     EVEN_ROWS_OF_A_SEARCH,
     FIRST_RANK,
     JUDGING_ROWS,
+    RACE_ROWS,
     RACE_TOL,
     WIDER_CELL_ROWS,
     Race,
@@ -53,9 +54,12 @@ from svmtune.tuning.stopping import STOPS, is_cut_short, raise_if_aborted, reaso
 # too few rows outside its commonest class.
 _PILOT_ROWS, _MOST_PILOT_ROWS, _LEAST_RARE_ROWS = 2000, 8000, 60
 _MOST_CLIMB_ROWS = 16_000  # For the exact and the low-rank solver.
-_LEAST_GAIN = 0.03  # Of a climb, in standard errors.
+# Of a climb, in standard errors. Most slight gains lead to a larger C, which slows exact fits.
+_LEAST_GAIN, _LEAST_EXACT_GAIN = 0.03, 0.2
 _CLEAR_LEAD, _FINE_LEAD = 1, 3  # In standard errors: of another kernel, and of a fine pattern.
-_FINE_GAMMAS = 4.0 ** np.arange(-2, 5)  # As multiples of the top of the derived range.
+# The look for a fine pattern: multiples of the top of gamma's range, and the place in other ranges.
+_GAMMA_LADDER, _FINE_START = 4.0 ** np.arange(-3, 5), 0.4
+_NEAR_THE_TOP = 1 / 4  # Of that range. A leader above it is a sign of such a pattern.
 
 
 def pilot_for(request: Request, data: CVData) -> CVData | None:
@@ -145,7 +149,7 @@ class LargeSearch:
     def fine_pattern(self, outcome: Outcome) -> Outcome | None:
         """For data that is solved exactly: cells find the pattern, and all the rows score it."""
         try:
-            if not (found := self._fine_pattern()):
+            if not (found := self._fine_pattern(outcome)):
                 return None
             number, self.leader = found
             scored = self._climb(number, EXACT)
@@ -188,34 +192,31 @@ class LargeSearch:
         self, outcome: Outcome, leaders: dict[int, Params], learn_maps: Callable[[CVData], None]
     ) -> int:
         """Settle the solver and the leader, and return the leader's subspace."""
-        request = self._request
+        request, count = self._request, RACE_ROWS
         first = max(leaders, key=lambda number: best_trial(outcome.trials[number]).score)
         self.leader = leaders[first]
-        if not shows_pattern(request, outcome) and (found := self._fine_pattern()):
-            number, self.leader = found
-            return number
-        if request.is_auto:  # The pilot's map had few rows to learn from, so it says little.
-            leaders |= {
-                number: best_trial(trials).params
-                for number, trials in enumerate(outcome.trials)
-                if request.kernels[number] == LEARNED and trials and not best_trial(trials).failure
-            }
+        if fine := self._fine_pattern(outcome):
+            first, self.leader = fine
+            leaders[first], count = self.leader, len(self._data)  # It takes all the rows to show.
+        for number, trials in enumerate(outcome.trials):
+            # The pilot's map had few rows to learn from, so its defeat says little.
+            if request.is_auto and request.kernels[number] == LEARNED and trials:
+                leaders[number] = best_trial(trials).params
         if any(request.recipe.at(params).learned_map for params in leaders.values()):
             learn_maps(self.scored)
-        n_rows, even_rows = len(self._data), EVEN_ROWS if self._narrows else EVEN_ROWS_OF_A_SEARCH
         race = self._race(leaders[first])
         if request.kernels[first] == "linear" and self._narrows:
             self.solver = EXACT
-        elif request.solver == "auto":
-            winner = race.winner(n_rows, request.rank, even_rows)
+        elif request.solver == "auto" and not fine:
+            even_rows = EVEN_ROWS if self._narrows else EVEN_ROWS_OF_A_SEARCH
+            winner = race.winner(len(self._data), request.rank, even_rows)
             self.solver = winner if self._has_memory_for(winner) else local()
         elif self.solver.rank and not request.rank:
-            self.solver = race.best_factor(n_rows)
+            self.solver = race.best_factor(len(self._data))
         if len(leaders) > 1 and self._narrows:
-            scores = {first: race.scores(self.solver)}
-            scores |= {
-                k: self._race(p).scores(self.solver) for k, p in leaders.items() if k != first
-            }
+            scores = {first: race.scores(self.solver, count)}
+            for number in leaders.keys() - {first}:
+                scores[number] = self._race(leaders[number]).scores(self.solver, count)
             first = self._best_of(scores)
         self.leader = leaders[first]
         return first
@@ -240,25 +241,30 @@ class LargeSearch:
             deadline=request.deadline,
         )
 
-    def _fine_pattern(self) -> tuple[int, Params] | None:
-        """Look for a pattern too fine for a subsample, with narrow kernels in a few cells."""
-        request = self._request
+    def _fine_pattern(self, outcome: Outcome) -> tuple[int, Params] | None:
+        """Try narrow kernels in a few cells, if the subsample showed no pattern or a very fine one.
+
+        Returns the subspace and the candidate, if one clearly beats the kernels of usual widths.
+        """
+        request, leader = self._request, best_trial([*chain(*outcome.trials)])
         has_cells = self.solver.name == "local" and request.resources.device == "cpu"
         if not (self._narrows and has_cells and request.formulation.is_plain):
             return None
+        is_blind = not shows_pattern(request, outcome)
         for number, subspace in enumerate(request.subspaces):
             settled = request.strategy._own_ranges() | subspace.axes
-            space = whole_space(request.recipe, self._pilot, settled)
             is_free = "gamma" not in settled and request.kernels[number] in ("rbf", "laplacian")
-            if is_free and isinstance(gammas := space["gamma"], Range):
-                start = {name: value_at(axis, 0.4) for name, axis in space.items()}
-                ladder = fixed_at(start) | {
-                    "gamma": (gammas.low, *(gammas.high * _FINE_GAMMAS).tolist())
-                }
-                widest, *others = self._coarse(self._cell_stage(), (Grid(), ladder))
-                best = best_trial(others)
-                if not (best.failure or widest.failure) and is_clearly_better(
-                    best.fold_scores, widest.fold_scores, _FINE_LEAD
+            if not (is_free and (is_blind or leader in outcome.trials[number])):
+                continue
+            space = whole_space(request.recipe, outcome.stage.data, settled)
+            top = value_at(space["gamma"], 1.0)
+            if is_blind or leader.params["gamma"] >= top * _NEAR_THE_TOP:
+                start = {name: value_at(axis, _FINE_START) for name, axis in space.items()}
+                ladder = fixed_at(start) | {"gamma": (*(top * _GAMMA_LADDER).tolist(),)}
+                trials = self._coarse(self._cell_stage(), (Grid(), ladder))
+                usual = best_trial([each for each in trials if each.params["gamma"] < top])
+                if not usual.failure and is_clearly_better(
+                    (best := best_trial(trials)).fold_scores, usual.fold_scores, _FINE_LEAD
                 ):
                     return number, best.params
         return None
@@ -271,12 +277,14 @@ class LargeSearch:
         moves = tuple(
             n for n, v in start.items() if level_of(n, v) >= Level.KERNEL and n != "class_weight"
         )
-        stage = replace(stage, task=Task.CLIMB, moves=moves, least_gain=_LEAST_GAIN)
+        least_gain = _LEAST_EXACT_GAIN if solver == EXACT else _LEAST_GAIN
+        stage = replace(stage, task=Task.CLIMB, moves=moves, least_gain=least_gain)
         climb, steps = climb_from(request, stage, number, start, self._pilot)
         tried: list[Trial] = []
         if any(len(axis) > 1 for axis in steps.values() if isinstance(axis, tuple)):
             tried = self._coarse(stage, (climb, steps))
-            self.leader = start if best_trial(tried).failure else best_trial(tried).params
+            ties = leaders_of({number: tried}, tie=least_gain * (solver == EXACT))
+            self.leader = ties[number].params if ties else start
         assert self.leader
         stage = Stage(self.scored, request.tol, solver, keeps_margins=True)
         search = Grid(), fixed_at(self.leader)

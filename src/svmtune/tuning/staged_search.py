@@ -55,7 +55,7 @@ def run_schedule(
     progress: Progress,
     fine_pattern: Callable[[Outcome], Outcome | None] = lambda outcome: None,
 ) -> Outcome:
-    """`fine_pattern` is a quicker look than a restart, for a pattern that no subsample showed."""
+    """`fine_pattern` may take over after the subsamples, where a climb on all rows is slow."""
     first, *later = schedule.stages
     if not later:
         return explore(request, first, schedule.first_strategy, progress)
@@ -65,19 +65,13 @@ def run_schedule(
     explored = explore(request, first, schedule.first_strategy, progress)
     climbs, whole = _Climbs(request, explored, later[-1].data, progress), len(later[-1].data)
 
-    def is_blind(outcome: Outcome) -> bool:
-        is_scored = not (outcome.stage.is_coarse or is_cut_short(outcome.stop_reason))
-        return is_scored and restart is not None and not shows_pattern(request, outcome)
-
-    # A climb on all the rows would be slow from a leader that noise has picked.
     smaller = climbs.through([stage for stage in later if len(stage.data) < whole])
-    if is_blind(smaller) and (found := fine_pattern(smaller)):
-        if any(found.trials):
-            return found
-        return replace(smaller, stop_reason=found.stop_reason)
+    is_scored = not (smaller.stage.is_coarse or is_cut_short(smaller.stop_reason))
+    if restart and is_scored and (found := fine_pattern(smaller)):
+        return found if any(found.trials) else replace(smaller, stop_reason=found.stop_reason)
     climbs.through([stage for stage in later if len(stage.data) == whole])
     outcome = climbs.finished()
-    if restart and is_blind(outcome):
+    if restart and not is_cut_short(outcome.stop_reason) and not shows_pattern(request, outcome):
         progress.begin_on(len(restart.data))  # A fine pattern does not show in a subsample.
         again = explore(request, restart, request.strategy, progress)
         if not is_cut_short(again.stop_reason):
