@@ -59,7 +59,7 @@ _LEAST_GAIN, _LEAST_EXACT_GAIN = 0.03, 0.2
 _CLEAR_LEAD, _FINE_LEAD = 1, 3  # In standard errors: of another kernel, and of a fine pattern.
 # The look for a fine pattern: multiples of the top of gamma's range, and the place in other ranges.
 _GAMMA_LADDER, _FINE_START = 4.0 ** np.arange(-3, 5), 0.4
-_NEAR_THE_TOP = 1 / 4  # Of that range. A leader above it is a sign of such a pattern.
+_NEAR_THE_TOP = 1 / 16  # Of that range. A leader above it is a sign of such a pattern.
 
 
 def pilot_for(request: Request, data: CVData) -> CVData | None:
