@@ -44,6 +44,14 @@ class _Distances:
     failure: str = ""
 
 
+def preprocessor_failure(request: Request, params: Params, error: Exception) -> str:
+    """Why a candidate failed, if the error may come from its values for the preprocessor."""
+    is_fatal = request.raises_errors or isinstance(error, StoppedError | MemoryError)
+    if is_fatal or not any(name.startswith(PREPROCESSOR) for name in params):
+        return ""
+    return f"The preprocessor failed with {type(error).__name__}: {error}"
+
+
 class CrossValidator:
     """Cross-validates jobs. It keeps the latest distances, which a run of jobs shares."""
 
@@ -64,12 +72,8 @@ class CrossValidator:
                 try:
                     self._distances = self._measure(key, recipe)
                 except Exception as error:  # A user's transformer can raise anything.
-                    is_fatal = self._request.raises_errors or isinstance(
-                        error, StoppedError | MemoryError
-                    )
-                    if is_fatal or not any(name.startswith(PREPROCESSOR) for name in job.params):
+                    if not (failure := preprocessor_failure(self._request, job.params, error)):
                         raise
-                    failure = f"The preprocessor failed with {type(error).__name__}: {error}"
                     self._distances = _Distances(key, failure=failure)
             return self._distances
 

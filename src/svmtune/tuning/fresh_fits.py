@@ -19,6 +19,7 @@ from svmtune.svm.formulation import class_pairs
 from svmtune.svm.local import division_of
 from svmtune.svm.solvers import EXACT, Solver
 from svmtune.tuning.data import CVData
+from svmtune.tuning.evaluator import preprocessor_failure
 from svmtune.tuning.fitting import Training, fold_model, fold_training
 from svmtune.tuning.request import Request
 from svmtune.tuning.scoring import FoldScore, score_fold_of, trial_of
@@ -48,6 +49,12 @@ class FreshFits:
     def trials(self, candidates: list[Params]) -> list[Trial]:
         """The candidates share each fold's features. The stage before has left the last fold's."""
         began = time.perf_counter()
+        try:
+            fold_training(self._data, self._request.recipe.at(candidates[0]), -1)
+        except Exception as error:  # A user's transformer can raise anything.
+            if not (failure := preprocessor_failure(self._request, candidates[0], error)):
+                raise
+            return [Trial(params, failure=failure) for params in candidates]
         try:
             if self._stage.is_coarse:
                 found = [self._on_some_cells(params) for params in candidates]

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from svmtune.svm.solvers import EXACT, EXACT_ROWS
 from svmtune.tuning.auto import auto_winner, with_smooth_metric, without_smooth_metric
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fresh_fits import by_fresh_fits
+from svmtune.tuning.full_density import by_fine_pattern
 from svmtune.tuning.in_time import fit_in_time, middle_candidate, needs_time
 from svmtune.tuning.large_search import LargeSearch, pilot_for
 from svmtune.tuning.progress import Listener, Progress
@@ -33,7 +35,7 @@ from svmtune.tuning.scoring import baseline_scores
 from svmtune.tuning.size_limit import require_memory_for_limit, within_size_limit
 from svmtune.tuning.spaces import in_grid_order
 from svmtune.tuning.stage import Stage
-from svmtune.tuning.staged_search import run_schedule, unscored
+from svmtune.tuning.staged_search import Outcome, run_schedule, unscored
 from svmtune.tuning.stopping import (
     STOPS,
     TIME_LIMIT,
@@ -57,69 +59,92 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
         has_stand_in=followed is not request,
     )
     require_memory_for_limit(request, data)
-    leader = None
-    if pilot := pilot_for(followed, data):
-        search = LargeSearch(followed, data, pilot, progress)
-        outcome = search.run(partial(_learn_maps, request, data))
-        solver, leader = search.solver, search.leader
-    else:
-        schedule, solver = schedule_for(followed, data), EXACT
-        if not request.deadline:  # The RBF kernel comes first then, to have a result in time.
-            _learn_maps(request, data, data)
-        in_cells = LargeSearch(followed, data, data, progress).fine_pattern
-        outcome = run_schedule(followed, schedule, progress, in_cells)
-    stage, reason, dropped = outcome.stage, outcome.stop_reason, outcome.dropped
-    if isinstance(request.strategy, Grid) and not (pilot and stage.data is pilot):
+    pilot = pilot_for(followed, data)
+    outcome = _searched(followed, data, pilot, progress)
+    if isinstance(request.strategy, Grid) and outcome.stage.data is not pilot:
         trials = in_grid_order(request.subspaces, outcome.trials)
     else:
         trials = [*chain(*outcome.trials)]
-    if not (is_cut_short(reason) or solver.is_approximate):
+    if not (is_cut_short(outcome.stop_reason) or outcome.solver.is_approximate):
         try:
-            _rescore_leaders(followed, stage.data, trials)
+            _rescore_leaders(followed, outcome.stage.data, trials)
         except STOPS as stop:
-            reason = reason_for(stop)
-    is_unfinished = len(stage.data) < len(data) or not trials
-    is_late = reason == TIME_LIMIT and is_unfinished and needs_time(request, data)
-    if is_late and not trials:
-        best = Trial(middle_candidate(request, pilot or data))
-    else:
-        best = require_winner(trials, reason, request)
-    sizes: list[list[float]] = []
-    earlier: list[Trial] = []
-    narrowed_on = outcome.narrowed_on
-    # The refit has more rows than a fold, and so more support vectors.
-    may_be_too_large = best.n_support > _SAFE_SHARE * (request.max_support_vectors or math.inf)
-    if may_be_too_large and not (is_aborted(reason) or is_late):
-        hurried = followed if needs_time(request, data) else replace(followed, deadline=None)
-        limited, sizes = within_size_limit(hurried, stage.data, best, solver, progress)
-        if not (is_late := not limited):
-            earlier, trials = trials, limited
-            best = require_winner(trials, reason, replace(request, is_auto=False))
-    if is_late:
-        narrowed_on = sorted({*narrowed_on, len(stage.data)} - {len(data)}) if trials else []
-        dropped, reason = dropped + [trial.params for trial in trials], TIME_LIMIT
-        stage, best = fit_in_time(followed, data, leader or best.params, solver)
-        best = require_winner(trials := [best], COMPLETED, request)
-    dropped = dropped + [trial.params for trial in earlier]
+            outcome = replace(outcome, stop_reason=reason_for(stop))
+    final = _within_limits(followed, data, outcome, trials, progress)
+    stage, reason, place = final.stage, final.stop_reason, final.trials.index(final.best)
+    dropped = outcome.dropped + [trial.params for trial in trials]
+    trials, earlier = final.trials, trials if final.sizes else []
     if followed is not request:
-        place, trials = trials.index(best), [*map(without_smooth_metric, trials)]
-        best, earlier = trials[place], [*map(without_smooth_metric, earlier)]
-    _warn(request, pilot or stage.data, trials, None if is_aborted(reason) else best, progress)
+        trials, earlier = ([*map(without_smooth_metric, each)] for each in (trials, earlier))
+    best = None if is_aborted(reason) else trials[place]
+    _warn(request, pilot or stage.data, trials, best, progress)
     for each in (data, stage.data):
         each.forget_features()
-    is_linear = request.recipe.at(best.params).kernel == "linear"
+    sizes = {*outcome.narrowed_on, len(outcome.stage.data)}
+    is_linear = request.recipe.at(trials[place].params).kernel == "linear"
     return replace(
-        result_of(request, stage, trials, trials.index(best), reason),
-        narrowed_on=narrowed_on,
+        result_of(request, stage, trials, place, reason),
+        narrowed_on=sorted(size for size in sizes if size < len(stage.data))
+        if stage.count
+        else outcome.narrowed_on,
         first_trials=outcome.first_trials,
-        solver=EXACT if is_linear else solver,
+        solver=EXACT if is_linear else outcome.solver,
         n_trained=stage.count,
         dropped=unscored(dropped, trials),
-        sizes=sizes,
+        sizes=final.sizes,
         earlier_trials=earlier,
         has_nu="nu" in request.formulation.parameters,
         n_combinations=_count_combinations(request),
     )
+
+
+def _searched(request: Request, data: CVData, pilot: CVData | None, progress: Progress) -> Outcome:
+    if pilot:
+        return LargeSearch(request, data, pilot, progress).run(partial(_learn_maps, request, data))
+    schedule = schedule_for(request, data)
+    if not request.deadline:  # The RBF kernel comes first then, to have a result in time.
+        _learn_maps(request, data, data)
+    return run_schedule(
+        request, schedule, progress, partial(by_fine_pattern, request, data, progress)
+    )
+
+
+class _Final(NamedTuple):
+    """The trials that a search reports, which are of the kind of model that it delivers."""
+
+    stage: Stage
+    trials: list[Trial]
+    best: Trial
+    stop_reason: str
+    sizes: list[list[float]]  # Under a size limit: some sizes, each with its score.
+
+
+def _within_limits(
+    request: Request, data: CVData, outcome: Outcome, trials: list[Trial], progress: Progress
+) -> _Final:
+    """Score the winner again, if a limit on its size or on the time calls for another model."""
+    stage, reason, is_hurried = outcome.stage, outcome.stop_reason, needs_time(request, data)
+
+    def in_time(params: Params) -> _Final:
+        last, trial = fit_in_time(request, data, outcome.leader or params, outcome.solver)
+        return _Final(last, [trial], require_winner([trial], COMPLETED, request), TIME_LIMIT, [])
+
+    is_late = is_hurried and reason == TIME_LIMIT
+    if is_late and not trials:
+        return in_time(middle_candidate(request, stage.data))
+    best = require_winner(trials, reason, request)
+    if is_late and len(stage.data) < len(data):
+        return in_time(best.params)
+    # The refit has more rows than a fold, and so more support vectors.
+    may_be_too_large = best.n_support > _SAFE_SHARE * (request.max_support_vectors or math.inf)
+    if is_aborted(reason) or not may_be_too_large:
+        return _Final(stage, trials, best, reason, [])
+    timed = request if is_hurried else replace(request, deadline=None)
+    trials, sizes = within_size_limit(timed, stage.data, best, outcome.solver, progress)
+    if not trials:
+        return in_time(best.params)
+    best = require_winner(trials, reason, replace(request, is_auto=False))
+    return _Final(stage, trials, best, reason, sizes)
 
 
 def _learn_maps(request: Request, data: CVData, scored: CVData) -> None:

@@ -16,6 +16,7 @@ from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Space, fixed_at, value_at
 from svmtune.search.strategy import Strategy
+from svmtune.svm.solvers import EXACT, Solver
 from svmtune.tuning.data import CVData
 from svmtune.tuning.evaluator import CrossValidator
 from svmtune.tuning.progress import Progress
@@ -47,6 +48,8 @@ class Outcome:
     narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
     dropped: list[Params] = field(default_factory=list)  # The candidates of every stage.
     first_trials: list[Trial] = field(default_factory=list)  # Of a coarse first stage.
+    solver: Solver = EXACT  # For the refit, which has all the rows.
+    leader: Params | None = None  # If a later stage than the reported one has found a better.
 
 
 def run_schedule(
@@ -68,7 +71,7 @@ def run_schedule(
     smaller = climbs.through([stage for stage in later if len(stage.data) < whole])
     is_scored = not (smaller.stage.is_coarse or is_cut_short(smaller.stop_reason))
     if restart and is_scored and (found := fine_pattern(smaller)):
-        return found if any(found.trials) else replace(smaller, stop_reason=found.stop_reason)
+        return found
     climbs.through([stage for stage in later if len(stage.data) == whole])
     outcome = climbs.finished()
     if restart and not is_cut_short(outcome.stop_reason) and not shows_pattern(request, outcome):
