@@ -100,11 +100,12 @@ def unreadable(error: OSError) -> str:
     return f"the file cannot be read ({str(cause).lower()})."
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, package: str) -> ModuleType:
+    """A module of an optional library. The advice names the `package` that pip knows it by."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise ValueError(f'this needs an extra: pip install "svmtune[{extra}]".') from error
+        raise ValueError(f"this needs another library: pip install {package}") from error
 
 
 def shown_column(name: str | int) -> str:

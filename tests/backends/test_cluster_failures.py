@@ -179,4 +179,4 @@ sys.modules["distributed"] = None
 from svmtune.cli.app import app
 assert app(["tune", "sample:wine", "--cluster", "{port[1]}"], standalone_mode=False) == 2
 """
-    assert python(code).stderr == 'Error: A cluster needs an extra: pip install "svmtune[dask]".\n'
+    assert python(code).stderr == "Error: A cluster needs Dask: pip install distributed\n"

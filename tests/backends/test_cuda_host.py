@@ -116,7 +116,7 @@ def test_a_search_leaves_nothing_on_the_card(cupy, refit):
 @pytest.mark.parametrize("model", [SVC, SVR, TunedSVC])
 def test_no_cupy(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(ValueError, match=r"needs CuPy.*svmtune\[cuda\]"):
+    with pytest.raises(ValueError, match=r"needs CuPy.*cupy-cuda12x"):
         model(device="cuda").fit(*blobs(30))
 
 

@@ -96,15 +96,15 @@ def test_damaged_files_are_read_or_refused(files, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "extra"),
+    ("name", "module", "package"),
     [
-        ("a.xlsx", "openpyxl", "xlsx"),
-        ("a.arff", "arff", "arff"),
+        ("a.xlsx", "openpyxl", "openpyxl"),
+        ("a.arff", "arff", "liac-arff"),
     ],
 )
-def test_missing_extra_is_named(files, monkeypatch, name, module, extra):
+def test_a_missing_library_is_named(files, monkeypatch, name, module, package):
     monkeypatch.setitem(sys.modules, module, None)
-    with files.refused(f"svmtune[{extra}]"):
+    with files.refused(f"pip install {package}"):
         files.train("x", name)
 
 

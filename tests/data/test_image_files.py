@@ -147,5 +147,5 @@ def test_an_unreadable_image_is_named(tmp_path, name):
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     write_folder(tmp_path, *stripes(2))
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(ValueError, match=r"svmtune\[images\]"):
+    with pytest.raises(ValueError, match="pip install pillow"):
         read(tmp_path)

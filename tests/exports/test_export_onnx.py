@@ -144,7 +144,7 @@ def test_a_model_too_large_for_one_file_is_refused(tmp_path):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ValueError, match=r'pip install "svmtune\[onnx\]"'):
+    with pytest.raises(ValueError, match="pip install onnx"):
         export(SVC().fit([[0], [1]], [0, 1]), tmp_path / "m", to="onnx")
 
 

@@ -290,7 +290,7 @@ def test_a_missing_extra_is_named_before_the_search(monkeypatch, tmp_path, modul
     monkeypatch.setitem(sys.modules, module, None)
     run = svmtune("tune", "sample:wine", "--report", tmp_path / "page.html")
     assert (run.exit_code, run.stdout) == (2, "")
-    assert 'pip install "svmtune[report]"' in run.stderr
+    assert "pip install jinja2 matplotlib" in run.stderr
 
 
 def test_importing_needs_no_extra():

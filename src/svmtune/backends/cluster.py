@@ -34,7 +34,7 @@ try:
     from distributed.utils import LoopRunner
     from distributed.utils_comm import gather_from_workers
 except ImportError:
-    raise ValueError('A cluster needs an extra: pip install "svmtune[dask]".') from None
+    raise ValueError("A cluster needs Dask: pip install distributed") from None
 
 CONNECT_SECONDS = 5.0
 _POLL_SECONDS = 0.005  # How often the client looks for results, and at the time limit.

@@ -40,7 +40,7 @@ def check_format(path: str | None) -> None:
         if (ending := _ending(path)) in _UNWRITTEN:
             raise ValueError(f"{ending} files are not written. Use .csv, .tsv, .xlsx or .parquet.")
         if ending == ".xlsx":
-            import_extra("openpyxl", "xlsx")
+            import_extra("openpyxl", "openpyxl")
 
 
 def side_by_side(*parts: Iterable[tuple[object, Sequence[Any]]]) -> Columns:
@@ -142,7 +142,7 @@ def _spelled(found: re.Match[str]) -> str:
 
 
 def _write_sheet(file: BinaryIO, blocks: Iterable[Columns]) -> None:
-    openpyxl = import_extra("openpyxl", "xlsx")
+    openpyxl = import_extra("openpyxl", "openpyxl")
     book = openpyxl.Workbook(write_only=True)
 
     def cell_of(value: Any) -> Any:

@@ -144,7 +144,7 @@ def export(model: Any, path: PathLike, to: str) -> list[Path]:
         Where the model goes. For LIBSVM, a scaled model also gets svm-scale's range file, named
         `path` + ".range", and labels that are not integers are listed in `path` + ".labels".
     to : {"libsvm", "onnx", "c"}
-        "c" writes one C99 file. ONNX needs an extra: `pip install "svmtune[onnx]"`.
+        "c" writes one C99 file. ONNX needs `pip install onnx`.
 
     Returns
     -------

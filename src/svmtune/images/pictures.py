@@ -56,7 +56,7 @@ def read_picture(path: str | os.PathLike[str], least_side: int) -> np.ndarray:
 
 def pixels_of(picture: Any) -> np.ndarray:
     """Return a Pillow image's grey pixels. What is transparent becomes white, as on a page."""
-    picture = import_extra("PIL.ImageOps", "images").exif_transpose(picture)
+    picture = import_extra("PIL.ImageOps", "pillow").exif_transpose(picture)
     if picture.mode.startswith("I"):  # 16 bits, which Pillow's conversion would clip to 8.
         return np.asarray(picture, np.float32) / 257
     if picture.mode == "F":
@@ -78,7 +78,7 @@ def resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def _pillow() -> ModuleType:
-    return import_extra("PIL.Image", "images")
+    return import_extra("PIL.Image", "pillow")
 
 
 def image_files(folder: str) -> list[Path]:

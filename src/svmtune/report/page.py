@@ -57,7 +57,7 @@ def check_available() -> None:
     """Find out before the search whether the page can be drawn."""
     with errors_naming("HTML report"):
         for module in ("jinja2", "matplotlib"):
-            import_extra(module, "report")
+            import_extra(module, "jinja2 matplotlib")
 
 
 @dataclass(frozen=True)

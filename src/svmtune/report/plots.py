@@ -135,7 +135,7 @@ def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     with errors_naming("Matplotlib plot"):
-        pyplot = import_extra("matplotlib.pyplot", "report")
+        pyplot = import_extra("matplotlib.pyplot", "matplotlib")
     return pyplot.subplots(layout="constrained")[1]
 
 

@@ -33,7 +33,7 @@ def require_gpu() -> None:
     except ImportError as error:
         raise ValueError(
             "The device 'cuda' needs CuPy, which could not be imported. Install it with: "
-            'pip install "svmtune[cuda]"'
+            'pip install "cupy-cuda12x[ctk]", or for CUDA 13 "cupy-cuda13x[ctk]"'
         ) from error
     try:
         reason = "" if runtime.getDeviceCount() else "no device"

@@ -18,7 +18,7 @@ WEIGHT = re.compile(r"\{\s*+([^\s,{}]++)\s*+\}$")
 
 
 def read(source: str, lines: Iterator[str]) -> Table:
-    arff = import_extra("arff", "arff")
+    arff = import_extra("arff", "liac-arff")
     number = 0
 
     def plain_lines() -> Iterator[str]:

@@ -25,7 +25,7 @@ _CHUNK, _LONGEST_CELL = 2**20, 2**16
 
 
 def read(source: str, options: ReadOptions, schema: Schema | None, files: ExitStack) -> Table:
-    openpyxl = import_extra("openpyxl", "xlsx")
+    openpyxl = import_extra("openpyxl", "openpyxl")
     with library_errors(KIND), warnings.catch_warnings(action="ignore"):  # about lost styling
         file = files.enter_context(Path(source).open("rb"))  # noqa: SIM115
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
