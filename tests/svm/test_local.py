@@ -11,7 +11,7 @@ from sklearn import svm
 from svmtune import SVC, SVR, NuSVC, load, save
 from svmtune.store.archive import read_archive, write_archive
 from svmtune.svm.cells import divide, merged
-from svmtune.svm.local import UNOPPOSED
+from svmtune.svm.model import UNOPPOSED
 
 
 def wedges(n_rows, n_classes, seed=0):

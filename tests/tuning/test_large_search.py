@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from commands import result_of
+from oracles import blobs, stop_on_all_rows
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import KFold, cross_val_score
 
 from svmtune import SVC, NestedSwarm, TunedSVC, TunedSVR, load, save
@@ -41,6 +42,10 @@ def checkerboard(n_rows, side, seed=0):
     return X, (X * side).astype(int).sum(axis=1) % 2
 
 
+def stopped(*_):
+    raise threads.StoppedError
+
+
 @pytest.fixture(scope="module")
 def default():
     return TunedSVC(random_state=0).fit(*wave_classes(26_000))
@@ -52,6 +57,7 @@ def test_the_default_is_local_and_its_scores_are_those_of_new_rows(default):
     assert default.best_score_ == pytest.approx(default.score(X, y), abs=0.01)
     assert default.expected_score_ == pytest.approx(default.score(X, y), abs=0.01)
     without_noise = np.digitize(np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1]), [-0.3, 0.3])
+    assert 0.005 < np.ptp(default.expected_score_interval_) < 0.025
     assert default.score(X, y) > np.mean(without_noise == y) - 0.02
     chances = default.predict_proba(X)
     assert chances.max(axis=1).mean() == pytest.approx(default.score(X, y), abs=0.03)
@@ -80,6 +86,21 @@ def test_a_factor_wins_on_smooth_and_noisy_rows():
     X = random.normal(size=(60_000, 12))
     y = X.sum(axis=1) + 2 * random.logistic(size=60_000) > 0
     assert SVC(solver="auto", loss="squared_hinge", gamma=0.02, C=3).fit(X, y).solver_ == "low-rank"
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_a_rare_class_is_ranked_as_well_as_one_svm_would(scoring):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(80_000, 6))
+    y = X[:, 0] + X[:, 1] + 0.4 * random.normal(size=80_000) > 3.7
+    search = TunedSVC(scoring=scoring, random_state=0).fit(X[:18_000], y[:18_000])
+    assert roc_auc_score(y[18_000:], search.decision_function(X[18_000:])) > 0.99
+
+
+def test_rows_that_no_cut_divides_are_not_left_to_one_sampled_cell():
+    random = np.random.default_rng(0)
+    X = sparse.random(N_ROWS, 3000, 0.003, "csr", random_state=random)
+    assert SVC(solver="auto", C=0.1).fit(X, X @ random.normal(size=3000) > 0).solver_ == "exact"
 
 
 @pytest.mark.parametrize("solver", ["local", "low-rank"])
@@ -224,6 +245,19 @@ def test_a_time_limit_covers_the_whole_fit_and_delivers_the_scored_model(clock, 
     assert search.best_score_ == pytest.approx(search.score(X[test], y[test]), abs=1e-12)
     save(search, tmp_path / "m")
     assert load(tmp_path / "m")._result.n_trained == search._result.n_trained
+
+
+@pytest.mark.parametrize("solver", ["local", "exact"])
+def test_a_model_of_one_fold_knows_the_classes_that_the_fold_held_out(solver, monkeypatch):
+    monkeypatch.setattr("svmtune.tuning.in_time._SAFE_SHARE", 0)
+    monkeypatch.setattr(FreshFits, "run", stopped)
+    stop_on_all_rows(monkeypatch, 5000)
+    X, y = blobs(5000, 4, n_features=3)
+    y[-10:] = np.arange(-5, 5) * 10 + 5  # Ten classes of one row, on both sides of the others.
+    search = TunedSVC(solver=solver, time_limit=1000, random_state=0).fit(X, y)
+    assert search._result.n_trained
+    assert search.predict_proba(X).shape == (5000, 14)
+    assert search.score(X, y) == pytest.approx(search.best_score_, abs=0.05)
 
 
 def test_an_ample_time_limit_changes_nothing(default):

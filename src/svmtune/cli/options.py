@@ -256,7 +256,7 @@ class Searching:
     ] = None
     tol: Annotated[float, typer_option(None, "The solver's tolerance.")] = 1e-3
     time_limit: Annotated[
-        float | None, typer_option("SECONDS", "For a search; the refit comes on top.")
+        float | None, typer_option("SECONDS", "For a search, and above 4,000 rows its refit too.")
     ] = None
     checkpoint: Annotated[
         str | None, typer_option("FOLDER", "Keep finished work here, and resume from it.")

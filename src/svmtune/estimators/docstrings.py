@@ -129,7 +129,7 @@ return_out_of_fold : bool, default=False
 error_score : "raise" or float, default=nan
     The score that `cv_results_` shows for a candidate that fails. Such a candidate never wins.
 time_limit : float, optional
-    Seconds for the search. The refit comes on top.
+    Seconds for the whole fit. Up to 4,000 rows, the quick refit comes on top.
 checkpoint : path, optional
     A folder in which finished work is kept, so that the same search can resume.
 random_state : int or RandomState, optional

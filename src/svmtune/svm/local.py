@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,10 @@ from svmtune.runtime.threads import ONE_BLAS_THREAD, open_threads
 from svmtune.svm.cells import Tree, divide, merged
 from svmtune.svm.engine import Engine
 from svmtune.svm.fitting import SVMProblem
-from svmtune.svm.formulation import class_pairs, opponents
-from svmtune.svm.model import SVMModel, most_rows, strips
+from svmtune.svm.formulation import class_pairs
+from svmtune.svm.model import UNOPPOSED, SVMModel, most_rows, strips
 from svmtune.svm.solvers import CELL_ROWS, local
 
-# The margin by which a class that a cell has beats one that it lacks.
-UNOPPOSED = 2.0
 _MEANS = 5  # For the targets of identical rows, unless their one mean gives the same model.
 _MATRICES_A_CELL, _LEAST_CELL_BYTES = 5, 24 << 20  # What a cell may take, if it needs float64.
 _BYTES_A_ROW, _BYTES_A_CLASS = 100, 30  # Of the cells' lists of rows, and of their coefficients.
@@ -41,6 +38,10 @@ class LocalSVM(SVMModel):
     @property
     def n_read(self) -> int:
         return len(self.members) // self.tree.n_cells
+
+    @property
+    def term_classes(self) -> np.ndarray:
+        return super().term_classes[self.members]
 
     def cell(self, number: int) -> SVMModel:
         """One cell's SVM."""
@@ -154,26 +155,16 @@ class CellFitter:
         fits += [(number, self._fit(rows)) for number, rows in job.items()]
 
     def _fit(self, rows: np.ndarray) -> CellFit:
-        whole, labels = self._problem, self._labels
-        y = whole.y[rows]
-        fit = partial(whole.on(rows).fit, Engine(self._threads, self._memory))
-        if labels is None or len(own := np.unique(np.searchsorted(labels, y))) == len(labels):
-            svm = fit()
+        cell, labels = self._problem.on(rows), self._labels
+        if labels is not None and (cell.y == cell.y[0]).all():
+            is_own = labels[class_pairs(len(labels))] == cell.y[0]
+            intercept, no_terms = is_own @ [UNOPPOSED, -UNOPPOSED], np.zeros((len(labels) - 1, 0))
             return CellFit(
-                rows[svm.support], svm.dual_coef, svm.intercept, svm.steps, svm.converged
+                rows[:0], no_terms, intercept, np.zeros(len(is_own), int), converged=True
             )
-        has_first, has_second = np.isin(class_pairs(len(labels)), own).T
-        intercept = UNOPPOSED * (has_first.astype(float) - has_second)
-        steps = np.zeros(len(intercept), int)
-        if len(own) == 1:
-            return CellFit(rows[:0], np.zeros((len(labels) - 1, 0)), intercept, steps, True)
-        svm, is_solved = fit(), has_first & has_second
-        intercept[is_solved], steps[is_solved] = svm.intercept, svm.steps
-        classes = np.repeat(np.arange(len(own)), np.diff(svm.starts))
-        others = own[opponents(classes, len(own))]
-        dual_coef = np.zeros((len(labels) - 1, len(classes)))
-        dual_coef[others - (others > own[classes]), np.arange(len(classes))] = svm.dual_coef
-        return CellFit(rows[svm.support], dual_coef, intercept, steps, svm.converged)
+        svm = cell.fit(Engine(self._threads, self._memory))
+        svm = svm if labels is None else svm.with_classes(labels)
+        return CellFit(rows[svm.support], svm.dual_coef, svm.intercept, svm.steps, svm.converged)
 
 
 def classes_of(problem: SVMProblem) -> tuple[np.ndarray | None, np.ndarray | None]:

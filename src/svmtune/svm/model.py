@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,8 @@ from svmtune.svm.solvers import EXACT, LINEAR_SOLVER, Solver
 
 # A margin this small is rounding error, which must not decide a vote.
 TIE = 1e-12
+# The margin by which a class that a fit has seen beats one that it has not.
+UNOPPOSED = 2.0
 
 _VALUES_PER_STRIP, _MOST_MARGINS = 1 << 19, 1 << 20
 
@@ -122,6 +125,41 @@ class SVMModel:
             support=np.arange(len(first)),
             starts=np.searchsorted(first, np.arange(n_classes + 1)),
             dual_coef=(np.arange(1, n_classes)[:, None] == second).astype(float),
+        )
+
+    @property
+    def term_classes(self) -> np.ndarray:
+        """The class number of each column of `dual_coef`."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def with_classes(self, labels: np.ndarray) -> Self:
+        """The same model among more classes, which lose to all of its own."""
+        own = np.searchsorted(labels, np.asarray(self.labels))
+        if len(own) == len(labels):
+            return self
+        has_first, has_second = np.isin(class_pairs(len(labels)), own).T
+        usual = UNOPPOSED * (has_first.astype(float) - has_second)
+        intercept = np.multiply.outer(usual, np.ones(self.intercept.shape[1:]))
+        steps, counts = np.zeros(len(usual), int), np.ones(len(labels), int)
+        intercept[has_first & has_second], steps[has_first & has_second] = (
+            self.intercept,
+            self.steps,
+        )
+        counts[own] = 1 if self.class_counts is None else self.class_counts
+        classes = self.term_classes
+        others, dual_coef = (
+            own[opponents(classes, len(own))],
+            np.zeros((len(labels) - 1, len(classes))),
+        )
+        dual_coef[others - (others > own[classes]), np.arange(len(classes))] = self.dual_coef
+        return replace(
+            self,
+            labels=labels,
+            starts=self.starts[np.searchsorted(own, np.arange(len(labels) + 1))],
+            dual_coef=dual_coef,
+            intercept=intercept,
+            steps=steps,
+            class_counts=counts,
         )
 
     def margins(self, X: Matrix, n_jobs: int | None) -> np.ndarray:

@@ -44,14 +44,13 @@ def check_solver(solver: Any, rank: Any, cell_rows: Any = None) -> None:
     """Refuse values of the options `solver`, `rank` and `cell_rows` that mean nothing."""
     if not isinstance(solver, str) or solver not in SOLVER_OPTIONS:
         raise ValueError(f"solver must be one of {', '.join(SOLVER_OPTIONS)}; got {solver!r}.")
-    if not (rank is None or (is_whole(rank) and int(rank) > 0 and solver in ("auto", "low-rank"))):
-        raise ValueError(f"rank is a whole number above 0, for the low-rank solver; got {rank!r}.")
-    is_size = is_whole(cell_rows) and int(cell_rows) >= _LEAST_CELL_ROWS
-    if not (cell_rows is None or (is_size and solver == "local")):
-        raise ValueError(
-            f"cell_rows is a whole number from {_LEAST_CELL_ROWS} up, for the local solver; "
-            f"got {cell_rows!r}."
-        )
+    for name, value, least in (("rank", rank, 1), ("cell_rows", cell_rows, _LEAST_CELL_ROWS)):
+        if not (value is None or (is_whole(value) and int(value) >= least)):
+            raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")
+    if rank is not None and solver not in ("auto", "low-rank"):
+        raise ValueError(f"rank is for the low-rank solver, and the solver is {solver!r}.")
+    if cell_rows is not None and solver != "local":
+        raise ValueError(f"cell_rows is for the local solver, and the solver is {solver!r}.")
 
 
 def may_approximate(solver: str, kernel: Any, n_rows: int, device: str) -> bool:

@@ -130,6 +130,7 @@ def fold_model(
     The latest model of the last fold is kept, since the winner's is needed again.
     """
     recipe, train = request.recipe.at(params), data.splits[fold][0]
+    count = count if count and count < len(train) else None
     choices = recipe.kernel, recipe.features_key, recipe.loss, recipe.class_weight
     settings = choices, sorted(params.items()), solver, count, request.max_support_vectors
     key = fingerprint([repr(settings), train])

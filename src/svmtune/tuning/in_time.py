@@ -80,14 +80,18 @@ def rows_in_time(
 def fit_in_time(
     request: Request, data: CVData, params: Params, solver: Solver
 ) -> tuple[Stage, Trial]:
-    """Score the largest model that the time left allows. That very model is then delivered."""
+    """Score the largest model that the time left allows.
+
+    Unless a refit is in time too, the stage has a `count`, and that very model is delivered.
+    """
     data, began = data.last_folds(1), time.monotonic()
     try:
-        count = rows_in_time(request, data, params, solver)[0]
+        count, may_refit = rows_in_time(request, data, params, solver)
     except UnusableKernelError as error:
         return Stage(data, request.tol), Trial(params, failure=str(error))
     stage = Stage(data, request.tol, solver, keeps_margins=True, count=count)
     (trial,) = FreshFits(replace(request, deadline=None), stage).trials([params])
+    stage = replace(stage, count=None) if may_refit else stage
     return stage, replace(trial, seconds=(seconds := time.monotonic() - began), elapsed=seconds)
 
 

@@ -85,7 +85,7 @@ def tune(request: Request, data: CVData, listener: Listener) -> SearchResult:
     return replace(
         result_of(request, stage, trials, place, reason),
         narrowed_on=sorted(size for size in sizes if size < len(stage.data))
-        if stage.count
+        if stage is not outcome.stage
         else outcome.narrowed_on,
         first_trials=outcome.first_trials,
         solver=EXACT if is_linear else outcome.solver,

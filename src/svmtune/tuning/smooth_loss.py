@@ -80,7 +80,17 @@ class JudgingRows(NamedTuple):
         if labels is None:
             errors = np.abs(margins[:, 0] - self.y)
             return part_scores(errors if self.loss == "absolute" else errors**2, self.weights)
-        if self.loss == "ranking" and len(labels) == 2:  # It ignores the intercept.
-            margins = margins - np.average(margins, 0, self.weights)
+        if self.loss == "ranking" and len(labels) == 2:
+            return part_scores(_misranked(margins[:, 0], self.y == labels[0]), self.weights)
         leads = leads_of(margins, labels, self.y)[None]
         return part_scores(brier_losses(leads, self.weights, _FINE_SLOPES)[0], self.weights)
+
+
+def _misranked(margins: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    """For each row, the share of the other class that outranks it. Their mean is 1 - AUC."""
+    shares = np.empty(len(margins))
+    for own, leads in ((is_first, margins), (~is_first, -margins)):
+        others = np.sort(leads[~own])
+        below = sum(others.searchsorted(leads[own], side) for side in ("left", "right")) / 2
+        shares[own] = 1 - below / max(len(others), 1)
+    return shares

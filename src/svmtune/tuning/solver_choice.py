@@ -12,7 +12,8 @@ from svmtune.runtime.resources import Resources
 from svmtune.runtime.threads import Deadline
 from svmtune.search.job import is_clearly_better
 from svmtune.svm.fitting import SVMProblem
-from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank
+from svmtune.svm.local import division_of
+from svmtune.svm.solvers import CELL_ROWS, EXACT, Solver, highest_rank, local, low_rank
 from svmtune.tuning.smooth_loss import JudgingRows
 from svmtune.tuning.solving import solve
 
@@ -27,6 +28,8 @@ _MOST_EXACT_ROWS, _LARGE_CELL_ROWS = 100_000, 16_384
 # With more rows a factor has nothing left to learn, and wider cells beat it in less memory.
 _MOST_FACTOR_ROWS, WIDER_CELL_ROWS = 250_000, 4096
 FIRST_RANK, _RACING_RANK, _RANK_ROWS = 256, 512, 32_000
+_DOUBT = 0.1  # Unless cells surely cost less of the loss than this, a tie goes to the factor.
+_MOST_RACE_ROWS = 90_000
 _FACTOR_GAIN = 0.02  # The least share of the loss that would make a factor worth trying.
 _RANK_GAIN = 0.01  # The share of the loss that twice the rank must remove.
 
@@ -57,23 +60,34 @@ class Race:
 
     def winner(self, n_rows: int, rank: int | None, even_rows: int = EVEN_ROWS) -> Solver:
         """The solver for `n_rows` rows. The local one is the fastest, so another must beat it."""
-        exact, by_cells = self.scores(EXACT), self.scores(local())
+        one_svm = EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
         price = _PRICE_OF_DOUBLING * math.log2(n_rows / even_rows)
-        if _beats(exact, (1 - price) * by_cells, _CLEAR_LEAD * (price > 0)):
-            return EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
+        if not self._has_small_cells():
+            return one_svm
+        exact, by_cells = self.scores(EXACT), self.scores(local())
+        # As with a rare class, the rows may be too few to show what the cells cost.
+        is_in_doubt = not _beats((1 - max(price, _DOUBT)) * by_cells, exact)
         # A factor approximates the exact kernel, so it can gain no more than that does.
-        if not _beats(exact, (1 - _FACTOR_GAIN) * by_cells, 0):
+        if not (is_in_doubt or price <= 0 or _beats(exact, (1 - _FACTOR_GAIN) * by_cells, 0)):
             return local()
-        if n_rows > _MOST_FACTOR_ROWS and not rank:
-            return local(WIDER_CELL_ROWS)
         factor = low_rank(rank or min(_RACING_RANK, highest_rank(n_rows, self.resources.budget)))
+        faster = max(by_cells, self.scores(factor), key=np.mean)
+        if _beats(exact, (1 - price) * faster, _CLEAR_LEAD * (price > 0)):
+            return one_svm
+        if n_rows > _MOST_FACTOR_ROWS and not (rank or is_in_doubt):
+            return local(WIDER_CELL_ROWS)
         # Cells gain more from further rows than a factor does, so it must stay ahead as they grow.
-        count = RACE_ROWS
-        while _beats(self.scores(factor, count), self.scores(local(), count)):
-            if count >= self.n_train:
+        count, lead = RACE_ROWS, -_CLEAR_LEAD if is_in_doubt else _CLEAR_LEAD
+        while _beats(self.scores(factor, count), self.scores(local(), count), lead):
+            if count >= min(self.n_train, _MOST_RACE_ROWS):
                 return factor
             count *= 4
         return local()
+
+    def _has_small_cells(self) -> bool:
+        """Where no cut divides the rows, one large cell would look as good as the exact solver."""
+        cells = division_of(self.problem_on(min(RACE_ROWS, self.n_train)), CELL_ROWS).cells
+        return max(map(len, cells)) <= 2 * CELL_ROWS
 
     def best_factor(self, n_rows: int) -> Solver:
         """The low-rank solver, with its rank doubled for as long as that pays."""

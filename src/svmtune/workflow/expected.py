@@ -15,6 +15,7 @@ import numpy as np
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.search.job import Trial, best_trial
+from svmtune.svm.solvers import EXACT_ROWS
 from svmtune.tuning.metrics import ABOUT_ONE_CLASS, has_name, is_of_margins
 from svmtune.tuning.result import ExpectedScore, SearchResult
 from svmtune.tuning.scoring import score_fold_of
@@ -121,7 +122,9 @@ def _measured(
         return by_folds
     # One score of all the rows is steadier than a mean over small folds, and an R2 is not biased.
     whole = RowScore.of("CV", plan.metric, metric, _with_likely_shares(predicted))
-    if is_pooled or len(numbers) == 1:
+    # A few folds of large data have far more to say by their rows than by their spread.
+    is_part = plan.request.may_skip_folds and EXACT_ROWS <= n_rows < len(plan.data)
+    if is_pooled or is_part or len(numbers) == 1:
         plain = RowScore.of("CV", plan.metric, metric, predicted)
         error = replace(plain, most_resamples=_N_DRAWS).error
         reach = Z_95 * error * math.sqrt(2 if is_pooled else 1)  # Folds share their training rows.
@@ -156,7 +159,9 @@ def _delivered_predictions(
     """The held-out predictions, each by a calibration and a threshold that did not see its row."""
     samples, rule = plan.data.samples, plan.threshold
     predicted = held.read_by(model, samples)
-    if is_of_margins(plan.metric) or not (model.predicts_by_odds or (rule and rule.metric)):
+    # Out of time, the thousands of rows that a large fold holds out must do for a calibration.
+    checks_odds = model.predicts_by_odds and not result.n_trained
+    if is_of_margins(plan.metric) or not (checks_odds or (rule and rule.metric)):
         return predicted
     # The parts are stratified. Otherwise a calibration would lean away from its own part's classes.
     ranks = samples.y.argsort(kind="stable").argsort()

@@ -30,6 +30,9 @@ def fit_winner(plan: Plan, result: SearchResult) -> Model:
         found = fold_model(request, data, params, result.solver, last, count=result.n_trained)
         assert found, "It was scored."
         trained, model = data.splits[last][0], found
+        if (labels := data.classes(request.recipe.class_weight)) is not None:
+            # The fold may have held out the only rows of a class.
+            model = replace(model, svms=(model.svms[0].with_classes(labels),))
     # Support vectors are numbered by the user's rows, which include those of weight zero.
     (svm,) = model.svms
     support = (data.rows if data.is_precomputed else data.rows[trained])[svm.support]

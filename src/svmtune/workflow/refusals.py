@@ -88,6 +88,8 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
     the task lacks is refused at once.
     """
     losses = _checked_losses(settings, task)
+    if not isinstance(settings.time, str | Integral | None):
+        raise ValueError(f"{option('time')} must be a column's name or position, 'auto' or None.")
     searched = {name for grid in grids_in(settings.space) for name in grid}
     kernels = {kernel == "precomputed" for kernel in (settings.kernel, *settings.kernels)}
     asks_probabilities = needs_probabilities(settings.scoring)
