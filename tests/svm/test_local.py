@@ -48,6 +48,11 @@ def test_a_cell_borrows_the_nearest_rows_of_its_neighbours():
     assert all(np.ptp(rows) == 99 for rows in cells)
 
 
+def test_rare_categories_do_not_hide_a_feature_that_can_be_cut():
+    X = np.c_[1000 * np.eye(100).repeat(10, axis=0), np.linspace(0, 1, 1000)]
+    assert max(map(len, divide(X, np.arange(1000), 200)[1])) == 200
+
+
 def test_rows_that_no_cut_divides_make_one_cell_of_a_bounded_size():
     tree, (rows,) = divide(sparse.identity(500, format="csr"), np.arange(500), 20)
     assert (tree.n_cells, len(rows)) == (1, 80)

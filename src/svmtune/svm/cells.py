@@ -12,7 +12,8 @@ from svmtune.kernels.storage import runs
 _OWN_SHARE = 0.6  # Of a cell's rows. The others are the nearest rows of its neighbours.
 _LEAST_SIDE = 1 / 8  # Of a cut, as a share of a cell's rows.
 _MOST_CELLS_IN_ONE = 4  # Rows that no cut divides make one cell, of at most this many sizes.
-_SAMPLE_ROWS, _TRIED_FEATURES = 256, 8
+# Many rare categories may come before the first feature that can be cut.
+_SAMPLE_ROWS, _TRIED_FEATURES = 256, 400
 _COMPARED_VALUES = 1 << 21
 
 
