@@ -22,7 +22,7 @@ RACE_TOL = 0.03
 _CLEAR_LEAD = 1  # In standard errors.
 # The exact solver takes as long as the local one at so many rows, for one fit and for a search that
 # shares its matrices. For each doubling beyond that, it must remove this share of the loss.
-EVEN_ROWS, EVEN_ROWS_OF_A_SEARCH, _PRICE_OF_DOUBLING = 4000, 16_000, 0.03
+EVEN_ROWS, EVEN_ROWS_OF_A_SEARCH, _PRICE_OF_DOUBLING = 4000, 16_000, 0.025
 # With more rows, data that wants one exact SVM gets cells that are as large as is practical.
 _MOST_EXACT_ROWS, _LARGE_CELL_ROWS = 100_000, 16_384
 # With more rows a factor has nothing left to learn, and wider cells beat it in less memory.
@@ -71,8 +71,14 @@ class Race:
         if not (is_in_doubt or price <= 0 or _beats(exact, (1 - _FACTOR_GAIN) * by_cells, 0)):
             return local()
         factor = low_rank(rank or min(_RACING_RANK, highest_rank(n_rows, self.resources.budget)))
-        faster = max(by_cells, self.scores(factor), key=np.mean)
-        if _beats(exact, (1 - price) * faster, _CLEAR_LEAD * (price > 0)):
+        # A factor that is behind already falls further behind with more rows.
+        is_factor_enough = not _beats(
+            exact, (1 - min(price, _FACTOR_GAIN)) * self.scores(factor), 0
+        )
+        if (
+            _beats(exact, (1 - price) * by_cells, _CLEAR_LEAD * (price > 0))
+            and not is_factor_enough
+        ):
             return one_svm
         if n_rows > _MOST_FACTOR_ROWS and not (rank or is_in_doubt):
             return local(WIDER_CELL_ROWS)
