@@ -247,12 +247,13 @@ def test_a_time_limit_covers_the_whole_fit_and_delivers_the_scored_model(clock, 
     assert load(tmp_path / "m")._result.n_trained == search._result.n_trained
 
 
+@pytest.mark.filterwarnings("ignore:The least populated class")
 @pytest.mark.parametrize("solver", ["local", "exact"])
 def test_a_model_of_one_fold_knows_the_classes_that_the_fold_held_out(solver, monkeypatch):
     monkeypatch.setattr("svmtune.tuning.in_time._SAFE_SHARE", 0)
     monkeypatch.setattr(FreshFits, "run", stopped)
     stop_on_all_rows(monkeypatch, 5000)
-    X, y = blobs(5000, 4, n_features=3)
+    X, y = blobs(5000, 4)
     y[-10:] = np.arange(-5, 5) * 10 + 5  # Ten classes of one row, on both sides of the others.
     search = TunedSVC(solver=solver, time_limit=1000, random_state=0).fit(X, y)
     assert search._result.n_trained

@@ -1,6 +1,7 @@
 """`kernel="auto"`, and the learned kernel in it, work with every other setting."""
 
 import pickle
+import time
 import warnings
 from dataclasses import replace
 
@@ -211,6 +212,7 @@ def test_a_time_limit_that_the_maps_use_up_still_gives_a_result(n_rows, monkeypa
 
     def learn_slowly(*arguments, **options):
         plan.request.deadline.seconds = 1e-9
+        time.sleep(0.1)  # The limit is looked at only now and then.
         return learn(*arguments, **options)
 
     monkeypatch.setattr(search, "_prepare", lambda *_: plan)
