@@ -63,21 +63,6 @@ def timed_fit(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Any, np.ndarray]
     return search, seconds
 
 
-def on_large_tables(files: list[Path], n_rows: int, seed: int) -> None:
-    """Above 10,000 rows the expected score costs one more exact fit."""
-    print(f"\n| {n_rows:,} rows | `best_score_` | `expected_score_` | New rows | Time added |")
-    print("|---|---:|---:|---:|---:|")
-    for file in files:
-        with np.load(file) as arrays:
-            X, y = arrays["X"], arrays["y"]
-        rows = np.random.default_rng(seed).permutation(len(y))[: 2 * n_rows]
-        train, rest = np.split(rows, [n_rows])
-        search, (own, other) = timed_fit(X[train], y[train], seed)
-        scores = search.best_score_, search.expected_score_, search.score(X[rest], y[rest])
-        figures = " | ".join(f"{100 * score:.1f}" for score in scores)
-        print(f"| {file.stem} | {figures} | {own / other:.0%} |", flush=True)
-
-
 def on_tables(files: list[Path], n_draws: int, seed: int) -> None:
     """Each draw trains on 60 to 1,000 rows, evenly on a log scale, and tests on the others."""
     random, found, seconds = np.random.default_rng(seed), [], np.zeros(2)
@@ -106,10 +91,9 @@ def on_tables(files: list[Path], n_draws: int, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds tables/ and large/")
+    parser.add_argument("--data", type=Path, required=True, help="holds tables/")
     parser.add_argument("--noise-sets", type=int, default=200)
     parser.add_argument("--draws", type=int, default=330)
-    parser.add_argument("--large-rows", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--design", action="store_true", help="use the tables that guided the design"
@@ -123,9 +107,6 @@ def main() -> None:
         on_noise(arguments.noise_sets, arguments.seed)
     if arguments.draws:
         on_tables(files, arguments.draws, arguments.seed)
-    if arguments.large_rows:
-        large = sorted(arguments.data.glob("large/*.npz"))
-        on_large_tables(large, arguments.large_rows, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from svmtune.tuning.solving import solve_cells
 from svmtune.tuning.stage import Stage
 
 _MOST_MARGINS = 1 << 22  # Of one fold, that are held at once.
-_SAMPLED_CELLS = 12
+_SAMPLED_CELLS, _SAMPLED_ROWS = 12, 2000  # At least so many cells, with so many held-out rows.
 
 
 class FreshFits:
@@ -98,13 +98,15 @@ class FreshFits:
         )
 
     def _on_some_cells(self, params: Params) -> list[FoldScore]:
-        """A smooth loss of the held-out rows in a few cells, which cost the same at any size."""
+        """A smooth loss of the held-out rows in a few cells, which cost far less than all."""
         request, cell_rows = self._request, self._stage.solver.cell_rows
         assert cell_rows
         training = fold_training(self._data, request.recipe.at(params), -1)
         problem = replace(training.problem(request, params), tol=self._stage.tol)
         tree = division_of(problem, cell_rows).tree
-        numbers = np.unique(((np.arange(_SAMPLED_CELLS) + 0.5) * tree.n_cells) // _SAMPLED_CELLS)
+        enough = tree.n_cells * _SAMPLED_ROWS // len(self._data.splits[-1][1])
+        count = max(_SAMPLED_CELLS, enough)
+        numbers = np.unique(((np.arange(count) + 0.5) * tree.n_cells) // count)
         if tree not in self._judges:
             rows = judging_rows(request, self._data, training)
             is_inside = np.isin(tree.cells_of(rows.X), numbers)
