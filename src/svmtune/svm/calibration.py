@@ -13,6 +13,11 @@ _FAINT_PRIOR, _PAIR_PRIOR = 1e-6, 4.0
 _MOST_STEPS, _SETTLED = 60, 1e-7
 
 
+def class_codes(y: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's position among the sorted labels, or -1 if its class is not among them."""
+    return np.where(np.isin(y, labels), np.searchsorted(labels, y), -1)
+
+
 def fit_sigmoids(
     margins: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
 ) -> np.ndarray:

@@ -95,7 +95,7 @@ class Division(NamedTuple):
 
 
 def division_of(problem: SVMProblem, cell_rows: int) -> Division:
-    """It does not depend on the kernel or on C, so problems on the same rows keep it."""
+    """Merge and divide the rows. Problems on the same rows share the result, whatever their C."""
     setting, n_means = problem.setting, None
     if problem.formulation.task == "regression":
         n_means = 1 if setting.is_squared and setting.epsilon == 0 else _MEANS
@@ -125,7 +125,7 @@ def _cell_bytes(n_rows: int, row_bytes: int) -> int:
 def require_local_memory(
     n_rows: int, row_bytes: int, n_classes: int, memory: int, n_models: int = 1
 ) -> None:
-    """Refuse at once what would not hold one cell's fit, and models whose every row is a vector."""
+    """Require the memory of one cell's fit, and of models in which every row is a vector."""
     model = n_rows * (row_bytes + _BYTES_A_ROW + _BYTES_A_CLASS * n_classes)
     needed = _cell_bytes(min(n_rows, CELL_ROWS), row_bytes) + n_models * model
     require_memory(needed, memory, f"Fitting {n_rows:,} rows in cells")
@@ -177,10 +177,15 @@ def classes_of(problem: SVMProblem) -> tuple[np.ndarray | None, np.ndarray | Non
 
 
 def joined(
-    problem: SVMProblem, tree: Tree, fits: Mapping[int, CellFit], cell_rows: int
+    problem: SVMProblem,
+    labels: np.ndarray | None,
+    counts: np.ndarray | None,
+    tree: Tree,
+    fits: Mapping[int, CellFit],
+    cell_rows: int,
 ) -> LocalSVM:
     """The model of these cells' solutions. Any other cell gives margins of zero."""
-    (labels, counts), numbers = classes_of(problem), sorted(fits)
+    numbers = sorted(fits)
     rows = np.concatenate([fits[number].support for number in numbers])
     support = np.flatnonzero(np.bincount(rows, minlength=1))
     classes = 0 * support if labels is None else np.searchsorted(labels, problem.y[support])

@@ -48,7 +48,7 @@ class CVData(FoldedSamples):
         return vars(self) | {"kept": {}, "deadline": None}
 
     def last_folds(self, count: int) -> Self:
-        """The same samples in their last folds, on which folds in time train on most rows."""
+        """The same samples with only their last folds. In time order, those train on most rows."""
         if count >= len(self.splits):
             return self
         data = self.restricted(self.rows, slice(-count, None))

@@ -36,7 +36,7 @@ class Training:
         self._divisions: dict[Any, Any] = {}
 
     def features_of(self, positions: np.ndarray) -> Matrix:
-        """Those of other samples, such as the held-out ones."""
+        """The features of other samples, such as the held-out ones."""
         return apply_steps(self.steps, take_rows(self._data.samples.X, positions))
 
     def some(self, count: int | None) -> np.ndarray:
@@ -48,11 +48,11 @@ class Training:
     def problem(self, request: Request, params: Params, count: int | None = None) -> SVMProblem:
         """A candidate's SVM, on all of the rows or on `count` of them."""
         recipe, samples = request.recipe.at(params), self._data.samples
+        some = self.some(count)
         if self._data.is_precomputed:  # Its columns keep their places, so the rows must too.
-            some = self.some(count)
             weights = np.bincount(self.rows[some], self._weights[some], len(samples))
             X, y, divisions = samples.X, samples.y, self._divisions
-        elif len(some := self.some(count)) == len(self.rows):
+        elif len(some) == len(self.rows):
             X, y, weights, divisions = self._features, self._y, self._weights, self._divisions
         else:
             X, y, weights = self._scaled(self._unscaled[some]), self._y[some], self._weights[some]

@@ -13,7 +13,7 @@ from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.search.job import Job, Trial
 from svmtune.search.space import Params
-from svmtune.svm.calibration import fit_sigmoids, probabilities
+from svmtune.svm.calibration import class_codes, fit_sigmoids, probabilities
 from svmtune.svm.cells import Tree
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.local import division_of
@@ -47,7 +47,7 @@ class FreshFits:
             yield position
 
     def trials(self, candidates: list[Params]) -> list[Trial]:
-        """The candidates share each fold's features. The stage before has left the last fold's."""
+        """Score candidates that share their features, from the last fold, which is cached, back."""
         began = time.perf_counter()
         try:
             fold_training(self._data, self._request.recipe.at(candidates[0]), -1)
@@ -161,9 +161,9 @@ def _cross_calibrated(
     held_out_margins: Callable[[], np.ndarray],
     wanted_margins: Callable[[], np.ndarray],
 ) -> np.ndarray:
-    """Probabilities for every other row, by sigmoids that the held-out rows between them gave."""
+    """Probabilities of even rows by sigmoids fitted to the odd held-out rows, and the reverse."""
     y, weights, known = data.samples.y[test], data.row_weights(None, test), held_out_margins()
-    codes = np.where(np.isin(y, labels), np.searchsorted(labels, y), -1)
+    codes = class_codes(y, labels)
     widest = np.abs(known).max(where=np.isfinite(known), initial=1)
     wanted = wanted_margins().clip(-widest, widest)
     chances = np.empty((len(wanted), len(labels)))

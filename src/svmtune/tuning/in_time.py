@@ -17,7 +17,7 @@ from svmtune.tuning.ranges import whole_space
 from svmtune.tuning.request import Request
 from svmtune.tuning.stage import Stage
 
-QUICK_ROWS = 4000  # Up to this many rows, what follows a search takes about a second at most.
+QUICK_ROWS = 4000  # Up to this many rows the refit is quick, and comes on top of the limit.
 _FIRST_ROWS, _LEAST_ROWS, _LEAST_GROWTH = 1500, 200, 1.3
 _STEP = 10  # The most that one fit should take, as a multiple of the one before.
 _SAFE_SHARE = 0.7  # Of the time left, which one fit may be expected to take.

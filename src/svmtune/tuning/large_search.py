@@ -11,11 +11,12 @@ import numpy as np
 
 from svmtune.features.map_learning import most_features
 from svmtune.kernels.learned import LEARNED
-from svmtune.search.job import best_trial, is_clearly_better
+from svmtune.search.job import Trial, best_trial
 from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Params
 from svmtune.svm.local import bytes_a_row, require_local_memory
 from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank, may_approximate
+from svmtune.tuning.auto import auto_winner
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fitting import fold_training
 from svmtune.tuning.fresh_fits import judging_rows
@@ -41,14 +42,13 @@ from svmtune.tuning.staged_search import (
 )
 from svmtune.tuning.stopping import STOPS, is_cut_short, reason_for
 
-# A pilot has so many rows if a climb can correct it, and otherwise more. It doubles while it has
-# too few rows outside its commonest class.
+# A pilot starts at the most rows if no climb can correct it. Otherwise it starts small, and doubles
+# while it has too few rows outside its commonest class.
 _PILOT_ROWS, _MOST_PILOT_ROWS, _LEAST_RARE_ROWS = 2000, 8000, 60
-_CLEAR_LEAD = 1  # Of another kernel over the learned one, in standard errors.
 
 
 def pilot_for(request: Request, data: CVData) -> CVData | None:
-    """The subsample that a search of large data starts on, or None if the exact solver is all."""
+    """The subsample that the search starts on, or None if only the exact solver may run."""
     device = request.resources.device
     if not any(may_approximate(request.solver, k, len(data), device) for k in request.kernels):
         return None
@@ -70,7 +70,7 @@ def pilot_for(request: Request, data: CVData) -> CVData | None:
 
 
 def _narrows(request: Request, data: CVData) -> bool:
-    """Whether the strategy leaves all the rows to a climb, rather than search them itself."""
+    """Whether the strategy runs only on a subsample, and a climb then corrects its winner."""
     too_many = request.strategy._subsamples_above()
     return too_many is not None and (len(data) > too_many or request.strategy._may_start_coarsely())
 
@@ -180,18 +180,10 @@ class LargeSearch:
             scores = {first: race.scores(self._solver, count)}
             for number in leaders.keys() - {first}:
                 scores[number] = self._race(leaders[number]).scores(self._solver, count)
-            first = self._best_of(scores)
+            numbers = {Trial(leaders[k], parts[None]): k for k, parts in scores.items()}
+            first = numbers[(auto_winner if request.is_auto else best_trial)([*numbers])]
         self._leader = leaders[first]
         return first
-
-    def _best_of(self, scores: dict[int, np.ndarray]) -> int:
-        """As on small data, "auto" keeps the learned kernel unless another leads it clearly."""
-        best = max(scores, key=lambda number: scores[number].mean())
-        learned = [
-            k for k in scores if self._request.is_auto and self._request.kernels[k] == LEARNED
-        ]
-        usual = max(learned or [best], key=lambda number: scores[number].mean())
-        return best if is_clearly_better(scores[best], scores[usual], _CLEAR_LEAD) else usual
 
     def _race(self, params: Params) -> Race:
         request, data = self._request, self._scored.last_folds(1)

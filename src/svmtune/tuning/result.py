@@ -117,7 +117,7 @@ class SearchResult:
 
     @property
     def _error(self) -> float:
-        """One fold has no spread, so the spread among its rows stands in."""
+        """One fold has no spread, so it takes a quarter of the expected score's 95% interval."""
         if self.n_folds == 1 and self.expected and np.isfinite(self.expected.low):
             return (self.expected.high - self.expected.low) / 4
         return self.best.error

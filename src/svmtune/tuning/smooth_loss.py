@@ -74,9 +74,8 @@ class JudgingRows(NamedTuple):
         return self._replace(X=self.X[rows], y=self.y[rows], weights=self.weights[rows])
 
     def scores(self, svm: SVMModel, n_jobs: int | None) -> np.ndarray:
-        return self.scores_from(svm.margins(self.X, n_jobs), svm.labels)
-
-    def scores_from(self, margins: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        """Minus the SVM's mean loss in each part of the rows."""
+        margins, labels = svm.margins(self.X, n_jobs), svm.labels
         if labels is None:
             errors = np.abs(margins[:, 0] - self.y)
             return part_scores(errors if self.loss == "absolute" else errors**2, self.weights)

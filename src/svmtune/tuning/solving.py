@@ -21,7 +21,7 @@ from svmtune.svm.local import (
     require_local_memory,
 )
 from svmtune.svm.model import SVMModel
-from svmtune.svm.solvers import EXACT, Solver
+from svmtune.svm.solvers import Solver
 
 _MOST_JOBS = 128  # Each costs a cluster some milliseconds.
 
@@ -29,11 +29,11 @@ _MOST_JOBS = 128  # Each costs a cluster some milliseconds.
 def solve(
     problem: SVMProblem, solver: Solver, resources: Resources, deadline: Deadline | None = None
 ) -> SVMModel:
-    """A linear kernel is always solved exactly, since that takes linear time."""
+    """Fit the SVM. A linear kernel gets no cells, since its exact fit takes linear time."""
     if solver.cell_rows and problem.built_in != "linear":
         return solve_cells(problem, solver.cell_rows, resources, deadline)
     with open_engine(resources, deadline) as engine:
-        return problem.fit(engine, solver if solver.rank else EXACT)
+        return problem.fit(engine, solver)
 
 
 def solve_cells(
@@ -44,7 +44,7 @@ def solve_cells(
     numbers: Sequence[int] | None = None,
 ) -> LocalSVM:
     """Fit every cell, or those with these numbers."""
-    labels, X = classes_of(problem)[0], problem.X
+    (labels, counts), X = classes_of(problem), problem.X
     n_classes = 2 if labels is None else len(labels)
     require_local_memory(X.shape[0], bytes_a_row(X), n_classes, resources.budget)
     division = division_of(problem, cell_rows)
@@ -58,4 +58,4 @@ def solve_cells(
     resources.latest.clear()  # No cell has a use for the distances of an earlier stage.
     with open_runner(make_fitter, resources, deadline, 1.0) as runner:
         fits = dict(fit for position in runner(work) for fit in work[position][1])
-    return joined(problem, division.tree, fits, cell_rows)
+    return joined(problem, labels, counts, division.tree, fits, cell_rows)

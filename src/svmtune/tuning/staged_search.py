@@ -49,7 +49,7 @@ class Outcome:
     dropped: list[Params] = field(default_factory=list)  # The candidates of every stage.
     first_trials: list[Trial] = field(default_factory=list)  # Of a coarse first stage.
     solver: Solver = EXACT  # For the refit, which has all the rows.
-    leader: Params | None = None  # If a later stage than the reported one has found a better.
+    leader: Params | None = None  # The best candidate, if a later stage has moved on from these.
 
 
 def run_schedule(
@@ -219,7 +219,7 @@ class _Climbs:
 
 
 def unscored(candidates: list[Params], trials: list[Trial]) -> list[Params]:
-    """Each of the candidates once, but for those that have a trial."""
+    """The candidates that have no trial, without repeats."""
     scored = [trial.params for trial in trials]
     return [
         *{repr(sorted(each.items())): each for each in candidates if each not in scored}.values()

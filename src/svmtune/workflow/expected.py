@@ -122,7 +122,7 @@ def _measured(
         return by_folds
     # One score of all the rows is steadier than a mean over small folds, and an R2 is not biased.
     whole = RowScore.of("CV", plan.metric, metric, _with_likely_shares(predicted))
-    # A few folds of large data have far more to say by their rows than by their spread.
+    # Two or three large folds are too few for a spread, so their rows give the error.
     is_part = plan.request.may_skip_folds and EXACT_ROWS <= n_rows < len(plan.data)
     if is_pooled or is_part or len(numbers) == 1:
         plain = RowScore.of("CV", plan.metric, metric, predicted)
@@ -159,7 +159,7 @@ def _delivered_predictions(
     """The held-out predictions, each by a calibration and a threshold that did not see its row."""
     samples, rule = plan.data.samples, plan.threshold
     predicted = held.read_by(model, samples)
-    # Out of time, the thousands of rows that a large fold holds out must do for a calibration.
+    # Refitting the calibration is slow with many classes, so it is skipped once time has run out.
     checks_odds = model.predicts_by_odds and not result.n_trained
     if is_of_margins(plan.metric) or not (checks_odds or (rule and rule.metric)):
         return predicted

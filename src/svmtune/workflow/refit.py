@@ -9,7 +9,7 @@ from svmtune.kernels.points import GivenPoints
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold, for_class
-from svmtune.svm.calibration import fit_sigmoids
+from svmtune.svm.calibration import class_codes, fit_sigmoids
 from svmtune.svm.formulation import weights_of_classes
 from svmtune.tuning.fitting import Training, fold_model
 from svmtune.tuning.metrics import is_of_margins
@@ -54,7 +54,7 @@ def calibrated(model: Model, plan: Plan, result: SearchResult, held: HeldOutMarg
     """
     data, labels = plan.data, np.asarray(model.labels)
     y, weights = data.samples.y[held.positions], data.row_weights(None)[held.positions]
-    codes = np.where(np.isin(y, labels), np.searchsorted(labels, y), -1)
+    codes = class_codes(y, labels)
     model = replace(model, sigmoids=fit_sigmoids(held.margins, codes, weights, len(labels)))
     class_weight = request_of_winner(plan, result).recipe.class_weight
     if plan.request.is_auto:
