@@ -223,7 +223,6 @@ def test_shuffles_repeat_the_encoding_and_the_selection(tmp_path):
         (("states.csv", *KNOWN, "--outlier", "fine"), "only 0 inliers"),
         (("states.csv", *KNOWN, "--kernel", "learned"), "--kernel learned cannot"),
         (("states.csv", *KNOWN, "--calibration", "sigmoid"), "--calibration cannot"),
-        (("states.csv", *KNOWN, "--solver", "low-rank"), "exact solver"),
         (("plain.csv", *ONE_CLASS, "--out-of-fold", "held.csv"), "made-up outliers"),
         (("plain.csv", *ONE_CLASS, "--permutations", 9), "made-up outliers"),
         (("plain.csv", *ONE_CLASS, "--test", "states.csv"), "svmtune evaluate"),

@@ -143,7 +143,7 @@ def test_a_linear_kernel_needs_no_cells_and_a_cell_has_no_public_coefficients():
         (SVC(solver="local"), [0] * 20, "only one class"),
         (SVC(solver="local", kernel="precomputed"), [0, 1] * 10, "has no features"),
         (SVC(solver="local", device="cuda"), [0, 1] * 10, "Use the CPU"),
-        (NuSVC(solver="local"), [0, 1] * 10, "Use the exact solver"),
+        (NuSVC(solver="local"), [0] * 18 + [1] * 2, "infeasible"),
     ],
 )
 def test_what_cannot_work_is_refused(model, y, reason):

@@ -33,7 +33,8 @@ def reloaded(model, folder):
     ],
 )
 def test_a_fit_is_libsvms(name, data, output, kernel, weights, tmp_path):
-    params = {"nu": 0.6, "kernel": kernel, "gamma": 0.05, "coef0": 1, "tol": 1e-5}
+    # If nu times the weights is a whole number, several margins may be optimal.
+    params = {"nu": 0.613, "kernel": kernel, "gamma": 0.05, "coef0": 1, "tol": 1e-5}
     ours, theirs = (getattr(each, name)(**params).fit(*data, weights) for each in (svmtune, svm))
     expected = getattr(theirs, output)(data[0])
     for model in (ours, reloaded(ours, tmp_path)):
@@ -158,7 +159,6 @@ def test_the_default_search_takes_several_targets_in_any_units(kernel):
         {"calibration": "sigmoid"},
         {"class_weight": "balanced"},
         {"device": "cuda"},
-        {"solver": "low-rank"},
     ],
 )
 def test_what_several_targets_cannot_do_is_refused(params):

@@ -45,7 +45,7 @@ BOTH = np.c_[Y, X[:, 0] > 0].astype(int)
         ),
         (TunedOneClassSVM(cv="leave-one-out"), X, None, 'cv="leave-one-out" cannot be used with'),
         (TunedOneClassSVM(kernel="learned"), X, None, '"learned" cannot be used with a one-class'),
-        (TunedSVC(space={"nu": 0.5}, solver="low-rank"), X, Y, 'with solver="low-rank"'),
+        (TunedSVC(space={"nu": 0.5}, device="cuda"), X, Y, 'with device="cuda"'),
     ],
 )
 def test_the_library_refuses_before_any_work(estimator, rows, target, words, monkeypatch):

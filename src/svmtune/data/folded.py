@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from svmtune.data.folds import Split, Splitter, check_splits
+from svmtune.data.folds import Split, Splitter, WithOutliers, check_splits
 from svmtune.data.samples import Samples
 from svmtune.svm.formulation import ClassWeight, Formulation, row_weights
 from svmtune.svm.variants import ManyTargets
@@ -106,6 +106,14 @@ class FoldedSamples:
     def in_stratified_order(self, positions: np.ndarray, seed: int) -> np.ndarray:
         return in_stratified_order(positions, self.kind.strata(self.samples.y), seed)
 
+    def rows_of_few_classes(self, count: int, n_classes: int, seed: int) -> np.ndarray:
+        """At most `count` of the user's rows, from some classes that are drawn by their sizes."""
+        y = self.samples.y
+        shuffled = np.random.default_rng(seed).permutation(y)
+        firsts = np.sort(np.unique(shuffled, return_index=True)[1])
+        positions = np.flatnonzero(np.isin(y, shuffled[firsts[:n_classes]]))
+        return self.rows[np.sort(self.in_stratified_order(positions, seed)[:count])]
+
     def with_few_targets(self) -> Self:
         """Keep a few of many targets, which are enough to steer a search."""
         if not isinstance(whole := self.formulation, ManyTargets):
@@ -118,7 +126,7 @@ class FoldedSamples:
         return data
 
     def with_synthetic_outliers(self, seed: int) -> Self:
-        """Add one synthetic outlier for each row, which is held out whenever that row is.
+        """Add one synthetic outlier for each row. They are numbered after the user's rows.
 
         The outliers are uniform in the smallest ball, around the mean, that holds the standardised
         rows (Tax and Duin, 2001).
@@ -137,8 +145,9 @@ class FoldedSamples:
             weights=None if samples.weights is None else np.tile(samples.weights, 2),
             schema=samples.schema,
         )
-        data = self._with(both, np.tile(self.rows, 2))
-        data.splits = [(train, np.r_[test, test + count]) for train, test in self.splits]
+        first = int(self.rows[-1]) + 1
+        data = self._with(both, np.r_[self.rows, first + self.rows])
+        data.splitter = WithOutliers(self.splitter, first)
         return data
 
     def row_weights(self, class_weight: ClassWeight, rows: Any = slice(None)) -> np.ndarray:

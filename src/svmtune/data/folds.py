@@ -296,3 +296,24 @@ def _as_k_folds(splitter: Any, samples: Samples, strata: np.ndarray | None) -> K
     )
     has_every_row = len(samples.counted_rows) == len(samples)
     return own if own.name == kind.__name__ and has_every_row else None
+
+
+@dataclass(frozen=True)
+class WithOutliers:
+    """The folds of the real rows, each of which also holds out its share of synthetic outliers."""
+
+    real: Splitter
+    first_outlier: int  # The number of its row.
+    can_reshuffle = False
+
+    def rows_in_use(self, rows: np.ndarray) -> np.ndarray:
+        is_real = rows < self.first_outlier
+        return np.r_[self.real.rows_in_use(rows[is_real]), rows[~is_real]]
+
+    def splits(self, rows: np.ndarray, repeat: int = 0) -> list[Split]:
+        n_real = int(np.searchsorted(rows, self.first_outlier))
+        n_outliers = len(rows) - n_real
+        return [
+            (train, np.r_[test, n_real + np.unique(test * n_outliers // n_real)])
+            for train, test in self.real.splits(rows[:n_real], repeat)
+        ]

@@ -194,8 +194,7 @@ class SVM(BaseEstimator):
 
     def _solver_for(self, problem: SVMProblem, resources: Resources) -> Solver:
         n_rows, rank = int(np.count_nonzero(problem.weights)), self.rank and int(self.rank)
-        is_allowed = may_approximate(self.solver, self.kernel, n_rows, self.device)
-        if not (is_allowed and problem.formulation.is_plain):
+        if not may_approximate(self.solver, self.kernel, n_rows, self.device):
             return EXACT
         if self.solver == "auto":
             return solver_for_one_fit(problem, resources, rank)
@@ -436,7 +435,9 @@ class OneClassSVM(OutlierMixin, SVM):
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        self.offset_, self.n_support_ = -self.intercept_, self.n_support_[1:]
+        # Each cell of a local model has an intercept of its own, which stays in its scores.
+        self.offset_ = -getattr(self, "intercept_", np.zeros(1))
+        self.n_support_ = self.n_support_.sum(keepdims=True)
         self.n_iter_ = int(model.svms[0].steps[0])
         del self.classes_
 

@@ -80,7 +80,10 @@ class FactorSource(Source):
 
     points: FeaturePoints
 
-    def __init__(self, points: FeaturePoints, rank: int, threads: Threads) -> None:
+    def __init__(
+        self, points: FeaturePoints, rank: int, threads: Threads, is_centred: bool
+    ) -> None:
+        self._is_centred = is_centred
         self.points, self._rank, self._threads = points, rank, threads
 
     def gram(self, kernel: AnyKernel, *, last: bool = False) -> FactorOperator:
@@ -93,7 +96,7 @@ class FactorSource(Source):
         chosen = np.sort(np.random.default_rng(0).permutation(count)[: self._rank])
         landmarks = points.subset(chosen)
         among = require_finite(kernel.name, kernel.block(landmarks, slice(None), slice(None)))
-        identity, means = np.eye(len(among)), among.mean(axis=0)
+        identity, means = np.eye(len(among)), among.mean(axis=0) * self._is_centred
         try:
             upper = cholesky(among + _JITTER * among.diagonal().mean() * identity)
         except LinAlgError:

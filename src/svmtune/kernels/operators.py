@@ -56,8 +56,12 @@ class KernelOperator(ABC):
     @cached_property
     def curvature(self) -> float:
         """The dual's second derivative along a typical SMO step."""
-        sample = self.sample().astype(float)
-        return float(2 * abs(np.diagonal(sample).mean() - sample.mean()))
+        return curvature_of(self.sample().astype(float))
+
+
+def curvature_of(sample: np.ndarray) -> float:
+    """The mean squared distance, in the kernel's space, between the rows of a kernel matrix."""
+    return float(2 * abs(np.diagonal(sample).mean() - sample.mean()))
 
 
 def block_products(values: np.ndarray, starts: np.ndarray, coefs: np.ndarray) -> np.ndarray:

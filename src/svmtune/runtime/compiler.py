@@ -111,6 +111,11 @@ def subroutine(function: Function) -> Function:
     )(function)
 
 
+def in_python(function: Function) -> Function:
+    """A subroutine as the Python function that it was written as."""
+    return cast(Any, function).py_func
+
+
 class _Announcer(event.Listener):
     """Explains the pause, once a process, when svmtune's code has to be compiled."""
 

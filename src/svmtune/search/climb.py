@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
 
 from svmtune.search.job import Job, Trial, best_trial, is_clearly_better
 from svmtune.search.log import TrialLog
@@ -14,14 +17,16 @@ from svmtune.search.space import (
     ascending,
     fixed_at,
     free_names,
+    level_of,
     position_of,
     split_at,
 )
 from svmtune.search.strategy import COMPLETED, Strategy
 
-# A climb moves a parameter by at most `_REACH` steps. A step doubles or halves the parameter, but
-# covers at most `_LONGEST_STEP` of its range.
-_REACH, _LONGEST_STEP = 5, 1 / 6
+# A step doubles or halves a parameter, but covers at most this share of its range.
+_LONGEST_STEP = 1 / 6
+# The most steps of one climb. Many more rows can call for a far narrower kernel.
+_REACH, _KERNEL_REACH = 5, 8
 _SURE = 0.5  # A gain must pass this share of its own standard error over the folds.
 
 Point = tuple[int, ...]  # A position along each axis.
@@ -58,15 +63,18 @@ def steps_around(centre: Params, space: Space, settled: Space) -> Space:
     The candidate's features and kernel stay as they are. A parameter may leave its range in `space`
     unless that range is `settled`, as one that the user gave is.
     """
-    steps = {name: _around(centre[name], axis, name in settled) for name, axis in space.items()}
+    steps = {
+        name: _around(name, centre[name], axis, name in settled) for name, axis in space.items()
+    }
     return steps | fixed_at(split_at(Level.KERNEL, centre)[0])
 
 
-def _around(value: float, axis: Axis, is_settled: bool) -> Axis:
+def _around(name: str, value: float, axis: Axis, is_settled: bool) -> Axis:
     if not isinstance(axis, Range):
         return axis
     step = min(position_of(axis, 2 * axis.low), _LONGEST_STEP) if axis.log else _LONGEST_STEP
-    positions = [position_of(axis, value) + step * k for k in range(-_REACH, _REACH + 1) if k]
+    reach = _REACH if level_of(name, axis) == Level.SOLVE else _KERNEL_REACH
+    positions = [position_of(axis, value) + step * k for k in range(-reach, reach + 1) if k]
     is_open = axis.log and not is_settled
     return tuple(
         dict.fromkeys([value, *(axis.at(at) for at in positions if is_open or 0 <= at <= 1)])
@@ -96,7 +104,12 @@ class _Climber:
 
     def _unscored(self) -> list[Point]:
         points = [self._centre]
-        for axis, name in enumerate(self._axes):
+        for axis, (name, values) in enumerate(self._axes.items()):
+            if not all(isinstance(value, Real) for value in values):
+                # Choices have no order, so each is a neighbour of every other.
+                steps = np.arange(len(values)) - self._centre[axis]
+                points += filter(None, (self._moved(axis, step) for step in steps.tolist() if step))
+                continue
             lower, higher = (self._moved(axis, step) for step in (-1, 1))
             # The side that is cheaper to solve comes first.
             sides = (

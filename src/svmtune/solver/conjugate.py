@@ -34,6 +34,14 @@ def _subtract_rows(
     subtract_rows(pointers(gram), len(out), pointers(rows), pointers(values), count, pointers(out))
 
 
+def row_effect(gram: np.ndarray, n: int, rows: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """What some changes of alpha add to each of the `n` residuals, summed in float64."""
+    out, spare = np.zeros(n), np.zeros(3, np.int32)
+    padded_rows = np.concatenate([rows, spare], dtype=np.int32)
+    _subtract_rows(gram, padded_rows, np.concatenate([changes, spare]), len(rows), out)
+    return out
+
+
 class _Preconditioner:
     """The first rows of the free block's Cholesky factor, and the diagonal of what they leave."""
 
@@ -138,7 +146,7 @@ class _Newton:
         if len(dropped := np.flatnonzero((signs == 0) & (self.alpha != 0))):
             changes = np.r_[-self.alpha[dropped], self.alpha[dropped].sum() * factor.spread]
             self.alpha[moved := np.r_[dropped, rows]] += changes
-            self.residual += self._effect(moved, changes)
+            self.residual += row_effect(self._gram, len(self.alpha), moved, changes)
         direction, bend, spent = np.zeros(len(rows)), np.zeros(len(rows)), 0
         for _ in range(_MOST_ITERATIONS):
             slope = self.residual[rows] - ridge * self.alpha[rows] - pull
@@ -152,7 +160,7 @@ class _Newton:
                 factor.grow(self._rank, self._stop)
             step = factor.direction(slope)
             direction = step - (step @ bend) * direction
-            effect = self._effect(rows, direction)
+            effect = row_effect(self._gram, len(self.alpha), rows, direction)
             bend = ridge * direction - effect[rows]
             if not (curvature := direction @ bend) > 0:
                 raise np.linalg.LinAlgError
@@ -161,13 +169,6 @@ class _Newton:
             self.residual += length * effect
             self.iterations += 1
         return intercept, violation
-
-    def _effect(self, rows: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """What some changes of alpha add to every residual, summed in float64."""
-        out, spare = np.zeros(len(self.alpha)), np.zeros(3, np.int32)
-        padded_rows = np.concatenate([rows, spare], dtype=np.int32)
-        _subtract_rows(self._gram, padded_rows, np.concatenate([changes, spare]), len(rows), out)
-        return out
 
 
 def _conjugate_step(problem: Problem, n: int, workspace: Workspace, path: PathSettings) -> int:

@@ -20,6 +20,7 @@ class PathSettings(NamedTuple):
 
     tol: float
     easy_C: float  # A C that is cheap to solve from nothing.
+    curvature: float  # Of a typical step, or 1 if the kernel is constant.
     entry_error: float  # The largest rounding error in an entry of the matrix.
     max_noise: float
     limits: Limits
@@ -44,7 +45,7 @@ def _describe(problem: Problem, n: int, C: float, error: float) -> tuple[float, 
 
 
 @subroutine
-def _least_C(problem: Problem, n: int) -> float:
+def least_C(problem: Problem, n: int) -> float:
     """The smallest C whose box holds alpha."""
     least = 0.0
     for k in range(n):
@@ -113,7 +114,7 @@ def solve_at(
             while goal > settings.easy_C:
                 goal /= MAX_GROWTH
         elif new < old:
-            old = old if bounded > 0 else _least_C(problem, n)
+            old = old if bounded > 0 else least_C(problem, n)
             scale = new < old
         elif bounded > 0 and steps < settings.limits.max_steps:
             goal = new if new <= 1.5 * MAX_GROWTH * old else MAX_GROWTH * old

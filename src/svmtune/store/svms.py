@@ -77,7 +77,7 @@ def svm_from_file(content: dict[str, Any], arrays: Arrays, width: int) -> SVMMod
     if "class_counts" in arrays:
         class_counts = checked_array(arrays, "class_counts", "i", n_classes)
     cells = _cells(arrays, count, width) if "members" in arrays else {}
-    require(not cells or (n_targets == 1 and text != "precomputed"), _WHAT, "members")
+    require(not cells or text != "precomputed", _WHAT, "members")
     n_terms, by_cell = (len(cells["members"]), [cells["tree"].n_cells]) if cells else (count, [])
     return (LocalSVM if cells else SVMModel)(
         labels=labels,

@@ -11,7 +11,7 @@ from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.ovo import OvoSolver
 from svmtune.svm.solvers import EXACT, Solver
-from svmtune.svm.variants import solver_for
+from svmtune.svm.variant_solvers import solver_for
 from svmtune.svm.working_sets import WorkingSetSolver
 
 

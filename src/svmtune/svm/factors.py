@@ -26,8 +26,10 @@ from svmtune.svm.engine import Engine
 from svmtune.svm.formulation import Dual, Formulation, class_pairs
 from svmtune.svm.losses import box_and_ridge
 from svmtune.svm.model import SVMModel, by_pair
-from svmtune.svm.ovo import COLD, Setting, Solutions, Start, scratch_bytes
+from svmtune.svm.ovo import COLD, OvoSolver, Setting, Solutions, Start, scratch_bytes
 from svmtune.svm.solvers import LINEAR_SOLVER, Solver, low_rank
+from svmtune.svm.variant_solvers import solver_for
+from svmtune.svm.variants import OneClass
 from svmtune.svm.working_sets import KktConditions, WorkingSetSolver, waypoints
 
 _WAYPOINT_TOL = 0.5
@@ -41,21 +43,21 @@ def engine_for(
     engine: Engine, formulation: type[Formulation], kernel: Any, solver: Solver, X: Matrix
 ) -> Engine:
     """The engine that runs a solver. A linear kernel gets the linear solver if that is faster."""
-    if not formulation.is_plain:
-        return engine
+    # Centred features leave an SVM as it is, unless it separates the rows from the origin.
+    is_centred = formulation is not OneClass
     if kernel == "linear" and type(engine) is Engine:
         is_wide = is_worth_sparsity(X) and X.shape[1] > _WIDE
         is_cheaper = X.shape[0] > (_WIDE_LINEAR_ROWS if is_wide else max(_LINEAR_ROWS, X.shape[1]))
-        return FactorEngine(engine, LINEAR) if is_cheaper else engine
-    return FactorEngine(engine, min(solver.rank, X.shape[0])) if solver.rank else engine
+        return FactorEngine(engine, LINEAR, is_centred) if is_cheaper else engine
+    return FactorEngine(engine, min(solver.rank, X.shape[0]), is_centred) if solver.rank else engine
 
 
 class FactorEngine(Engine):
     """The CPU's engine for one rank of factor, or for a linear model."""
 
-    def __init__(self, engine: Engine, rank: int) -> None:
+    def __init__(self, engine: Engine, rank: int, is_centred: bool) -> None:
         super().__init__(engine.threads, engine.memory)
-        self.rank = rank
+        self.rank, self._is_centred = rank, is_centred
         self.kind = LINEAR_SOLVER if rank == LINEAR else low_rank(rank)
         engine.latest.clear()  # A factor needs that memory.
 
@@ -86,11 +88,11 @@ class FactorEngine(Engine):
 
     def source(self, points: Points, plan: MemoryPlan, *, allows_float32: bool) -> FactorSource:
         assert isinstance(points, FeaturePoints)
-        return FactorSource(points, self.rank, self.threads)
+        return FactorSource(points, self.rank, self.threads, self._is_centred)
 
-    def solver(self, formulation: Formulation, tol: float, max_steps: int | None) -> "FactorSolver":
+    def solver(self, formulation: Formulation, tol: float, max_steps: int | None) -> OvoSolver:
         tol = tol if self.rank == LINEAR else max(tol, formulation.loose_tol)
-        return FactorSolver(formulation, tol, self.threads, max_steps)
+        return solver_for(FactorSolver(formulation, tol, self.threads, max_steps))
 
 
 class FactorSolver(WorkingSetSolver):
@@ -152,8 +154,11 @@ class _Pair:
             (span, line, _rows_of(gram.G, span)) for span, line in ((first, c - 1), (second, a))
         ]
         self._target, self._lo, self._hi, self._alpha, self._residual = np.zeros((5, len(weights)))
-        self._lo[first], self._hi[first] = formulation.lower_bound * weights[first], weights[first]
-        self._lo[second] = -weights[second]
+        for span, line, _ in self._sides:
+            self._lo[span], self._hi[span] = (
+                bound[line, span] * weights[span] for bound in formulation.unit_box
+            )
+        self._sum = solver.alpha_share * weights.sum()
         self._target[first], self._target[second] = (
             formulation.targets[first],
             -formulation.targets[second],
@@ -244,7 +249,7 @@ class _Pair:
 
     def _descend(self, problem: LinearProblem, tol: float, limit: int = 0) -> int:
         """Run epochs until one over all rows meets `tol`. In between, rows at rest are left out."""
-        rows, steps, excess = self._rows, 0, float(self._alpha.sum())
+        rows, steps, excess = self._rows, 0, float(self._alpha.sum() - self._sum)
         limit = limit or min(_MOST_EPOCHS * len(rows), self._solver.max_steps)
         active, reach, of_all = rows, np.inf, np.inf
         while steps < limit and len(rows):
@@ -263,8 +268,9 @@ class _Pair:
 
     def _balance(self, lo: np.ndarray, hi: np.ndarray) -> None:
         """Take what is left of the sum off the free variables, or failing that off any."""
-        alpha, excess = self._alpha, self._alpha.sum()
+        alpha, excess = self._alpha, self._alpha.sum() - self._sum
         room = np.where(alpha * excess > 0, np.abs(alpha), 0)
+        room = hi - alpha if self._sum and excess < 0 else room
         free = np.where((lo < alpha) & (alpha < hi), room, 0)
         room = free if free.sum() >= abs(excess) else room
         alpha -= excess * room / (room.sum() or 1)
@@ -313,21 +319,23 @@ def on_landmarks(
     assert nystrom
     count, terms = len(nystrom.landmarks), []
     for start, end in pairwise(dual.starts):
-        coefs = np.zeros((n_classes - 1, len(order)))
+        coefs = np.zeros((formulation.n_lines, len(order)))
         coefs[:, dual.support[start:end]] = dual.dual_coef[:, start:end]
         if is_squared:  # Its coefficients have no bound, and their terms would cancel in float32.
             terms.append(np.einsum("ki,ij->kj", coefs, gram.G))
         else:
             terms.append(gram.weights(slice(None), coefs))
     coefs = nystrom.whitening.astype(float) @ by_pair(np.array(terms, float))[:count]
-    dual_coef = np.zeros((n_classes - 1, n_classes - 1, count))
-    dual_coef.swapaxes(0, 1)[np.triu_indices(n_classes - 1)] = coefs.T
+    dual_coef = coefs.T.copy()  # Several targets have a line each.
+    if n_classes > 2:
+        dual_coef = np.zeros((n_classes - 1, n_classes - 1, count))
+        dual_coef.swapaxes(0, 1)[np.triu_indices(n_classes - 1)] = coefs.T
     copies = np.tile(nystrom.landmarks, n_classes - 1)
     return replace(
         svm,
         points=points.subset(copies),
         support=order[copies],
         starts=np.arange(n_classes + 1).clip(max=n_classes - 1) * count,
-        dual_coef=dual_coef.reshape(n_classes - 1, -1),
+        dual_coef=dual_coef.reshape(formulation.n_lines, -1),
         intercept=dual.intercept - nystrom.means @ coefs,
     )

@@ -17,7 +17,7 @@ from svmtune.svm.formulation import Formulation
 from svmtune.svm.model import SVMModel, by_pair, most_rows
 from svmtune.svm.ovo import Setting, Start
 from svmtune.svm.solvers import EXACT, Solver
-from svmtune.svm.variants import Multilabel, OneClass, measure_for
+from svmtune.svm.variants import ManyTargets, Multilabel, OneClass, measure_for
 
 NOT_CONVERGED = (
     "The solver stopped before it met its tolerance, so the model may be inaccurate. Scaling the "
@@ -45,6 +45,7 @@ class SVMProblem:
     formulation: type[Formulation]
     tol: float
     max_steps: int | None = None
+    target_scales: np.ndarray | None = None  # Those of the whole problem, if this is a cell.
     # What the local solver has made of these rows, for other problems on them.
     divisions: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -58,11 +59,16 @@ class SVMProblem:
         weights = self.weights[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], weights=weights, divisions={})
 
+    def formulated(self) -> Formulation:
+        """The formulation of the rows that have any weight."""
+        y, kind = self.y[self.weights != 0], self.formulation
+        return kind.of(y, self.target_scales) if issubclass(kind, ManyTargets) else kind.of(y)
+
     def fit(self, engine: Engine, solver: Solver = EXACT) -> SVMModel:
         """Fit one SVM on the engine's device, exactly or on a factor."""
         X, kernel, kind = self.X, self.kernel, self.formulation
         kept = np.flatnonzero(self.weights)
-        problem = kind.of(self.y[kept])
+        problem = self.formulated()
         order = kept[problem.order]
         own = engine_for(engine, kind, self.built_in, solver, X)
         points = own.points(measure_for(kind, measure_of(kernel)), X, order)
@@ -70,13 +76,16 @@ class SVMProblem:
         fit = _Fit(own, points, problem, weights, kernel, self.setting, self.tol, self.max_steps)
         own.latest.clear()  # The fit has used up their distances.
         converged, solution = fit.run(), fit.solution
+        if kind is OneClass and own.kind == EXACT:
+            fit.restore_offset()
         dual = problem.dual(solution.alpha[0, 0], solution.intercept[0, 0], fit.steps)
         labels, support = problem.labels, order[dual.support]
         counts = None if labels is None else np.diff(problem.starts)[problem.numbers]  # type: ignore[union-attr]
         vectors = points.subset(dual.support)
         svm = SVMModel(labels, kernel, vectors, support, *dual[1:], converged, counts, own.kind)
+        svm = replace(svm, is_multilabel=kind is Multilabel)
         if not own.kind.rank:
-            return replace(svm, is_multilabel=kind is Multilabel)
+            return svm
         assert isinstance(fit.gram, FactorOperator)
         return on_landmarks(svm, fit.gram, points, problem, dual, order, self.setting.is_squared)
 
@@ -115,22 +124,19 @@ class _Fit:
         cold, warm, solution = Start(), Start(0, self._setting.C), self.solution
         allowed_noise = _ROUNDING_SHARE * self._tol / _NOISE_SAFETY
         converged = self._solve(cold)
-        is_refinable = converged and self._formulation.is_plain
         if self._solver.needs_float64(self.gram, solution):
             self.steps[:] = 0
             converged = self._solve_in_float64(cold)
-        elif is_refinable and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
-            if self._tighten(warm) or self._refine(warm, allowed_noise):
+        elif converged and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
+            if self._tighten(warm) or (
+                self._formulation.is_plain and self._refine(warm, allowed_noise)
+            ):
                 return True
             self._recompute_residual(np.arange(len(self._weights)))
             converged = self._solve_in_float64(warm)
-        elif converged and not self.gram.is_float64 and solution.noise.max() > allowed_noise:
-            converged = self._solve_in_float64(cold)
-        if isinstance(self._formulation, OneClass):
-            self._restore_offset()
         return converged and bool(solution.noise.max() <= self._tol)
 
-    def _restore_offset(self) -> None:
+    def restore_offset(self) -> None:
         """A stored matrix may lack a constant, which shows where alpha does not sum to zero."""
         stored = self.solution.residual[0, 0, 0, 0]
         self._recompute_residual(np.array([0]))

@@ -47,7 +47,7 @@ class _ClassPairs:
     targets: np.ndarray
     unit: float  # Of the solver's targets, in the user's.
     lower_bound: ClassVar[float]
-    is_plain: ClassVar[bool] = True  # Whether every solver takes it, on the GPU and on factors too.
+    is_plain: ClassVar[bool] = True  # Whether it is C-SVC or SVR, of one target.
 
     @staticmethod
     def trained(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -78,6 +78,7 @@ class _ClassPairs:
         """(classes - 1, rows): the decision value that a row should have in each of its pairs."""
         return np.where(self._is_first(), self.targets, -self.targets)
 
+    @cached_property
     def unit_box(self) -> tuple[np.ndarray, np.ndarray]:
         """(classes - 1, rows): the least and the greatest alpha, where C and the weight are 1."""
         is_first, lower = self._is_first(), self.lower_bound

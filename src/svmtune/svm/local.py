@@ -17,6 +17,7 @@ from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.model import UNOPPOSED, SVMModel, most_rows, strips
 from svmtune.svm.solvers import CELL_ROWS, local
+from svmtune.svm.variants import Multilabel, OneClass
 
 _MEANS = 5  # For the targets of identical rows, unless their one mean gives the same model.
 _MATRICES_A_CELL, _LEAST_CELL_BYTES = 5, 24 << 20  # What a cell may take, if it needs float64.
@@ -100,7 +101,9 @@ def division_of(problem: SVMProblem, cell_rows: int) -> Division:
     if problem.formulation.task == "regression":
         n_means = 1 if setting.is_squared and setting.epsilon == 0 else _MEANS
     if (key := (cell_rows, n_means)) not in problem.divisions:
-        y, weights = merged(problem.X, problem.y, problem.weights, n_means)
+        y, weights = problem.y, problem.weights
+        if y.ndim == 1:
+            y, weights = merged(problem.X, y, weights, n_means)
         tree, cells = divide(problem.X, np.flatnonzero(weights), cell_rows)
         problem.divisions[key] = Division(tree, cells, y, weights)
     return problem.divisions[key]
@@ -156,7 +159,8 @@ class CellFitter:
 
     def _fit(self, rows: np.ndarray) -> CellFit:
         cell, labels = self._problem.on(rows), self._labels
-        if labels is not None and (cell.y == cell.y[0]).all():
+        if cell.formulation.task == "classification" and (cell.y == cell.y[0]).all():
+            assert labels is not None
             is_own = labels[class_pairs(len(labels))] == cell.y[0]
             intercept, no_terms = is_own @ [UNOPPOSED, -UNOPPOSED], np.zeros((len(labels) - 1, 0))
             return CellFit(
@@ -170,8 +174,10 @@ class CellFitter:
 def classes_of(problem: SVMProblem) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The sorted classes that have weight, and their counts. It refuses a target without two."""
     y = problem.y[problem.weights > 0]
-    if problem.formulation.task == "regression":
+    if problem.formulation.strata(y) is None:
         return None, None
+    if problem.formulation is OneClass:
+        return np.array([-1, 1]), np.array([0, len(y)])
     labels, counts = np.unique(y, return_counts=True)
     return problem.formulation.of(labels).labels, counts
 
@@ -195,7 +201,7 @@ def joined(
     positions[support] = np.arange(len(support))
     n_classes = 2 if labels is None else len(labels)
     sizes = np.zeros(tree.n_cells, int)
-    intercept = np.zeros((len(class_pairs(n_classes)), tree.n_cells))
+    intercept = np.zeros((len(fits[numbers[0]].intercept), tree.n_cells))
     for number, fit in fits.items():
         sizes[number], intercept[:, number] = len(fit.support), fit.intercept
     # Without a support vector, there would be no row to take an origin from.
@@ -214,6 +220,7 @@ def joined(
         converged=all(fit.converged for fit in fits.values()),
         class_counts=counts,
         solver=local(cell_rows),
+        is_multilabel=problem.formulation is Multilabel,
         tree=tree,
         members=positions[rows],
         cell_starts=np.r_[0, sizes.cumsum()],

@@ -12,6 +12,7 @@ from svmtune.runtime.compiler import ZERO, Pointer, compiled, offset, pointers, 
 from svmtune.runtime.simd import SIMD_WIDTH, aligned_empty, padded, store
 from svmtune.runtime.threads import Threads
 from svmtune.solver.conjugate import solve_in_turns
+from svmtune.solver.nu import solve_at_nu
 from svmtune.solver.path import PathSettings, solve_at
 from svmtune.solver.problem import (
     MAX_NEWTON_VARIABLES,
@@ -117,7 +118,14 @@ class OvoSolver(ABC):
         max_noise = np.inf if gram.is_float64 else self.formulation.noise_limit
         flat = 1e-12 * curvature if curvature > 0 else 1e-12
         limits = Limits(self.max_steps, flat, self._threads.stop)
-        return PathSettings(float(self.tol), easy_C, gram.entry_error, max_noise, limits)
+        return PathSettings(
+            tol=float(self.tol),
+            easy_C=easy_C,
+            curvature=curvature or 1.0,
+            entry_error=gram.entry_error,
+            max_noise=max_noise,
+            limits=limits,
+        )
 
 
 class MatrixSolver(OvoSolver):
@@ -147,6 +155,7 @@ class MatrixSolver(OvoSolver):
             targets=formulation.targets,
             Cs=np.array([formulation.engine_C(setting.C, is_squared) for setting in settings]),
             epsilons=np.array([formulation.in_engine_units(each.epsilon) for each in settings]),
+            nus=np.array([setting.nu for setting in settings], float),
             start_slots=np.array([start.slot for start in starts]),
             start_Cs=np.array([formulation.engine_C(start.C, is_squared) for start in starts]),
             lower_bound=formulation.lower_bound,
@@ -211,6 +220,7 @@ class Batch(NamedTuple):
     targets: Pointer
     Cs: Pointer
     epsilons: Pointer
+    nus: Pointer  # Above zero, one takes the place of C for classes, and otherwise of epsilon.
     start_slots: Pointer
     start_Cs: Pointer
     lower_bound: float
@@ -331,7 +341,11 @@ def solve_pairs(task: Task, begin: int, end: int) -> None:
             old = 0.0 if source == COLD else batch.start_Cs[slot]
             old = batch.Cs[slot] if batch.resumes else old
             problem.epsilon[0] = batch.epsilons[slot]
-            report = solve_at(problem, n, workspace, old, batch.Cs[slot], settings)
+            C, nu, is_tube = batch.Cs[slot], batch.nus[slot], batch.lower_bound < 0
+            if nu > 0:
+                report = solve_at_nu(problem, n, workspace, old, C * is_tube, nu, settings)
+            else:
+                report = solve_at(problem, n, workspace, old, C, settings)
             at = model * n_pairs + pair
             out.steps[at], out.violation[at], out.intercept[at], out.noise[at] = report
             _transfer(batch, out, model, (first, second), problem, saving=not ZERO)

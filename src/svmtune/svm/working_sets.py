@@ -12,6 +12,7 @@ import numpy as np
 from svmtune.kernels.operators import MatrixOperator, RowOperator
 from svmtune.kernels.storage import runs
 from svmtune.runtime.simd import SIMD_WIDTH, padded
+from svmtune.solver.conjugate import row_effect
 from svmtune.solver.path import BOUNDED_SHARE, MAX_GROWTH, WAYPOINT_TOL
 from svmtune.solver.smo import RUNAWAY
 from svmtune.svm.formulation import Formulation, class_pairs
@@ -47,7 +48,7 @@ class KktConditions:
         self.weights, self._formulation, self._pairs = weights, formulation, formulation.row_pairs
         widths = weights[:, None]
         self.target = formulation.row_targets() * (widths > 0)
-        self._lo, self._hi = (widths * bound for bound in formulation.unit_box())
+        self._lo, self._hi = (widths * bound for bound in formulation.unit_box)
         self._random = np.random.default_rng(0)
 
     def carry(self, model: Solutions, old: float, new: float) -> None:
@@ -119,6 +120,21 @@ class KktConditions:
 
 class WorkingSetSolver(MatrixSolver):
     """The CPU's solver. It takes a matrix that is whole as one working set."""
+
+    alpha_share = 0.0  # The sum of alpha over that of the weights. Only one class has any.
+
+    def subtract(self, gram: Any, alpha: np.ndarray, residual: np.ndarray) -> None:
+        """Take `K alpha` off the residual of each fold, where there is one class pair."""
+        if isinstance(gram, MatrixOperator):
+            for own, out in zip(alpha[:, 0], residual[:, 0], strict=True):
+                rows = np.flatnonzero(own)
+                out += row_effect(gram.values.ravel(), gram.values.shape[1], rows, own[rows])[
+                    : len(out)
+                ]
+            return
+        rows = np.flatnonzero(alpha.any(axis=(0, 1)))
+        for some in runs(0, len(rows), gram.working_rows):
+            self._update(gram, rows[some], alpha[..., rows[some]], residual)
 
     def solve(
         self,

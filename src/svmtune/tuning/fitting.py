@@ -12,7 +12,7 @@ from svmtune.data.samples import take_rows
 from svmtune.features.steps import apply_steps
 from svmtune.kernels.points import Matrix
 from svmtune.model.model import Model
-from svmtune.runtime.threads import Deadline
+from svmtune.runtime.threads import ONE_BLAS_THREAD, Deadline
 from svmtune.search.space import Params
 from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.reduced_set import reduced
@@ -78,18 +78,37 @@ class Training:
     ) -> Model:
         """A candidate's model. Its support vectors are numbered by their places in `rows`."""
         problem = self.problem(request, params, count)
-        svm = solve(problem, solver, request.resources, deadline)
-        if (limit := request.max_support_vectors) and len((svm := svm.compact).support) > limit:
-            svm = reduced(svm, problem, limit, request.resources.budget, deadline)
-        if not self._data.is_precomputed:
-            svm = replace(svm, support=self.some(count)[svm.support])
-        return Model(
-            schema=self._data.samples.schema,
-            steps=self.steps,
-            svms=(svm,),
-            is_sparse=sparse.issparse(problem.X),
-            n_jobs=request.resources.n_jobs,
-        )
+        sizes = [request.max_support_vectors or len(problem.y)]
+        return self.models(request, problem, solver, sizes, deadline, count)[0]
+
+    def models(
+        self,
+        request: Request,
+        problem: SVMProblem,
+        solver: Solver,
+        sizes: list[int],
+        deadline: Deadline | None,
+        count: int | None = None,
+    ) -> list[Model]:
+        """The model of one of its problems, cut down to each size if the request has a limit."""
+        svm, svms = solve(problem, solver, request.resources, deadline), {}
+        if limit := request.max_support_vectors:
+            svm = svm.compact
+            if smaller := [size for size in sizes if size < len(svm.support)]:
+                with ONE_BLAS_THREAD:
+                    cut = reduced(svm, problem, limit, smaller, request.resources.budget, deadline)
+                svms = dict(zip(smaller, cut, strict=True))
+        places = np.arange(len(problem.y)) if self._data.is_precomputed else self.some(count)
+        return [
+            Model(
+                schema=self._data.samples.schema,
+                steps=self.steps,
+                svms=(replace(each, support=places[each.support]),),
+                is_sparse=sparse.issparse(problem.X),
+                n_jobs=request.resources.n_jobs,
+            )
+            for each in (svms.get(size, svm) for size in sizes)
+        ]
 
     @cached_property
     def _features(self) -> Matrix:
@@ -116,6 +135,13 @@ def fold_training(data: CVData, recipe: Recipe, fold: int) -> Training:
     return data.kept["training"][1]
 
 
+def has_one_class(data: CVData, recipe: Recipe, fold: int) -> bool:
+    """Whether a fold of a classification trains on a single class, and so has no SVM."""
+    train = data.splits[fold][0]
+    classes = data.samples.y[train][data.row_weights(recipe.class_weight, train) > 0]
+    return data.kind.task == "classification" and bool((classes == classes[:1]).all())
+
+
 def fold_model(
     request: Request,
     data: CVData,
@@ -136,8 +162,7 @@ def fold_model(
     key = fingerprint([repr(settings), train])
     if (kept := data.kept.get("model")) and kept[0] == key:
         return kept[1]
-    classes = data.samples.y[train][data.row_weights(recipe.class_weight, train) > 0]
-    if data.kind.task == "classification" and (classes == classes[:1]).all():
+    if has_one_class(data, recipe, fold):
         return None
     model = fold_training(data, recipe, fold).model(request, params, solver, deadline, count)
     if fold == len(data.splits) - 1:

@@ -17,7 +17,6 @@ from svmtune.svm.calibration import class_codes, fit_sigmoids, probabilities
 from svmtune.svm.cells import Tree
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.local import division_of
-from svmtune.svm.solvers import EXACT, Solver
 from svmtune.tuning.data import CVData
 from svmtune.tuning.evaluator import preprocessor_failure
 from svmtune.tuning.fitting import Training, fold_model, fold_training
@@ -65,16 +64,16 @@ class FreshFits:
         except UnusableKernelError as error:
             return [Trial(params, failure=str(error)) for params in candidates]
         seconds = (time.perf_counter() - began) / len(candidates)
-        trials = [trial_of(*each, seconds) for each in zip(candidates, found, strict=True)]
-        for trial, scores in zip(trials, found, strict=True):
-            readers = [score.margins for score in scores if score.margins]
-            if self._stage.keeps_margins and len(readers) == len(scores) and not trial.failure:
-                trial.margins = np.concatenate([read() for read in readers])
-        return trials
+        return [trial_with_margins(*each, seconds) for each in zip(candidates, found, strict=True)]
 
     def _on_fold(self, params: Params, fold: int) -> FoldScore:
         request, stage, data = self._request, self._stage, self._data
         model = fold_model(request, data, params, stage.solver, fold, request.deadline, stage.count)
+        return self.score(model, params, fold)
+
+    def score(self, model: Model | None, params: Params, fold: int) -> FoldScore:
+        """Score a fold's model, which is None if the fold trains on one class."""
+        request, stage, data = self._request, self._stage, self._data
         train, test = data.splits[fold]
         labels = data.classes(request.recipe.at(params).class_weight)
         margins = cache(partial(all_pair_margins, model, data, fold, test, labels))
@@ -117,11 +116,19 @@ class FreshFits:
         return [FoldScore([score]) for score in scores.tolist()]
 
 
+def trial_with_margins(params: Params, folds: Sequence[FoldScore], seconds: float) -> Trial:
+    """The trial, with its held-out margins if every fold has kept them."""
+    trial, readers = trial_of(params, folds, seconds), [f.margins for f in folds if f.margins]
+    if len(readers) == len(folds) and not trial.failure:
+        trial.margins = np.concatenate([read() for read in readers])
+    return trial
+
+
 def judging_rows(
-    request: Request, data: CVData, training: Training, count: int | None = None
+    request: Request, data: CVData, training: Training, count: int | None = None, fold: int = -1
 ) -> JudgingRows:
-    """The rows that the last fold holds out, or `count` of them, as the training sees them."""
-    rows = np.sort(data.in_stratified_order(data.splits[-1][1], 0)[:count])
+    """The rows that a fold holds out, or `count` of them, as the training sees them."""
+    rows = np.sort(data.in_stratified_order(data.splits[fold][1], 0)[:count])
     weights = loss_weights(request, data, rows)
     return JudgingRows(
         training.features_of(rows), data.samples.y[rows], weights, smooth_loss_of(request)
@@ -174,8 +181,7 @@ def _cross_calibrated(
     return chances
 
 
-def by_fresh_fits(request: Request, data: CVData, trial: Trial, solver: Solver = EXACT) -> Trial:
+def by_fresh_fits(request: Request, data: CVData, trial: Trial) -> Trial:
     """Score a trial again. The fits are not calibrated, so a metric of probabilities fails."""
-    stage = Stage(data, request.tol, solver, keeps_margins=solver.is_approximate)
-    (found,) = FreshFits(request, stage, calibrates=False).trials([trial.params])
+    (found,) = FreshFits(request, Stage(data, request.tol), calibrates=False).trials([trial.params])
     return found if found.failure else replace(found, seconds=trial.seconds, elapsed=trial.elapsed)

@@ -128,7 +128,7 @@ def by_fine_pattern(
     request: Request, data: CVData, progress: Progress, before: Outcome
 ) -> Outcome | None:
     """For the exact solver: cells find and tune such a pattern, and all the rows then score it."""
-    if request.resources.device != "cpu" or not request.formulation.is_plain:
+    if request.resources.device != "cpu":
         return None
     steps = FullDensity(request, data, before, progress)
     try:

@@ -64,6 +64,11 @@ def whole_space(recipe: Recipe, data: CVData, given: Space) -> Space:
     return {name: given.get(name, axis) for name, axis in derived.items()} | others
 
 
+def closed_ranges(recipe: Recipe, space: Space) -> Space:
+    """The derived ranges that a search may not leave, since nothing beyond them is valid."""
+    return {"nu": space["nu"]} if "nu" in recipe.formulation.parameters else {}
+
+
 def _derived_once(recipe: Recipe, data: CVData) -> Space:
     if (key := repr((recipe.kernel, recipe.features_key, recipe.loss))) not in data.ranges:
         if recipe.kernel == LEARNED:  # No map is learned yet, since a time limit may be short.

@@ -11,21 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.kernels.learned import LEARNED
-from svmtune.search.space import Level, Range, split_at
+from svmtune.search.space import Level, free_names, split_at
 from svmtune.search.strategy import Strategy
 from svmtune.tuning.data import CVData
 from svmtune.tuning.request import Request
-from svmtune.tuning.smooth_loss import smooth_loss_of
+from svmtune.tuning.smooth_loss import has_stand_in
 from svmtune.tuning.stage import Stage, Task
 
 _GROWTH = 4  # Of the rows, from one subsample to the next.
 # A coarse start explores a subsample of between these sizes.
 _FEWEST_EXPLORED_ROWS, _MOST_EXPLORED_ROWS = 250, 1000
 _LEAST_ROWS_OF_SECOND_CLASS = 15  # With fewer, such a subsample is left out.
-_COARSE_CLIMB_HELD_OUT = (
-    600  # A coarse climb takes two folds, or as many as hold out this many rows.
-)
+_ROWS_A_CLASS = 20  # With fewer on average, the first subsample takes only some of the classes.
+# A coarse climb takes two folds, or as many as hold out this many rows.
+_COARSE_CLIMB_HELD_OUT = 600
 EXACT_CLIMB_ROWS = 4000  # Above this, the winner of a coarse climb is only scored.
 _MOST_CLIMB_ROWS = 300_000
 _MOST_RESTART_ROWS = 10_000
@@ -86,30 +85,34 @@ def _climbs_on(data: CVData, request: Request, whole: CVData, effort: _Effort) -
         keeps_margins=False,
     )
     stages = [coarse] if len(data) <= _MOST_CLIMB_ROWS else []
-    return [*stages, replace(reported, moves=("C",) if len(data) <= EXACT_CLIMB_ROWS else ())]
+    return [*stages, replace(reported, moves=_last_moves(request, len(data)))]
+
+
+def _last_moves(request: Request, n_rows: int) -> tuple[str, ...] | None:
+    """What a climb on all folds may still change, after a coarse one on the same rows."""
+    # A smooth loss cannot judge class weights, and is only a guess at an unknown metric.
+    has_weights = any("class_weight" in free_names(each.axes) for each in request.subspaces)
+    weights = ("class_weight",) if has_weights else ()
+    if n_rows > EXACT_CLIMB_ROWS:
+        return weights
+    return (request.formulation.parameters[0], *weights) if has_stand_in(request) else None
 
 
 def climbs_can_correct(request: Request) -> bool:
     """Whether a local search can correct a coarse first stage.
 
-    It can if the metric has a smooth stand-in, the kernel is simple, and only ranges are searched.
+    It cannot if the features are searched, since a climb keeps those that a subsample has chosen.
     """
-    if request.needs_every_score or not smooth_loss_of(request):
-        return False
-    for subspace, kernel in zip(request.subspaces, request.kernels, strict=True):
-        numbers = split_at(Level.KERNEL, subspace.axes)[1]
-        ranges = {name for name, axis in numbers.items() if isinstance(axis, Range)}
-        has_lists = subspace.axes.keys() - subspace.fixed.keys() - ranges
-        is_simple = kernel in ("rbf", "laplacian", "linear", LEARNED)
-        if not is_simple or "C" in subspace.fixed or has_lists:
-            return False
-    return True
+    has_choice_of_features = any(
+        free_names(split_at(Level.KERNEL, subspace.axes)[0]) for subspace in request.subspaces
+    )
+    return not (request.needs_every_score or has_choice_of_features)
 
 
 def _subsamples(request: Request, data: CVData, starts_coarsely: bool) -> list[CVData]:
     """The subsamples that come before all the rows, the smallest first."""
     too_many = request.strategy._subsamples_above()
-    if too_many is None or "nu" in request.formulation.parameters:  # A climb could take nu past 1.
+    if too_many is None:
         return []
     counts = [len(data)]
     while counts[-1] > (_MOST_EXPLORED_ROWS if starts_coarsely else too_many):
@@ -124,4 +127,12 @@ def _subsamples(request: Request, data: CVData, starts_coarsely: bool) -> list[C
             second_class = np.sort(np.diff(subsample.formulation.starts))[-2]
             if larger > too_many or not 0 < second_class < _LEAST_ROWS_OF_SECOND_CLASS:
                 subsamples.append(subsample)
+    if starts_coarsely and counts[1:] and data.formulation.n_classes > counts[-1] // _ROWS_A_CLASS:
+        # The SVM of a class pair knows of no other class, so a few whole classes can stand for all.
+        with suppress(ValueError):
+            rows = data.rows_of_few_classes(counts[-1], counts[-1] // _ROWS_A_CLASS, request.seed)
+            (few := data.restricted(rows)).check(
+                Stage(few, request.tol, is_coarse=True).scoring(request)
+            )
+            subsamples = [*(each for each in subsamples if len(each) > counts[-1]), few]
     return subsamples[::-1]

@@ -23,7 +23,13 @@ from svmtune.svm.ovo import Solutions
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import Metrics, best_constant, rehearse
 from svmtune.tuning.request import Request
-from svmtune.tuning.smooth_loss import brier_losses, loss_weights, part_scores, smooth_loss_of
+from svmtune.tuning.smooth_loss import (
+    brier_losses,
+    label_losses,
+    loss_weights,
+    part_scores,
+    smooth_loss_of,
+)
 from svmtune.tuning.stage import Stage
 
 _CALIBRATION_FOLDS = 5
@@ -158,7 +164,7 @@ class FoldScorer:
         if formulation.task == "regression":
             losses = (np.abs(values - targets) ** (2 if self._loss == "squared" else 1)).mean(1).T
         elif formulation.labels is None:
-            losses = ((1 - np.tanh(values * targets)) ** 2).mean(axis=1).T
+            losses = label_losses(values * targets).T
         else:
             if self._loss == "ranking" and formulation.n_classes == 2:  # It ignores the intercept.
                 values -= np.average(values, 0, weights)

@@ -7,7 +7,6 @@ import numpy as np
 
 from svmtune.kernels.points import Matrix
 from svmtune.svm.model import SVMModel, leads_of
-from svmtune.svm.variants import ManyTargets
 from svmtune.tuning.auto import SQUARED_HINGE
 from svmtune.tuning.data import CVData
 from svmtune.tuning.metrics import OWN_METRICS
@@ -28,19 +27,23 @@ _SLOPES = np.array([1, 2, 4, 8, 16], np.float32)[:, None, None]  # For margins o
 _FINE_SLOPES = (2 ** np.arange(-1, 9, 0.25, dtype=np.float32))[:, None, None]
 
 
-def smooth_loss_of(request: Request) -> str | None:
-    """The loss that stands in for the search's metric on few rows, if there is one."""
+def has_stand_in(request: Request) -> bool:
+    """Whether the search's metric has a smooth loss that is known to rise and fall with it."""
     name, metric = next(iter(request.metrics.items()))
     is_own = metric is OWN_METRICS.get(name) or isinstance(metric, partial)  # As with `pos_label`.
-    is_own |= issubclass(request.formulation, ManyTargets) and getattr(metric, "name", 0) == name
-    return (
-        _SMOOTH_LOSSES.get(name) if is_own and "nu" not in request.formulation.parameters else None
-    )
+    return name in _SMOOTH_LOSSES and (is_own or getattr(metric, "name", None) == name)
+
+
+def smooth_loss_of(request: Request) -> str:
+    """The loss that a coarse stage follows in place of the search's metric."""
+    if has_stand_in(request):
+        return _SMOOTH_LOSSES[request.metric]
+    return "squared" if request.formulation.task == "regression" else "balanced"
 
 
 def loss_weights(request: Request, data: CVData, rows: np.ndarray) -> np.ndarray:
     """What each of some held-out rows counts for in the request's smooth loss."""
-    has_classes = data.kind.task == "classification"
+    has_classes = data.formulation.labels is not None
     if has_classes and smooth_loss_of(request) in ("balanced", "ranking"):
         return data.row_weights("balanced", rows)
     takes_class_weight = request.metric == SQUARED_HINGE
@@ -54,6 +57,11 @@ def brier_losses(
     leads = leads / (np.sqrt((leads**2).mean(axis=1, keepdims=True)) + 1e-300)
     tried = (1 - np.tanh(slopes / 2 * leads.astype(np.float32))) ** 2 / 4
     return tried[(tried @ weights).argmin(axis=0), range(len(leads))]
+
+
+def label_losses(leads: np.ndarray) -> np.ndarray:
+    """The mean loss of each row's labels, which lie along the second axis."""
+    return ((1 - np.tanh(leads)) ** 2).mean(axis=1)
 
 
 def part_scores(losses: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -76,9 +84,14 @@ class JudgingRows(NamedTuple):
     def scores(self, svm: SVMModel, n_jobs: int | None) -> np.ndarray:
         """Minus the SVM's mean loss in each part of the rows."""
         margins, labels = svm.margins(self.X, n_jobs), svm.labels
+        if svm.is_multilabel:
+            return part_scores(label_losses(margins * (2 * self.y - 1)), self.weights)
         if labels is None:
-            errors = np.abs(margins[:, 0] - self.y)
-            return part_scores(errors if self.loss == "absolute" else errors**2, self.weights)
+            errors = np.abs(margins - self.y.reshape(margins.shape))
+            if self.y.ndim > 1:  # Each target counts alike, whatever its unit.
+                errors /= np.where((spreads := self.y.std(axis=0)) > 0, spreads, np.inf)
+            losses = errors if self.loss == "absolute" else errors**2
+            return part_scores(losses.mean(axis=1), self.weights)
         if self.loss == "ranking" and len(labels) == 2:
             return part_scores(_misranked(margins[:, 0], self.y == labels[0]), self.weights)
         leads = leads_of(margins, labels, self.y)[None]

@@ -14,6 +14,7 @@ from svmtune.search.job import is_clearly_better
 from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.local import division_of
 from svmtune.svm.solvers import CELL_ROWS, EXACT, Solver, highest_rank, local, low_rank
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.smooth_loss import JudgingRows
 from svmtune.tuning.solving import solve
 
@@ -60,7 +61,7 @@ class Race:
 
     def winner(self, n_rows: int, rank: int | None, even_rows: int = EVEN_ROWS) -> Solver:
         """The solver for `n_rows` rows. The local one is the fastest, so another must beat it."""
-        one_svm = EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
+        one_svm = _nearest_to_exact(n_rows)
         price = _PRICE_OF_DOUBLING * math.log2(n_rows / even_rows)
         if not self._has_small_cells():
             return one_svm
@@ -107,6 +108,10 @@ class Race:
         return low_rank(rank)
 
 
+def _nearest_to_exact(n_rows: int) -> Solver:
+    return EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
+
+
 def _beats(scores: np.ndarray, rival: np.ndarray, n_errors: float = _CLEAR_LEAD) -> bool:
     return is_clearly_better(scores, rival, n_errors)
 
@@ -114,6 +119,8 @@ def _beats(scores: np.ndarray, rival: np.ndarray, n_errors: float = _CLEAR_LEAD)
 def solver_for_one_fit(problem: SVMProblem, resources: Resources, rank: int | None) -> Solver:
     """What `solver="auto"` comes to outside a search. It holds out some rows to judge by."""
     rows, strata = np.flatnonzero(problem.weights), problem.formulation.strata(problem.y)
+    if problem.formulation is OneClass:  # There are no outliers to judge by.
+        return _nearest_to_exact(len(rows))
     shuffled = in_stratified_order(rows, strata, 0)
     train, held_out = np.split(shuffled, [len(rows) - min(JUDGING_ROWS, len(rows) // 5)])
     judges = JudgingRows(problem.X[held_out], problem.y[held_out], problem.weights[held_out])

@@ -5,7 +5,6 @@ from enum import Enum
 
 from svmtune.kernels.points import Matrix
 from svmtune.svm.solvers import EXACT, Solver
-from svmtune.svm.variants import OneClass
 from svmtune.tuning.data import CVData
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.request import Request
@@ -64,10 +63,7 @@ class Stage:
         if recipe.learned_map:
             return True
         is_small = len(self.data) <= PER_FOLD_SCALING_ROWS and not self.is_coarse
-        has_outliers = recipe.formulation is OneClass  # They must not set the scale.
-        return bool(
-            recipe.scale and (is_small or self.fits_afresh or has_outliers or recipe.preprocessor)
-        )
+        return bool(recipe.scale and (is_small or self.fits_afresh or recipe.preprocessor))
 
     def views(self, request: Request, recipe: Recipe) -> list[slice]:
         """The runs of folds that share their features and gamma: one fold each, or all."""

@@ -20,7 +20,7 @@ from svmtune.svm.solvers import EXACT, Solver
 from svmtune.tuning.data import CVData
 from svmtune.tuning.evaluator import CrossValidator
 from svmtune.tuning.progress import Progress
-from svmtune.tuning.ranges import whole_space
+from svmtune.tuning.ranges import closed_ranges, whole_space
 from svmtune.tuning.request import Request
 from svmtune.tuning.running import run_strategies
 from svmtune.tuning.schedule import EXACT_CLIMB_ROWS, Schedule
@@ -142,7 +142,7 @@ class _Climbs:
         self._tried = [*chain(*explored.trials)]
         self._reported, self._narrowed_on = explored, list[int]()
         kernels = [request.recipe.at(each.params).kernel for each in self._leaders.values()]
-        self._is_linear = request.formulation.is_plain and all(k == "linear" for k in kernels)
+        self._is_linear = all(kernel == "linear" for kernel in kernels)
 
     def through(self, stages: list[Stage]) -> Outcome:
         """Run some stages, and give the outcome so far."""
@@ -231,7 +231,8 @@ def climb_from(
 ) -> tuple[Strategy, Space]:
     """A climb in one subspace, in the parameters that the stage moves."""
     settled = request.strategy._own_ranges() | request.subspaces[number].axes
-    steps = steps_around(start, whole_space(request.recipe, explored, settled), settled)
+    space = whole_space(request.recipe, explored, settled)
+    steps = steps_around(start, space, closed_ranges(request.recipe, space) | settled)
     if stage.moves is not None:
         steps |= fixed_at({name: v for name, v in start.items() if name not in stage.moves})
     return Climb(start=start, least_gain=stage.least_gain), steps

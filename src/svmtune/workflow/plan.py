@@ -254,7 +254,6 @@ def _request(
         choices=choices,
     )
     can_calibrate = formulation.task == "classification"
-    has_choice_of_solver = formulation.is_plain and kernel is not None
     limit = settings.max_support_vectors
     has_usual_folds = is_whole(settings.cv) and settings.cv == Settings.cv
     return Request(
@@ -268,7 +267,7 @@ def _request(
         needs_every_score=callable(settings.refit),
         raises_errors=settings.error_score == "raise",
         tol=checked_tol(settings.tol),
-        solver=settings.solver if has_choice_of_solver else "exact",
+        solver="exact" if kernel is None else settings.solver,
         rank=None if settings.rank is None else int(settings.rank),
         may_skip_folds=has_usual_folds and not settings.return_out_of_fold,
         max_support_vectors=None if limit is None else int(limit),

@@ -21,7 +21,6 @@ from svmtune.workflow.settings import Settings
 # The traits that a run has, each with the words that name it in a message.
 Traits = dict[str, str]
 
-_NOT_PLAIN = ("nu", "one class", "several targets")
 _OF_CLASSES = ("class weights", "calibration", "threshold")
 # Each row has a trait, the traits that cannot be used with it, and the reason or the remedy.
 REFUSED: list[tuple[str, tuple[str, ...], str]] = [
@@ -64,8 +63,7 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ("select or pca", ("searched features",), "Only the number of features is searched then."),
     ("nu", ("loss",), "Only an SVM with C has a choice of loss."),
     ("one class", ("loss",), "Only an SVM with C has a choice of loss."),
-    ("approximate", _NOT_PLAIN, "Use the exact solver."),
-    ("cuda", (*_NOT_PLAIN, "approximate", "cluster"), "Use the CPU."),
+    ("cuda", ("nu", "one class", "several targets", "approximate", "cluster"), "Use the CPU."),
     ("permutations", ("leave-one-out",), "The test needs a score for each fold."),
     ("permutations", ("pooled scores",), "The test needs a score for each fold."),
 ]
