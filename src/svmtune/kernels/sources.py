@@ -1,5 +1,7 @@
 """Sources of kernel operators: from shared distances, or straight from the rows."""
 
+import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -12,6 +14,7 @@ from svmtune.kernels.formula.blocks import Block, Strip, rowwise
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.sums import levels_of
 from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.fused import Panels, Terms, fused_matrix, panels_of
 from svmtune.kernels.learned import LearnedKernel
 from svmtune.kernels.operators import (
     KernelOperator,
@@ -39,9 +42,10 @@ from svmtune.runtime.simd import aligned_empty
 from svmtune.runtime.threads import Threads
 
 _VALUES_PER_TASK = 1 << 20
-_WIDE = 256
+_WIDE, _VERY_NARROW = 256, 24
 # No row may be further from the centre than this many times a short distance between rows.
 _MOST_SPREAD = 8
+_MOST_NARROW_SPREAD = 256  # The same for a typical row, where differences are taken in float32.
 # The error of a distance from a float32 product, in roundings of a row's squared length.
 _PRODUCT_ROUNDINGS = 4
 
@@ -128,12 +132,16 @@ class MeasuredSource(Source):
         if last:
             self._let_go()
         if not kernel.is_measure:
-            values = measures if last else aligned_empty(measures.shape, np.float32)
-            strips = runs(0, len(measures), max(_VALUES_PER_TASK // measures.shape[1], 1))
-            self._threads.map(
-                lambda s: kernel.apply(measures[s], values[s], less_one=less_one), strips
-            )
+            values = self._applied(kernel, measures, less_one, last)
         return MatrixOperator(values, peak, kernel.is_convex)
+
+    def _applied(
+        self, kernel: Kernel, measures: np.ndarray, less_one: bool, in_place: bool
+    ) -> np.ndarray:
+        values = measures if in_place else aligned_empty(measures.shape, np.float32)
+        strips = runs(0, len(measures), max(_VALUES_PER_TASK // measures.shape[1], 1))
+        self._threads.map(lambda s: kernel.apply(measures[s], values[s], less_one=less_one), strips)
+        return values
 
     def float64_gram(self, kernel: Kernel) -> KernelOperator:
         points, budget, threads = self.points, self._budget, self._threads
@@ -251,12 +259,75 @@ class DirectSource(Source):
         return tile
 
 
+class NarrowSource(MeasuredSource):
+    """The source of exponential kernels on narrow rows, which it measures in float32.
+
+    Its first matrix comes straight from the rows. Only if there is a second are the distances kept,
+    and the values are the same either way.
+    """
+
+    points: FeaturePoints
+
+    def __init__(self, points: FeaturePoints, budget: MemoryBudget, threads: Threads) -> None:
+        self.points, self._budget, self._threads = points, budget, threads
+        self._sample, self._extremes, self._is_whole = (
+            sample_measures(points),
+            points.bounds(),
+            True,
+        )
+        parts = points.vectors[:, :0], points.vectors
+        self._is_squared = points.measure is Measure.SQUARED_DISTANCE
+        self._panels = panels_of(*parts[:: 1 if self._is_squared else -1])
+        self._lock, self._n_made = threading.Lock(), 0
+
+    def gram(self, kernel: Kernel, *, last: bool = False) -> KernelOperator:
+        less_one = is_near_one(kernel, self._sample)
+        peak = peak_of(kernel, self._extremes, less_one)
+        if not fits_float32(peak, kernel.gamma):
+            return self.float64_gram(kernel)
+        # To round a feature moves a kernel value by about this many roundings of 1.
+        reach = math.sqrt(kernel.gamma) if self._is_squared else kernel.gamma
+        reach *= math.sqrt(self.points.squared_norms.mean() / self.points.vectors.shape[1])
+        peak += min(reach, reach**2) if self._is_squared else reach
+        with self._lock:
+            self._n_made += 1
+            is_worth_keeping = self._n_made > 1 and self.points.vectors.shape[1] > _VERY_NARROW
+            if (measures := self.points.measured.get(Panels)) is None and is_worth_keeping:
+                self.points.measured.clear()
+                measures = fused_matrix(self._panels, Terms(), self._threads)[0]
+                self.points.measured[Panels] = measures
+        if last:
+            self._let_go()
+        if measures is None:
+            terms = Terms(gamma=kernel.gamma, less=float(less_one))
+            values = fused_matrix(self._panels, terms, self._threads)[0]
+        else:
+            values = self._applied(kernel, measures, less_one, last)
+        return MatrixOperator(values, peak, is_convex=True)
+
+
+def _is_narrow(points: Points) -> bool:
+    """Whether differences of the rows in float32 are quick, and keep the digits of short ones."""
+    if not (isinstance(points, FeaturePoints) and isinstance(points.vectors, np.ndarray)):
+        return False
+    is_squared = points.measure is Measure.SQUARED_DISTANCE
+    if not (is_squared or points.measure is Measure.MANHATTAN_DISTANCE):
+        return False
+    if points.vectors.shape[1] >= _WIDE or not fits_float32(points.bounds()[1]):
+        return False
+    short = _quantile(sample_measures(points), 10) ** (1 if is_squared else 2)
+    return bool(points.squared_norms.mean() < _MOST_NARROW_SPREAD * short)
+
+
 def open_source(
     points: Points, budget: MemoryBudget, threads: Threads, *, allows_float32: bool
 ) -> Source:
     """The source that suits the points, in this machine's memory."""
     if isinstance(points, FeaturePoints) and points.measure is None:
         return DirectSource(points, budget, threads)
+    if allows_float32 and budget.holds_whole(np.float32) and _is_narrow(points):
+        assert isinstance(points, FeaturePoints)
+        return NarrowSource(points, budget, threads)
     return MeasuredSource(points, budget, threads, allows_float32)
 
 
