@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from narwhals import DataFrame, Series
 
 
+_FEW_ROWS = 32
+
+
 def as_frame(X: Any) -> "DataFrame[Any] | None":
     """Return X behind the common interface, or None if it is no data frame."""
     if not hasattr(type(X), "columns"):
@@ -94,6 +97,20 @@ def column_cells(series: "Series[Any]") -> np.ndarray | Texts:
             distinct, codes = arrow.coded_text(array)
             return Texts(list(distinct) if len(distinct) <= FEW_TEXTS else distinct, codes)
     return column_values(series)
+
+
+def cells_by_column(frame: "DataFrame[Any]") -> list[np.ndarray | Texts]:
+    """Return the `column_cells` of every column."""
+    if not (len(frame) <= _FEW_ROWS and hasattr(native := frame.to_native(), "iloc")):
+        return [*map(column_cells, frame.iter_columns())]
+
+    # For pandas to make a series of each column would take longer than to predict a row.
+    def typed(name: Any, dtype: Any, values: np.ndarray) -> np.ndarray | Texts:
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            return values.astype(dtype)
+        return values if {*map(type, values)} == {str} else column_cells(frame.get_column(name))
+
+    return [*map(typed, frame.columns, native.dtypes, native.to_numpy(object).T)]
 
 
 def are_categories(frame: "DataFrame[Any]") -> list[bool]:

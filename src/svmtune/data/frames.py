@@ -10,7 +10,7 @@ from svmtune.arguments import is_whole
 from svmtune.data.any_frame import (
     are_categories,
     as_frame,
-    column_cells,
+    cells_by_column,
     column_names,
     column_values,
     holds_text,
@@ -53,7 +53,7 @@ def read_frame(X: Any, column_kinds: Any = None) -> tuple[Schema, Any]:
     names, columns = _named_columns(X)
     declared = _declared(column_kinds, names, len(columns))
     with errors_naming("X"):
-        table = _table(X, names, len(columns))
+        table = _table(X, names, len(columns), has_times=True)
         by_type = [] if (frame := as_frame(X)) is None else are_categories(frame)
         kinds: dict[int, Kind] = {c: "category" for c, holds in enumerate(by_type) if holds}
         kinds |= declared
@@ -109,7 +109,7 @@ def code_table(data: Any, schema: Schema) -> Any:
     names, columns = _named_columns(data)
     if not columns or not len(columns[0]):
         raise ValueError("X is empty.")
-    table = _table(data, names, len(columns))
+    table = _table(data, names, len(columns), has_times=bool(schema.times))
     if not (names and schema.names) and len(columns) - table.has_index != schema.n_features:
         found = counted(len(columns), "column")
         raise ValueError(f"X has {found}, but the model takes {schema.n_features}.")
@@ -131,8 +131,9 @@ def refuse_lone_texts(X: Any) -> None:
         )
 
 
-def _table(X: Any, names: list[str] | None, width: int) -> Table:
-    return Table("X", "table", names, width, iter(()), zoned=zoned_columns(X), is_file=False)
+def _table(X: Any, names: list[str] | None, width: int, *, has_times: bool) -> Table:
+    zoned = zoned_columns(X) if has_times else frozenset()
+    return Table("X", "table", names, width, iter(()), zoned=zoned, is_file=False)
 
 
 def _refuse_other_types(values: np.ndarray, name: str | int) -> None:
@@ -146,7 +147,7 @@ def _refuse_other_types(values: np.ndarray, name: str | int) -> None:
 def _named_columns(data: Any) -> tuple[list[str] | None, Sequence[Values]]:
     if (frame := as_frame(data)) is None:
         return None, _columns(data)
-    names, columns = column_names(frame), [*map(column_cells, frame.iter_columns())]
+    names, columns = column_names(frame), cells_by_column(frame)
     return None if names is None else [name.strip() for name in names], columns
 
 

@@ -311,7 +311,7 @@ class Coder:
                 f"ones: {shown}{' and more' * (len(texts) > SHOWN_CATEGORIES)}."
                 + encoding_advice(self.table, texts),
             )
-        new = np.setdiff1d(np.flatnonzero(self._n_gaps), self.schema.with_gaps).tolist()
+        new = sorted({*np.flatnonzero(self._n_gaps).tolist()} - {*self.schema.with_gaps})
         if new:
             counts = joined(
                 f"{self._n_gaps[f]:,} in column {self._shown(f)}" for f in map(int, new)

@@ -183,7 +183,7 @@ class SVM(BaseEstimator):
             tol=checked_tol(self.tol),
             max_steps=None if limit == -1 else int(limit),
         )
-        resources = Resources(self.n_jobs, self.memory_limit, self.device)
+        resources = Resources.for_one_fit(X, self.n_jobs, self.memory_limit, self.device)
         svm = solve(problem, self._solver_for(problem, resources), resources)
         self._adopt(Model(samples.schema, steps, (svm,), is_sparse=sparse.issparse(X)))
         if self.kernel != "precomputed":  # The model holds them centred, which rounds them.

@@ -88,8 +88,11 @@ def new_rows(estimator: BaseEstimator, model: Model, X: Any) -> Any:
     if model.steps and isinstance(model.steps[0], TableEncoding):
         return code_table(X, model.schema)
     first = next(iter(model.steps), None)
+    is_free = model.schema.images or getattr(first, "takes_any_input", False)
+    if not is_free and _is_clean_array(estimator, X):
+        return X.astype(np.float64, copy=False)
     X = matched_by_name(estimator, X, preprocessor=getattr(first, "transformer", None))
-    if model.schema.images or getattr(first, "takes_any_input", False):
+    if is_free:
         return X
     if getattr(estimator, "kernel", None) == "precomputed":
         n_rows = estimator.n_features_in_
@@ -100,6 +103,14 @@ def new_rows(estimator: BaseEstimator, model: Model, X: Any) -> Any:
             )
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
     return canonical_matrix(X)
+
+
+def _is_clean_array(estimator: BaseEstimator, X: Any) -> bool:
+    """Whether scikit-learn's checks, which take longer than one row's prediction, would pass X."""
+    if not (type(X) is np.ndarray and X.dtype.kind in "fiu" and X.itemsize <= 8 and X.size):
+        return False
+    has_width = X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+    return has_width and "feature_names_in_" not in vars(estimator) and bool(np.isfinite(X).all())
 
 
 def matched_by_name(estimator: BaseEstimator, X: Any, preprocessor: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtune.kernels.builtin import exp_less
+from svmtune.kernels.points import in_panels
 from svmtune.kernels.storage import TILE, runs
 from svmtune.runtime.compiler import Pointer, compiled, offset, pointers, subroutine
 from svmtune.runtime.simd import (
@@ -54,9 +55,7 @@ def panels_of(manhattan: np.ndarray, squared: np.ndarray) -> Panels:
         each.clip(-_FURTHEST, _FURTHEST) for each in (manhattan, squared)
     )
     rows[n:] = rows[0]
-    panels = aligned_empty((padded(n) // SIMD_WIDTH, rows.shape[1], SIMD_WIDTH), np.float32)
-    panels.swapaxes(1, 2)[:] = rows.reshape(len(panels), SIMD_WIDTH, rows.shape[1])
-    return Panels(rows, panels, n, middle)
+    return Panels(rows, in_panels(rows, np.float32), n, middle)
 
 
 def fused_matrix(points: Panels, terms: Terms, threads: Threads) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,15 @@ from numpy.typing import DTypeLike
 from svmtune.kernels.builtin import exponential
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.fused import Terms, fused_matrix, panels_of
-from svmtune.kernels.points import Matrix, Measure, dense, manhattan, pairwise, squared_differences
+from svmtune.kernels.points import (
+    FeaturePoints,
+    Matrix,
+    Measure,
+    dense,
+    manhattan,
+    pairwise,
+    squared_differences,
+)
 from svmtune.runtime.simd import (
     SIMD_WIDTH,
 )
@@ -69,6 +77,33 @@ def terms_at(manhattans: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, n
     return manhattans, np.reciprocal(squares, out=squares)
 
 
+class _Half(NamedTuple):
+    """The features of one term for a model's vectors, which are prepared once for all new rows."""
+
+    sign: int
+    varying: np.ndarray  # The features that differ among the vectors. In a cell, most do not.
+    constants: np.ndarray  # Each feature's value in the first vector.
+    points: FeaturePoints
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, sign: int) -> "_Half":
+        own = np.maximum(sign * vectors, 0)
+        constants = own[0] if len(own) else np.zeros(own.shape[1])
+        varying = np.flatnonzero((own != constants).any(axis=0))
+        measure = Measure.MANHATTAN_DISTANCE if sign > 0 else Measure.SQUARED_DISTANCE
+        origin = own[:64, varying].mean(axis=0) if len(own) else constants[varying]
+        points = FeaturePoints(measure, own.take(varying, axis=1) - origin, origin)
+        return cls(sign, varying, constants.copy(), points)
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        own = np.maximum(self.sign * rows, 0)
+        found = self.points.against(own.take(self.varying, axis=1))
+        own -= self.constants
+        own[:, self.varying] = 0
+        found += (np.abs(own) if self.sign > 0 else own * own).sum(axis=1, keepdims=True)
+        return found
+
+
 @dataclass(frozen=True)
 class LearnedKernel(FormulaKernel):
     """`FORMULA`, with values for `a` and `b`."""
@@ -79,6 +114,12 @@ class LearnedKernel(FormulaKernel):
 
     def between(self, left: Matrix, right: Matrix) -> np.ndarray:
         return self.at(*distances(*parts_of(left, right, np.float64)))
+
+    def against(self, points: FeaturePoints, X: Matrix) -> np.ndarray:
+        if (halves := points.measured.get(LEARNED)) is None:
+            vectors = dense(points.vectors)
+            halves = points.measured[LEARNED] = [_Half.of(vectors, sign) for sign in (1, -1)]
+        return self.at(*(half.distances(dense(X)) for half in halves))
 
     def at(self, manhattans: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """The kernel at these distances, which it overwrites."""

@@ -49,13 +49,22 @@ def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _pairwise(left: np.ndarray, right: np.ndarray, term: int) -> np.ndarray:
     dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
-    lefts, rights = _padded(left, _ROWS_AT_ONCE, dtype), _padded(right, SIMD_WIDTH, dtype)
-    # Each vector holds one feature of as many rows, so that narrow rows waste none of it.
-    panels = aligned_empty((len(rights) // SIMD_WIDTH, right.shape[1], SIMD_WIDTH), dtype)
-    panels.swapaxes(1, 2)[:] = rights.reshape(len(panels), SIMD_WIDTH, right.shape[1])
-    sums = np.empty((len(lefts), len(rights)), dtype)
+    return _against_panels(left, in_panels(right, dtype), term)[:, : len(right)]
+
+
+def in_panels(X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Lay rows out so that a vector holds one feature of many, and narrow ones waste none of it."""
+    rows = _padded(X, SIMD_WIDTH, dtype)
+    panels = aligned_empty((len(rows) // SIMD_WIDTH, X.shape[1], SIMD_WIDTH), dtype)
+    panels.swapaxes(1, 2)[:] = rows.reshape(len(panels), SIMD_WIDTH, X.shape[1])
+    return panels
+
+
+def _against_panels(left: np.ndarray, panels: np.ndarray, term: int) -> np.ndarray:
+    lefts = _padded(left, _ROWS_AT_ONCE, panels.dtype)
+    sums = np.empty((len(lefts), len(panels) * SIMD_WIDTH), panels.dtype)
     _sum_over_features(lefts, panels, term, sums)
-    return sums[: len(left), : len(right)]
+    return sums[: len(left)]
 
 
 def _padded(X: np.ndarray, multiple: int, dtype: DTypeLike) -> np.ndarray:
@@ -95,8 +104,11 @@ def _sum_over_features(left: np.ndarray, panels: np.ndarray, term: int, out: np.
 class _Measurable:
     @cached_property
     def measured(self) -> dict[Any, Any]:
-        """What sources have worked out on these points, and keep for the sources after them."""
+        """What has been worked out on these points, and is kept for the next source or prediction."""
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "measured"}
 
 
 @dataclass(frozen=True)
@@ -167,9 +179,14 @@ class FeaturePoints(_Measurable):
 
     def against(self, X: Matrix) -> np.ndarray:
         """The measure between new rows and every point."""
-        if sparse.issparse(self.vectors):
-            return pairwise(self.measure, sparse.csr_matrix(X), self.vectors)
-        return pairwise(self.measure, dense(X) - self.origin, self.vectors)
+        rows = sparse.csr_matrix(X) if sparse.issparse(self.vectors) else dense(X) - self.origin
+        if self.measure is Measure.SQUARED_DISTANCE:
+            return _squared_distances(rows, self.vectors, squared_norms(rows), self.squared_norms)
+        if self.measure is Measure.MANHATTAN_DISTANCE and not sparse.issparse(rows):
+            if (panels := self.measured.get(self.measure)) is None:
+                panels = self.measured[self.measure] = in_panels(self.vectors, np.float64)
+            return _against_panels(rows, panels, _ABSOLUTE)[:, : len(self)]
+        return pairwise(self.measure, rows, self.vectors)
 
 
 @dataclass(frozen=True)
@@ -254,7 +271,8 @@ def _squared_distances(
     left: Matrix, right: Matrix, left_norms: np.ndarray, right_norms: np.ndarray
 ) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
-        if not sparse.issparse(left) and left.dtype == float and left.shape[1] < _FEW_FEATURES:
+        is_narrow = left.shape[1] < min(_FEW_FEATURES, 4 * left.shape[0])
+        if is_narrow and not sparse.issparse(left) and left.dtype == float:
             # Two more columns have the product add the norms, which saves three passes.
             lefts = np.column_stack([-2 * left, left_norms, np.ones(len(left))])
             result = lefts @ np.column_stack([right, np.ones(len(right)), right_norms]).T

@@ -16,7 +16,7 @@ from svmtune.kernels.points import Matrix
 from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold
 from svmtune.svm.calibration import probabilities
-from svmtune.svm.model import SVMModel, class_scores, leads_of
+from svmtune.svm.model import TIE, SVMModel, class_scores, leads_of
 from svmtune.svm.solvers import Solver
 
 _MOST_KEPT_PAIRS = 45  # With more, every output computes the margins again, to save memory.
@@ -167,6 +167,8 @@ class Model:
             return self.classes_from(self._probabilities_from(margins))
         if self.threshold:
             return self.labels[self.threshold.choose(self._decisions_from(margins))]
+        if len(self.labels) == 2:
+            return self.labels[(margins[:, 0] < -TIE).astype(np.intp)]
         return self.labels[class_scores(margins, len(self.labels)).argmax(axis=1)]
 
     def _decisions_from(self, margins: np.ndarray) -> np.ndarray:

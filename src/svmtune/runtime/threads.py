@@ -57,10 +57,14 @@ class Deadline:
         stop[0] = 1
 
 
-def thread_count(n_jobs: int | None) -> int:
-    """Every core for None or -1, all but one for -2, and so on."""
+def check_n_jobs(n_jobs: int | None) -> None:
     if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Every core for None or -1, all but one for -2, and so on."""
+    check_n_jobs(n_jobs)
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     # A joblib worker sets NUMBA_NUM_THREADS to its share of the machine.

@@ -99,6 +99,8 @@ def probabilities(margins: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> 
     """The (rows, classes) probabilities for (rows, pairs) margins."""
     chances = _logistic(margins * sigmoids[:, 0] + sigmoids[:, 1])
     chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
+    if n_classes == 2:
+        return np.hstack([chances, 1 - chances])
     # beats[row, i, j] is the chance that class i wins against class j.
     beats, is_upper = np.zeros((len(margins), n_classes, n_classes)), ~np.tri(n_classes, dtype=bool)
     is_upper = np.broadcast_to(is_upper, beats.shape)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -243,6 +243,7 @@ def opponents(own: np.ndarray, n_classes: int) -> np.ndarray:
     return slots + (slots >= own)
 
 
+@lru_cache(maxsize=8)
 def class_pairs(n_classes: int) -> np.ndarray:
     """(0, 1), (0, 2), ... (1, 2), ...; a positive decision value favours a pair's first class."""
     return np.stack(np.triu_indices(n_classes, 1), axis=1)
