@@ -85,6 +85,11 @@ def _wild_in(columns: np.ndarray) -> WildCells:
     return WildCells(rows, found, medians[found, 0])
 
 
+def _may_be_wild(n_far: np.ndarray, n_unusual: np.ndarray, most: int) -> np.ndarray:
+    """Whether few values are far from the usual one, and enough others are ordinary."""
+    return (n_far <= most) & (n_unusual - n_far >= _LEAST_VALUES - 1)
+
+
 def _dense_suspects(X: np.ndarray) -> np.ndarray:
     """The columns that may hold a wild value, which are few.
 
@@ -104,7 +109,7 @@ def _dense_suspects(X: np.ndarray) -> np.ndarray:
         distances = np.abs(rows[:, columns] - usual[columns])
         n_far += np.count_nonzero(distances > reach[columns], axis=0)
         n_unusual += np.count_nonzero(distances, axis=0)
-    return columns[(n_far <= most) & (n_unusual >= _LEAST_VALUES)]
+    return columns[_may_be_wild(n_far, n_unusual, most)]
 
 
 def _sparse_suspects(X: Any) -> np.ndarray:
@@ -114,7 +119,7 @@ def _sparse_suspects(X: Any) -> np.ndarray:
     np.maximum.at(reach, X.indices, sizes)
     reach /= _RANGES
     n_far = np.bincount(X.indices[sizes > reach[X.indices]], minlength=width)
-    is_suspect = (n_far <= most) & (n_unusual >= _LEAST_VALUES)
+    is_suspect = _may_be_wild(n_far, n_unusual, most)
     if len(full := np.flatnonzero(n_rows - n_unusual <= most)):
         is_suspect[full[_dense_suspects(X[:, full].toarray())]] = True
     return np.flatnonzero(is_suspect)

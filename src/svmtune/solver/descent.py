@@ -20,9 +20,10 @@ class LinearProblem(NamedTuple):
     indptr: Pointer
     width: int
     diagonal: Pointer
-    target: Pointer  # This and the next three have an entry for every row of G.
+    target: Pointer  # This and the next four have an entry for every row of G.
     lo: Pointer
     hi: Pointer
+    ridge: Pointer  # What a squared loss adds to the diagonal, or else zeros.
     alpha: Pointer
     epsilon: float
     rho: float  # The weight of the squared sum of alpha.
@@ -67,6 +68,7 @@ def epoch(
         row = rows[place]
         alpha, epsilon = problem.alpha[row], problem.epsilon
         residual = problem.target[row] - _dot(problem, row) - intercept - problem.rho * excess
+        residual -= problem.ridge[row] * alpha
         rise = residual + (epsilon if alpha < 0 else -epsilon)
         fall = (epsilon if alpha > 0 else -epsilon) - residual
         rise = rise if alpha < problem.hi[row] else -np.inf
@@ -74,7 +76,8 @@ def epoch(
         rows[kept] = row
         kept += violation > -reach
         if violation > 0:
-            worst, curvature = max(worst, violation), problem.diagonal[row] + problem.rho
+            worst = max(worst, violation)
+            curvature = problem.diagonal[row] + problem.ridge[row] + problem.rho
             free, shrink = alpha + residual / curvature, epsilon / curvature
             new = max(free - shrink, 0.0) + min(free + shrink, 0.0)
             problem.alpha[row] = new = min(max(new, problem.lo[row]), problem.hi[row])

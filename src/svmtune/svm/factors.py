@@ -34,7 +34,7 @@ from svmtune.svm.working_sets import KktConditions, WorkingSetSolver, waypoints
 
 _WAYPOINT_TOL = 0.5
 _RHO = 0.1  # As a share of the diagonal's mean.
-_MOST_EPOCHS = 100  # In steps on all rows, at a loose `tol`.
+_MOST_EPOCHS, _FEW_EPOCHS = 100, 20  # In steps on all rows, at a loose `tol`.
 _LINEAR_ROWS, _WIDE_LINEAR_ROWS, _WIDE = 4000, 500, 1024  # Above these, a matrix is the slower way.
 _BYTES_A_ROW = 100  # Of one thread's arrays, and of each fold's when working sets finish a solve.
 
@@ -98,7 +98,7 @@ class FactorEngine(Engine):
 class FactorSolver(WorkingSetSolver):
     """Coordinate descent. Where few variables are free it crawls at the end, so SMO finishes.
 
-    A squared loss gets Newton's method instead.
+    A squared loss gets Newton's method instead, unless descent on sparse rows ends soon.
     """
 
     def solve(  # type: ignore[override]
@@ -176,7 +176,7 @@ class _Pair:
         epsilon = formulation.in_engine_units(setting.epsilon)
         lo, hi, ridge = box_and_ridge(self._lo, self._hi, C, setting.is_squared)
         if setting.is_squared:
-            w, steps = self._by_newton(lo, hi, ridge, epsilon)
+            w, steps = self._for_squared_loss(lo, hi, ridge, epsilon)
         else:
             w, steps = self._by_descent(formulation.in_engine_units(start.C), C, epsilon)
         if is_exact:
@@ -191,6 +191,20 @@ class _Pair:
         )
         fold.intercept[slot, self._pair], fold.steps[slot, self._pair] = self._intercept, steps
         fold.noise[slot, self._pair] = 0
+
+    def _for_squared_loss(
+        self, lo: np.ndarray, hi: np.ndarray, ridge: np.ndarray, epsilon: float
+    ) -> tuple[np.ndarray, int]:
+        """Sparse rows are nearly orthogonal, so a few epochs of descent are often enough."""
+        steps = 0
+        if sparse.issparse(self._gram.G):
+            problem, limit = self._problem(lo, hi, ridge, epsilon), _FEW_EPOCHS * len(self._rows)
+            limit = min(limit, self._solver.max_steps)
+            tol = self._solver.tol / (4 if self._solver.is_exact(self._gram) else 2)
+            if (steps := self._descend(problem, tol, limit)) < limit:
+                return problem.w, steps
+        w, further = self._by_newton(lo, hi, ridge, epsilon)
+        return w, steps + further
 
     def _by_newton(
         self, lo: np.ndarray, hi: np.ndarray, ridge: np.ndarray, epsilon: float
@@ -216,7 +230,7 @@ class _Pair:
         solver, gram = self._solver, self._gram
         steps, loose = 0, solver.formulation.loose_tol
         for C in waypoints(old, goal, solver.path_settings(gram).easy_C):
-            problem = self._problem(old, C, epsilon)
+            problem = self._problem(*self._carry(old, C), np.zeros(len(self._alpha)), epsilon)
             is_last, old = goal == C, C
             steps += self._descend(problem, max(solver.tol, loose if is_last else _WAYPOINT_TOL))
         inside = (problem.lo < self._alpha) & (self._alpha < problem.hi) & (self._alpha != 0)
@@ -228,14 +242,19 @@ class _Pair:
         alpha = self._alpha.astype(self._gram.G.dtype, copy=False)
         return np.add(*(block.T @ alpha[span] for span, _, block in self._sides))
 
-    def _problem(self, old: float, C: float, epsilon: float) -> LinearProblem:
-        """The problem at a new C. Where many alphas are at their bound, all grow with it."""
-        alpha, G, lo, hi = self._alpha, self._gram.G, C * self._lo, C * self._hi
+    def _carry(self, old: float, C: float) -> tuple[np.ndarray, np.ndarray]:
+        """The box at a new C. Where many alphas are at their bound, all grow with it."""
+        alpha, lo, hi = self._alpha, C * self._lo, C * self._hi
         at_lo, at_hi = ((alpha == old * unit) & (alpha != 0) for unit in (self._lo, self._hi))
         if old and (old > C or (at_lo | at_hi).sum() > BOUNDED_SHARE * np.count_nonzero(alpha)):
             alpha[:] = np.select([at_lo, at_hi], [lo, hi], (alpha * (C / old)).clip(lo, hi))
             self._intercept *= C / old
-        no_indices = np.empty(0, np.int32)
+        return lo, hi
+
+    def _problem(
+        self, lo: np.ndarray, hi: np.ndarray, ridge: np.ndarray, epsilon: float
+    ) -> LinearProblem:
+        G, no_indices = self._gram.G, np.empty(0, np.int32)
         parts: tuple[Any, Any, Any, int] = (
             (G.data, G.indices, G.indptr, 0)
             if sparse.issparse(G)
@@ -244,7 +263,16 @@ class _Pair:
         diagonal = self._gram.diagonal
         rho = _RHO * float(diagonal.mean()) or 1.0
         return LinearProblem(
-            *parts, diagonal, self._target, lo, hi, alpha, epsilon, rho, self._weights()
+            *parts,
+            diagonal,
+            self._target,
+            lo,
+            hi,
+            ridge,
+            self._alpha,
+            epsilon,
+            rho,
+            self._weights(),
         )
 
     def _descend(self, problem: LinearProblem, tol: float, limit: int = 0) -> int:

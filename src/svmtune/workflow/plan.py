@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from svmtune.arguments import check_flag, is_whole
 from svmtune.data.folded import FoldedSamples
@@ -30,9 +31,9 @@ from svmtune.search.random_search import RandomSearch
 from svmtune.search.space import PREPROCESSOR
 from svmtune.search.strategy import Strategy
 from svmtune.search.swarm import Swarm
-from svmtune.svm.formulation import Formulation
+from svmtune.svm.formulation import Classification, Formulation
 from svmtune.svm.solvers import check_solver
-from svmtune.svm.variants import variant_of
+from svmtune.svm.variants import Multilabel, variant_of
 from svmtune.tuning.auto import AUTO, auto_space, suited_loss
 from svmtune.tuning.checkpoint import CheckpointFolder
 from svmtune.tuning.data import CVData
@@ -98,6 +99,8 @@ def prepare(samples: Samples, settings: Settings, task: type[Formulation]) -> Pl
         data = data.with_synthetic_outliers(settings.random_state)
     if "select or pca" in traits:
         searched = _with_reduction(searched, data)
+    if _suits_squared_hinge(searched, data):
+        searched = replace(searched, loss="squared_hinge")
     request = _request(searched, formulation, deadline)
     check_positive(settings.pos_label, data.formulation.labels)
     threshold = ThresholdRule.of(settings.threshold, settings.pos_label, request.is_calibrated)
@@ -204,6 +207,13 @@ def _with_encoding(
     # A user's scorer gets the rows as they were given.
     frame = samples.X if samples.origin == "array" and samples.frame is None else samples.frame
     return (encoding,), settings, replace(samples, X=encoding(samples.X), frame=frame)
+
+
+def _suits_squared_hinge(settings: Settings, data: CVData) -> bool:
+    """Whether it is the default search of a linear classifier on words, or on any sparse rows."""
+    is_free = settings.kernel == "linear" and settings.search == "npso" and not settings.space
+    has_words = sparse.issparse(data.samples.X) or bool(data.samples.schema.free_text)
+    return is_free and has_words and not settings.loss and data.kind in (Classification, Multilabel)
 
 
 def _with_reduction(settings: Settings, data: CVData) -> Settings:
