@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from svmtune import wild
 from svmtune.wild import _wild_in, most_wild, tamed, wild_cells
 
 ORDINARY = {
@@ -75,3 +76,11 @@ def test_a_zero_that_a_sparse_matrix_does_not_store_can_be_wild():
     X = np.random.default_rng(0).normal(1000, 1, (100, 2))
     X[3, 0] = 0
     assert tamed(sparse.csr_matrix(X))[3, 0] == pytest.approx(1000, abs=1)
+
+
+def test_rare_words_are_no_suspects_but_a_wild_count_among_them_is_found():
+    X = sparse.random(20_000, 3000, density=0.0015, format="lil", random_state=0)
+    X.data = np.array([[1 + value for value in row] for row in X.data], object)
+    X[7, 11] = 1e9
+    assert wild._sparse_suspects(X.tocsr()).tolist() == [11]
+    assert [each.tolist() for each in wild_cells(X.tocsr())[:2]] == [[7], [11]]

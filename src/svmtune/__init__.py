@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from svmtune.search.strategy import Strategy as Strategy
     from svmtune.search.swarm import Swarm as Swarm
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Imported on first use, so that the command starts without scikit-learn and Numba.
 _HOMES = {

@@ -94,3 +94,28 @@ def test_a_new_category_is_pointed_out_and_a_missing_column_is_named(model, y):
         assert np.isfinite(outputs(model, X.iloc[:4].assign(colour="mauve"))).all()
     with pytest.raises(ValueError, match="weight"):
         model.predict(X.drop(columns="weight"))
+
+
+def test_a_few_rows_are_predicted_as_they_are_among_many():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "small": random.normal(size=200).astype("float32"),
+            "count": random.integers(5, size=200),
+            "flag": random.random(200) > 0.5,
+            "gappy": pd.array([None, 1, 2, 3] * 50, "Int64"),
+            "text": random.choice(["a", "b", None], 200),
+            "kind": pd.Categorical(random.choice(["x", "y"], 200)),
+            "day": pd.to_datetime(random.integers(400, size=200), unit="D", utc=True),
+        }
+    )
+    y = (
+        frame["small"]
+        + frame["count"]
+        + frame["flag"]
+        + (frame["text"] == "a")
+        + frame["day"].dt.month
+    )
+    search = TunedSVR(cv=2, time=None, random_state=0).fit(frame, y)
+    one_by_one = [search.predict(frame[row : row + 1])[0] for row in range(12)]
+    assert one_by_one == pytest.approx(search.predict(frame)[:12], rel=1e-9)

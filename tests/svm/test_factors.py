@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.svm import LinearSVC
 
 from svmtune import SVC, SVR, TunedSVC, TunedSVR, load, save
 from svmtune.svm import factors
@@ -127,3 +128,14 @@ def test_the_command_says_that_a_result_is_approximate():
     result = result_of("tune", "sample:breast-cancer", "--solver", "low-rank", "--rank", "32")
     assert (result["solver"], result["rank"]) == ("low-rank", 32)
     assert result["cv_score"] > 0.95
+
+
+def test_a_free_linear_search_on_sparse_rows_takes_linear_svcs_loss():
+    X = sparse.random(1500, 3000, density=0.01, format="csr", random_state=0)
+    y = X @ np.random.default_rng(0).normal(size=3000) > 0
+    search = TunedSVC(kernel="linear", random_state=0).fit(X, y)
+    assert search.best_params_["loss"] == "squared_hinge"
+    theirs = LinearSVC(C=search.best_params_["C"], intercept_scaling=100, tol=1e-7, dual=False)
+    theirs.fit(search.best_estimator_[:-1].transform(X), y)
+    assert search.coef_ == pytest.approx(theirs.coef_, abs=0.01 * np.abs(theirs.coef_).max())
+    assert "loss" not in TunedSVC(kernel="linear", space={"C": 1}).fit(X, y).best_params_

@@ -102,7 +102,8 @@ preprocessor : transformer, optional
 loss : str, optional
     "hinge" or "squared_hinge" for classes, and "epsilon_insensitive" or
     "squared_epsilon_insensitive" for regression. The default is the plain loss. A search that tries
-    the learned kernel takes the squared one instead, unless its metric is an absolute error. As in
+    the learned kernel takes the squared one instead, unless its metric is an absolute error. So
+    does the default search of a linear classifier on sparse rows, if there is no `space`. As in
     `LinearSVC` and `LinearSVR`, C multiplies the weighted sum of the losses. The intercept is not
     penalised.
 class_weight : dict or "balanced", optional

@@ -384,7 +384,7 @@ class OneClassSVM(OutlierMixin, SVM):
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
-        What `decision_function` takes off `score_samples`.
+        What `decision_function` takes off `score_samples`. It is 0 for a local model.
     {svm_attributes}
 
     Examples

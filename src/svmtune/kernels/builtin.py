@@ -110,10 +110,11 @@ class Kernel:
             if self.is_measure:
                 out[...] = measures
                 return out
-            base = measures * self.gamma + self.coef0
+            base = np.multiply(measures, self.gamma, out=out)
+            base += self.coef0
             if self.name == "sigmoid":
                 return np.tanh(base, out=out)
-            return raise_to(base, int(self.degree), out)
+            return raise_to(base.copy(), int(self.degree), out)
 
     def block(self, points: Points, rows: Rows, columns: Rows) -> np.ndarray:
         """The kernel between some of the points and some others."""

@@ -1,4 +1,4 @@
-"""Whole kernel matrices in float32, each written in one pass from the differences of the rows.
+"""Whole kernel matrices in float32, each written in one pass straight from the rows.
 
 On narrow rows, to measure a distance again costs less than to fetch it from memory.
 """
@@ -37,6 +37,7 @@ class Terms(NamedTuple):
     gamma: float = 0.0
     a: float = 0.0
     b: float = 0.0
+    is_dot: bool = False  # Whether S is the dot product instead.
 
 
 class Panels(NamedTuple):
@@ -103,7 +104,11 @@ def _four_rows(
         m1 += absolute(others - rows[width + k])
         m2 += absolute(others - rows[2 * width + k])
         m3 += absolute(others - rows[3 * width + k])
-    for k in range(middle, width):
+    for k in range(middle, width if numbers[4] else middle):
+        others = load(panel, k * SIMD_WIDTH)
+        s0, s1 = s0 + others * rows[k], s1 + others * rows[width + k]
+        s2, s3 = s2 + others * rows[2 * width + k], s3 + others * rows[3 * width + k]
+    for k in range(middle, middle if numbers[4] else width):
         others = load(panel, k * SIMD_WIDTH)
         d0, d1 = others - rows[k], others - rows[width + k]
         d2, d3 = others - rows[2 * width + k], others - rows[3 * width + k]

@@ -109,7 +109,7 @@ class LearnedKernel(FormulaKernel):
     """`FORMULA`, with values for `a` and `b`."""
 
     @property
-    def is_convex(self) -> bool:  # type: ignore[override]
+    def is_convex(self) -> bool:
         return min(self.values.values()) >= 0
 
     def between(self, left: Matrix, right: Matrix) -> np.ndarray:

@@ -104,7 +104,7 @@ def _sum_over_features(left: np.ndarray, panels: np.ndarray, term: int, out: np.
 class _Measurable:
     @cached_property
     def measured(self) -> dict[Any, Any]:
-        """What has been worked out on these points, and is kept for the next source or prediction."""
+        """What was worked out on these points, and is kept for the next source or prediction."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:

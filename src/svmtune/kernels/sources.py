@@ -1,34 +1,26 @@
-"""Sources of kernel operators: from shared distances, or straight from the rows."""
+"""Sources of kernel operators: what any of them does, and those of the built-in kernels."""
 
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from svmtune.kernels.builtin import Kernel
-from svmtune.kernels.catalogue import AnyKernel, CallableKernel
-from svmtune.kernels.formula.blocks import Block, Strip, rowwise
-from svmtune.kernels.formula.kernel import FormulaKernel
-from svmtune.kernels.formula.sums import levels_of
-from svmtune.kernels.formula.tree import Node
+from svmtune.kernels.catalogue import AnyKernel
 from svmtune.kernels.fused import Panels, Terms, fused_matrix, panels_of
-from svmtune.kernels.learned import LearnedKernel
 from svmtune.kernels.operators import (
     KernelOperator,
     MatrixOperator,
     RowOperator,
-    UnusableKernelError,
     block_products,
     fits_float32,
     require_finite,
 )
-from svmtune.kernels.points import FeaturePoints, Measure, Points, Rows, dense
+from svmtune.kernels.points import FeaturePoints, Measure, Points, Rows
 from svmtune.kernels.storage import (
     ROW_TILE_WIDTH,
-    TILE,
     BlockFunction,
     MemoryBudget,
     Store,
@@ -41,17 +33,13 @@ from svmtune.kernels.storage import (
 from svmtune.runtime.simd import aligned_empty
 from svmtune.runtime.threads import Threads
 
-_VALUES_PER_TASK = 1 << 20
+_VALUES_PER_TASK = 1 << 18
 _WIDE, _VERY_NARROW = 256, 24
 # No row may be further from the centre than this many times a short distance between rows.
 _MOST_SPREAD = 8
 _MOST_NARROW_SPREAD = 256  # The same for a typical row, where differences are taken in float32.
 # The error of a distance from a float32 product, in roundings of a row's squared length.
 _PRODUCT_ROUNDINGS = 4
-
-_PROBE_ROWS = 48
-# The sums kept for other formulas: as many as make this many matrices, within this many bytes.
-_KEPT_MATRICES, _KEPT_BYTES = 8, 256 << 20
 
 
 class Source(ABC):
@@ -100,6 +88,7 @@ class MeasuredSource(Source):
             assert isinstance(points, FeaturePoints)
             self._block = partial(points.block, dtype=np.float32)
             self._product_error = _PRODUCT_ROUNDINGS * float(points.squared_norms.mean())
+        self._has_narrow_dots = allows_float32 and _has_narrow_rows(points, Measure.DOT)
         # A search leaves half a matrix for its refit, as it leaves a whole one.
         self._store: Store | None = points.measured.get((Triangle, self._product_error))
         self._is_whole = budget.holds_whole(np.float32) and not self._store
@@ -164,7 +153,8 @@ class MeasuredSource(Source):
     def _whole(self) -> tuple[np.ndarray, np.ndarray]:
         """All the measures and their extremes, which the points keep for a later source."""
         points, block = self.points, self._block
-        if not (found := points.measured.get(self._product_error)):
+        key = self._product_error, self._has_narrow_dots
+        if not (found := points.measured.get(key)):
             points.measured.clear()
             spare = self._budget.cache_bytes - gram_bytes(len(points))
             if (
@@ -173,8 +163,13 @@ class MeasuredSource(Source):
                 and points.vectors.nbytes // 2 < spare
             ):
                 block = partial(points.in_float32().block, dtype=np.float32)
-            found = tiled(len(points), np.float32, block, self._threads)
-            points.measured[self._product_error] = found
+            if self._has_narrow_dots:
+                assert isinstance(points, FeaturePoints)
+                panels = panels_of(points.vectors[:, :0], points.vectors)
+                found = fused_matrix(panels, Terms(is_dot=True), self._threads)
+            else:
+                found = tiled(len(points), np.float32, block, self._threads)
+            points.measured[key] = found
         return found
 
     def _let_go(self) -> None:
@@ -189,74 +184,6 @@ def _suits_float32_products(points: Points, short_distance: float) -> bool:
         return False
     longest = points.squared_norms.max()
     return fits_float32(longest) and longest < _MOST_SPREAD * short_distance
-
-
-class DirectSource(Source):
-    """The source of formulas and functions. Formulas share their sums over features."""
-
-    points: FeaturePoints
-
-    def __init__(self, points: FeaturePoints, budget: MemoryBudget, threads: Threads) -> None:
-        self.points, self._budget, self._threads = points, budget, threads
-        self._kept_bytes = min(_KEPT_BYTES, max(budget.cache_bytes, 0) // 4)
-        side = -(-len(points) // TILE)
-        kept = min(_KEPT_MATRICES * side * (side + 1) // 2, self._kept_bytes // (8 * TILE**2))
-        # Each is a place for the sum of one vector on one tile, empty until it is worked out.
-        self._places: Callable[..., list[np.ndarray]] = lru_cache(kept)(lambda *key: [])
-        self._levels = lru_cache(side)(
-            lambda start: levels_of(dense(points.vectors[start : start + TILE]))
-        )
-
-    def gram(self, kernel: FormulaKernel | CallableKernel, *, last: bool = False) -> KernelOperator:
-        # Only the whole matrix can show whether float32 holds it.
-        if self._budget.holds_whole(np.float32):
-            if fits_float32((gram := self._gram(kernel, np.dtype(np.float32))).peak):
-                return gram
-            del gram
-        return self.float64_gram(kernel)
-
-    def float64_gram(self, kernel: FormulaKernel | CallableKernel) -> KernelOperator:
-        return self._gram(kernel, np.dtype(np.float64))
-
-    def _gram(self, kernel: FormulaKernel | CallableKernel, dtype: np.dtype) -> KernelOperator:
-        probe, is_whole = Probe(kernel, self.points), self._budget.holds_whole(dtype)
-        if is_whole and dtype == np.float32 and isinstance(kernel, LearnedKernel):
-            matrix, extremes = kernel.whole_matrix(self.points.vectors, probe.offset, self._threads)
-            return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
-        tile = self._tile_function(kernel) if is_whole else partial(kernel.block, self.points)
-
-        def block(rows: Rows, columns: Rows) -> np.ndarray:
-            return require_finite(kernel.name, tile(rows, columns)) - probe.offset
-
-        if not is_whole:
-            store = open_store(len(self.points), dtype, block, self._budget, self._threads)
-            peak = float(np.abs(probe.values - probe.offset).max())
-            return RowOperator(store, np.asarray, peak, probe.is_convex, self._threads)
-        matrix, extremes = tiled(len(self.points), dtype, block, self._threads)
-        return MatrixOperator(matrix, probe.peak(extremes), probe.is_convex)
-
-    def _tile_function(self, kernel: FormulaKernel | CallableKernel) -> Callable[..., np.ndarray]:
-        if isinstance(kernel, CallableKernel | LearnedKernel):
-            return partial(kernel.block, self.points)
-        vectors = self.points.vectors
-        form, n_kept = (
-            kernel.form(vectors.shape[1]),
-            self._kept_bytes // (32 * TILE * vectors.shape[1]),
-        )
-        strip = lru_cache(n_kept)(
-            lambda start: Strip(dense(vectors[start : start + TILE]), partial(self._levels, start))
-        )
-
-        def tile(rows: slice, columns: slice) -> np.ndarray:
-            def remembered(vector: Node) -> np.ndarray:
-                if not (place := self._places(vector, rows.start, columns.start)):
-                    place.append(Block(*strips).summed(vector))
-                return place[0]
-
-            strips = strip(rows.start), strip(columns.start)
-            return Block(*strips, remembered).evaluate(form)
-
-        return tile
 
 
 class NarrowSource(MeasuredSource):
@@ -306,28 +233,31 @@ class NarrowSource(MeasuredSource):
         return MatrixOperator(values, peak, is_convex=True)
 
 
-def _is_narrow(points: Points) -> bool:
-    """Whether differences of the rows in float32 are quick, and keep the digits of short ones."""
+def _has_narrow_rows(points: Points, *measures: Measure) -> bool:
+    """Whether the points have one of these measures, and a fused loop in float32 can take them."""
     if not (isinstance(points, FeaturePoints) and isinstance(points.vectors, np.ndarray)):
         return False
-    is_squared = points.measure is Measure.SQUARED_DISTANCE
-    if not (is_squared or points.measure is Measure.MANHATTAN_DISTANCE):
-        return False
-    if points.vectors.shape[1] >= _WIDE or not fits_float32(points.bounds()[1]):
-        return False
-    short = _quantile(sample_measures(points), 10) ** (1 if is_squared else 2)
+    is_narrow = points.measure in measures and points.vectors.shape[1] < _WIDE
+    return is_narrow and fits_float32(points.bounds()[1])
+
+
+def _keeps_short_distances(points: FeaturePoints) -> bool:
+    """Whether differences of the rows in float32 keep the digits of short ones."""
+    power = 1 if points.measure is Measure.SQUARED_DISTANCE else 2
+    short = _quantile(sample_measures(points), 10) ** power
     return bool(points.squared_norms.mean() < _MOST_NARROW_SPREAD * short)
 
 
-def open_source(
+def open_measured_source(
     points: Points, budget: MemoryBudget, threads: Threads, *, allows_float32: bool
 ) -> Source:
-    """The source that suits the points, in this machine's memory."""
-    if isinstance(points, FeaturePoints) and points.measure is None:
-        return DirectSource(points, budget, threads)
-    if allows_float32 and budget.holds_whole(np.float32) and _is_narrow(points):
+    """The source that suits the points of a built-in kernel."""
+    if allows_float32 and _has_narrow_rows(
+        points, Measure.SQUARED_DISTANCE, Measure.MANHATTAN_DISTANCE
+    ):
         assert isinstance(points, FeaturePoints)
-        return NarrowSource(points, budget, threads)
+        if budget.holds_whole(np.float32) and _keeps_short_distances(points):
+            return NarrowSource(points, budget, threads)
     return MeasuredSource(points, budget, threads, allows_float32)
 
 
@@ -354,54 +284,3 @@ def peak_of(kernel: Kernel, extremes: np.ndarray, less_one: bool) -> float:
     ends = kernel.apply(extremes, np.empty(2), less_one=less_one)
     require_finite(kernel.name, extremes)
     return float(np.abs(require_finite(kernel.name, ends)).max())
-
-
-class Probe:
-    """A formula or a function among a few rows, which show most faults before any real work."""
-
-    def __init__(self, kernel: FormulaKernel | CallableKernel, points: FeaturePoints) -> None:
-        self._kernel, self._points = kernel, points
-        self._some = some = slice(None, None, len(points) // _PROBE_ROWS + 1)
-        self.values = values = require_finite(kernel.name, kernel.block(points, some, some))
-        self.offset = max(float(values.min()), 0.0)  # Taking it off every entry saves digits.
-        # A learned kernel is constant only if the columns are, which is no fault of its own.
-        self._must_vary = not isinstance(kernel, LearnedKernel)
-        if isinstance(kernel, CallableKernel):
-            if np.ptp(values - values.T) > 1e-5 * abs(values).max():
-                raise ValueError(f"The kernel {kernel.name} is not symmetric.")
-        elif self._must_vary and self._is_plainly_constant(kernel):
-            raise self._constant()
-
-    @property
-    def is_convex(self) -> bool:
-        return self._kernel.is_convex or looks_convex(self.values)
-
-    def peak(self, extremes: np.ndarray) -> float:
-        """The largest magnitude, given the extremes of the whole matrix less the offset."""
-        if self._must_vary and np.ptp(extremes) <= 1e-14 * np.abs(extremes + self.offset).max():
-            raise self._constant()
-        return float(np.abs(extremes).max())
-
-    def _is_plainly_constant(self, kernel: FormulaKernel) -> bool:
-        """Whether it is constant among its rows, from them to the rest, and on the diagonal."""
-        if np.ptp(self.values):
-            return False
-        vectors, value = self._points.vectors, self.values[0, 0]
-        for start in range(0, len(self._points), TILE):
-            rows = dense(vectors[start : start + TILE])
-            with np.errstate(all="ignore"):
-                own = rowwise(kernel.form(rows.shape[1]), rows, rows)
-            across = kernel.between(vectors[self._some], rows)
-            if not (np.allclose(own, value, 1e-12, 0) and (across == value).all()):
-                return False
-        return True
-
-    def _constant(self) -> UnusableKernelError:
-        return UnusableKernelError(f"The kernel {self._kernel.name} is constant on this data.")
-
-
-def looks_convex(sample: np.ndarray) -> bool:
-    """Whether a matrix is positive semidefinite for coefficients that sum to zero."""
-    centred = sample - sample.mean(axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
-    return bool(np.linalg.eigvalsh(centred)[0] >= -1e-10 * np.abs(sample).max())

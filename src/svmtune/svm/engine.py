@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svmtune.kernels.direct_source import open_source
 from svmtune.kernels.points import Matrix, Measure, Points, points_bytes, prepare_points
-from svmtune.kernels.sources import Source, open_source
+from svmtune.kernels.sources import Source
 from svmtune.runtime.threads import Threads
 from svmtune.svm.budget import MemoryPlan, Needs, plan_memory
 from svmtune.svm.formulation import Formulation

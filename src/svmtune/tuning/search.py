@@ -11,8 +11,8 @@ import numpy as np
 
 from svmtune.features.reduction import Reduction
 from svmtune.kernels.catalogue import AnyKernel, family, measure_of
+from svmtune.kernels.direct_source import looks_convex
 from svmtune.kernels.points import prepare_points
-from svmtune.kernels.sources import looks_convex
 from svmtune.runtime.threads import open_threads
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial

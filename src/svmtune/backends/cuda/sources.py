@@ -15,18 +15,13 @@ from svmtune.backends.cuda.device import Call, DeviceArray
 from svmtune.backends.cuda.program import COPY, MATRIX, SOLVER, WARP, Program, Transform, program_of
 from svmtune.kernels.builtin import Kernel
 from svmtune.kernels.catalogue import AnyKernel
+from svmtune.kernels.direct_source import Probe
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.kernel import FormulaKernel
 from svmtune.kernels.formula.parser import parse
 from svmtune.kernels.operators import KernelOperator, fits_float32, require_finite
 from svmtune.kernels.points import FeaturePoints, Measure, Points, points_bytes
-from svmtune.kernels.sources import (
-    Probe,
-    Source,
-    is_near_one,
-    peak_of,
-    sample_measures,
-)
+from svmtune.kernels.sources import Source, is_near_one, peak_of, sample_measures
 from svmtune.kernels.storage import runs
 from svmtune.runtime.threads import Threads
 from svmtune.svm.engine import DeviceError
