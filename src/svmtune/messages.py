@@ -61,6 +61,16 @@ def listed(texts: Iterable[object]) -> str:
     return joined(quoted(str(text)) for text in texts)
 
 
+def amount(value: float, digits: int = 3) -> str:
+    """A number as people write it: with commas, and with an exponent only if it is extreme.
+
+    >>> amount(9263.4), amount(0.012345), amount(-1.5e-9)
+    ('9,260', '0.0123', '-1.5e-09')
+    """
+    text = f"{value:.{digits}g}"
+    return f"{float(text):,.0f}" if 1000 <= abs(float(text)) < 1e15 else text
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

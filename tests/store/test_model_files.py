@@ -132,6 +132,7 @@ STORED = {
     4: ["table", "select", "pooled", "auto", "low-rank", "formula", "weighted", "cleaned"],
     5: ["kinds", "wide", "learned", "squared", "odds", "margins"],
     6: ["cells", "local", "in time"],
+    7: ["explained"],
 }
 
 
@@ -192,7 +193,7 @@ def rewritten(source, target, change=lambda document: document, compression=zipf
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 7}, "format version 7.*Upgrade svmtune"),
+        ({"version": 8}, "format version 8.*Upgrade svmtune"),
         ({"format": "keras"}, "not an svmtune model"),
         ({"estimator": "os.system"}, "damaged"),
         ({"svms": {"kernel": "__import__('os')"}}, "not allowed"),

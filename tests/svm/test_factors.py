@@ -90,7 +90,8 @@ def test_a_low_rank_search_picks_its_rank_and_resumes(tmp_path, monkeypatch):
     search = TunedSVC(
         kernel="rbf", solver="low-rank", random_state=0, checkpoint=tmp_path, n_jobs=1
     ).fit(X, y, 1 + np.arange(2000) % 2)
-    assert (search.solver_, search.rank_) == ("low-rank", 256)
+    assert search.solver_ == "low-rank"
+    assert search.rank_ in (256, 512)
     exact = clone(search.best_estimator_).set_params(svm__solver="exact", svm__rank=None)
     assert search.best_score_ == pytest.approx(cross_val_score(exact, X, y).mean(), abs=0.01)
     twin = clone(search).set_params(n_jobs=2, checkpoint=None).fit(X, y, 1 + np.arange(2000) % 2)

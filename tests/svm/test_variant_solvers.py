@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracles import blobs, curve
 from sklearn import svm
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.model_selection import cross_val_score
 
@@ -70,8 +70,33 @@ def test_an_approximate_nu_model_agrees_with_libsvm(solver, tmp_path):
         assert 1 < len(ours.support_) / len(theirs.support_) < 1.6
 
 
-@pytest.mark.parametrize("solver", APPROXIMATE)
-def test_an_approximate_one_class_model_keeps_its_rows_and_rejects_far_ones(solver, tmp_path):
+@pytest.mark.parametrize("nu", [0.1, 0.5, 0.8])
+def test_a_local_nu_model_is_right_where_its_cells_hardly_mix(nu):
+    X, y = make_blobs(5000, n_features=5, centers=10, cluster_std=2, random_state=0)
+    local, theirs = NuSVC(nu=nu, solver="local", cell_rows=500), svm.NuSVC(nu=nu)
+    scores = [each.fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) for each in (local, theirs)]
+    assert scores[0] > scores[1] - 0.03
+
+
+def test_one_class_is_never_local_and_finds_a_distant_clump():
+    random = np.random.default_rng(0)
+    X = np.r_[random.normal(size=(10_200, 2)), 8 + 0.3 * random.normal(size=(300, 2))]
+    with pytest.raises(ValueError, match="accept its own rows"):
+        OneClassSVM(solver="local").fit(X)
+    search = TunedOneClassSVM(space={"nu": 0.1, "gamma": 0.1}, scale=None, random_state=0).fit(X)
+    assert search.solver_ != "local"
+    assert (search.predict(X[-300:]) == -1).all()
+    assert np.mean(search.predict(X) == -1) == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_spent_time_limit_falls_back_on_a_feasible_nu():
+    X = np.random.default_rng(0).normal(size=(4500, 3))
+    search = TunedSVC(space={"nu": Range(0.01, 0.9)}, time_limit=1e-4).fit(X, X[:, 0] > 1.9)
+    assert search.best_params_["nu"] < 0.05
+
+
+def test_a_low_rank_one_class_model_keeps_its_rows_and_rejects_far_ones(tmp_path):
+    solver = APPROXIMATE[1]
     model = reloaded(OneClassSVM(nu=0.1, gamma=2, **solver).fit(MOONS), tmp_path)
     theirs = svm.OneClassSVM(nu=0.1, gamma=2).fit(MOONS)
     assert np.mean(model.predict(MOONS) == theirs.predict(MOONS)) > 0.9
@@ -106,6 +131,7 @@ def test_several_targets_get_the_approximate_model_of_each(solver, tmp_path):
     ],
 )
 def test_a_search_takes_either_approximate_solver(search, y, least, solver):
+    solver = "low-rank" if isinstance(search, TunedOneClassSVM) else solver
     search.set_params(solver=solver, cv=2, random_state=0).fit(MOONS, y)
     assert search.solver_ == solver
     assert search.best_score_ > least

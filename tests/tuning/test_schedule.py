@@ -103,6 +103,7 @@ def test_the_command_says_so(monkeypatch):
 @pytest.mark.parametrize("scale", [None, "standard"])
 def test_the_last_steps_and_the_refit_measure_the_rows_once(monkeypatch, scale, kind):
     tiled, sizes, (X, y) = sources.tiled, [], blobs(2100)
+    monkeypatch.setattr(sources, "_WIDE", 0)  # Narrow rows are measured afresh, which is quicker.
     monkeypatch.setattr(sources, "tiled", lambda n, *rest: sizes.append(n) or tiled(n, *rest))
     search = TunedSVC(kernel="rbf", scale=scale, random_state=0).fit(kind(X), y)
     assert sizes == [525, 2100]

@@ -106,6 +106,12 @@ def predict(
     probabilities: Annotated[
         bool, typer_option(None, "Print a CSV with each class's probability.", "--probabilities")
     ] = False,
+    interval: Annotated[
+        float | None,
+        typer_option(
+            "LEVEL", "Print a CSV with bounds that hold this share of true values, such as 0.9."
+        ),
+    ] = None,
     paths: Annotated[
         bool, typer_option(None, "Print a CSV with each image's path first.", "--paths")
     ] = False,
@@ -120,7 +126,38 @@ def predict(
             from svmtune.cli.files import read_options
             from svmtune.cli.predict import run_predict
         reading = replace(read_options(notation), keep=tuple(keep or ()))
-        run_predict(model, data, output, probabilities, paths, cutoff, reading)
+        run_predict(model, data, output, probabilities, interval, paths, cutoff, reading)
+
+
+@app.command()
+@spread_groups
+def explain(
+    model: ModelFile,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A data file.")],
+    *,
+    output: Annotated[
+        str | None,
+        typer_option(
+            "FILE", "Write every contribution: .csv, .tsv, .xlsx or .parquet.", "--output", "-o"
+        ),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer_option("COLUMN", "Name each row by a column, such as an id. Repeatable."),
+    ] = None,
+    of: Annotated[str | None, typer_option("NAME", "The class or the target to explain.")] = None,
+    notation: Notation,
+) -> None:
+    """Say how much each column adds to each row's prediction."""
+    from svmtune.cli.terminal import plain_messages
+
+    with plain_messages():
+        with _quick_imports():
+            from svmtune.cli.explain import run_explain
+            from svmtune.cli.files import read_options
+        run_explain(
+            model, data, output, of, replace(read_options(notation), keep=tuple(keep or ()))
+        )
 
 
 @app.command()

@@ -4,12 +4,10 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from svmtune.cli.files import check_outputs
-from svmtune.cli.lines import rarest
 from svmtune.cli.options import Cutoff
 from svmtune.cli.settings import positive_class, threshold_of
 from svmtune.data import image_sets
@@ -31,12 +29,10 @@ from svmtune.kernels.points import Matrix, dense
 from svmtune.model.far_rows import far_rows_message
 from svmtune.model.model import Model
 from svmtune.model.threshold import Threshold
+from svmtune.report.summary import positive_of
 from svmtune.store.model_file import read_record
-from svmtune.store.record import Record
-from svmtune.store.settings import settings_from_json
-from svmtune.svm.formulation import Classification, Formulation, Regression
-from svmtune.svm.variants import ManyTargets, Multilabel, OneClass
-from svmtune.tuning.metrics import ABOUT_ONE_CLASS
+from svmtune.store.record import Record, formulation_of
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.threshold import ThresholdRule
 
 
@@ -45,6 +41,7 @@ def run_predict(
     sources: list[str],
     output: str | None,
     probabilities: bool,
+    level: float | None,
     paths: bool,
     cutoff: Cutoff,
     reading: ReadOptions,
@@ -56,6 +53,8 @@ def run_predict(
         raise ValueError(
             f"{model_file} gives no probabilities. Train a classifier with --calibration sigmoid."
         )
+    if level is not None:
+        record.model.check_level(level)
     if not record.model.schema.images and (paths or len(sources) > 1):
         raise ValueError(
             f"{model_file} is no model of images, so it takes one data file and no --paths."
@@ -67,7 +66,10 @@ def run_predict(
     model = with_cutoff(record, cutoff)
 
     def answers(kept: Columns, X: Matrix) -> Columns:
-        return side_by_side(kept.items(), _outputs(model, X, probabilities))
+        return side_by_side(
+            kept.items(),
+            _outputs(model, X, probabilities) if level is None else _with_bounds(model, X, level),
+        )
 
     blocks: Iterator[Columns]
     if images := model.schema.images:
@@ -77,12 +79,12 @@ def run_predict(
             for names, X in image_sets.read_blocks(source, images)
         )
     else:
-        new_rows = _checked_rows(record, sources[0], reading)
+        new_rows = checked_rows(record, sources[0], reading)
         blocks = lined_up((rows, answers(rows.kept, rows.X)) for rows in new_rows)
     if output is not None and names_a_table(output):
         write_table(output, blocks)
         return
-    has_header = probabilities or bool(reading.keep) or model.n_targets > 1
+    has_header = probabilities or level is not None or bool(reading.keep) or model.n_targets > 1
     texts = as_csv(blocks, has_header) if has_header or paths else as_lines(blocks)
     if output is None:
         sys.stdout.writelines(texts)
@@ -100,7 +102,7 @@ def with_cutoff(record: Record, cutoff: Cutoff) -> Model:
         raise ValueError("--threshold cannot be used with several targets.")
     if (labels := model.labels) is None:
         raise ValueError("--threshold is for classification, and this is regression.")
-    positive = positive_of(record, cutoff.positive)
+    positive = positive_of(record, positive_class(cutoff.positive, labels))
     rule = ThresholdRule.of(threshold_of(cutoff.threshold), positive, model.sigmoids is not None)
     assert rule
     if rule.metric:
@@ -109,32 +111,6 @@ def with_cutoff(record: Record, cutoff: Cutoff) -> Model:
             "one on the training data."
         )
     return replace(model, threshold=Threshold(float(rule.level or 0), rule.positive(labels)))
-
-
-def positive_of(record: Record, named: str | None) -> Any:
-    """The class that a threshold, a metric or the recall is about: by default the rarest."""
-    model, counts = record.model, record.model.svms[0].class_counts
-    if (given := positive_class(named, model.labels)) is not None or model.labels is None:
-        return given
-    labels = model.labels.tolist()
-    if model.threshold:
-        return labels[model.threshold.positive]
-    if (searched := record.settings.get("pos_label")) is not None:
-        return settings_from_json({"pos_label": searched})["pos_label"]
-    if formulation_of(record) is OneClass:
-        return -1
-    if 1 in labels and ABOUT_ONE_CLASS.keys() & (record.result.metrics if record.result else ()):
-        return 1  # A search in the library scored that class, as scikit-learn does.
-    # Older files lack the counts.
-    return labels[-1] if counts is None else rarest(dict(zip(labels, counts.tolist(), strict=True)))
-
-
-def formulation_of(record: Record) -> type[Formulation]:
-    if (model := record.model).n_targets > 1:
-        return Multilabel if model.is_multilabel else ManyTargets
-    if record.estimator.endswith(OneClass.estimator):
-        return OneClass
-    return Regression if model.labels is None else Classification
 
 
 def check_gaps(model: Model, X: Matrix, source: str) -> None:
@@ -155,7 +131,7 @@ def warns_of_far_rows(model: Model, X: Matrix, source: str) -> bool:
     return bool(message)
 
 
-def _checked_rows(record: Record, source: str, reading: ReadOptions) -> Iterator[NewRows]:
+def checked_rows(record: Record, source: str, reading: ReadOptions) -> Iterator[NewRows]:
     start, has_warned = 0, formulation_of(record) is OneClass  # Far rows are what it looks for.
     for rows in read_rows(source, record.model.schema, reading):
         check_gaps(record.model, rows.X, source)
@@ -173,3 +149,17 @@ def _outputs(model: Model, X: Matrix, probabilities: bool) -> Sequence[tuple[obj
     by_class = zip(labels.tolist(), chances.T.tolist(), strict=True)
     classes = model.classes_from(chances) if model.predicts_by_odds else model.predict(X)
     return [("prediction", classes.tolist()), *by_class]
+
+
+def _with_bounds(model: Model, X: Matrix, level: float) -> Sequence[tuple[object, list]]:
+    values = model.predict(X)
+    bounds = model.bounds_around(values, level).reshape(len(values), -1, 2)
+    names = ["prediction"] if values.ndim == 1 else model.schema.target_names(model.n_targets)
+    columns: list[tuple[object, list]] = []
+    for number, (name, own) in enumerate(
+        zip(names, values.reshape(len(values), -1).T, strict=True)
+    ):
+        start = f"{name}_" * (values.ndim > 1)
+        lower, upper = bounds[:, number].T.tolist()
+        columns += [(name, own.tolist()), (f"{start}lower", lower), (f"{start}upper", upper)]
+    return columns

@@ -7,35 +7,34 @@ from typing import Any
 import numpy as np
 
 from svmtune import __version__
-from svmtune.cli import lines as shared
 from svmtune.cli.files import check_outputs
-from svmtune.cli.lines import Lines
 from svmtune.cli.options import Cutoff, Evaluating, as_flags
-from svmtune.cli.predict import (
-    check_gaps,
-    formulation_of,
-    positive_of,
-    warns_of_far_rows,
-    with_cutoff,
-)
-from svmtune.cli.settings import scoring_names
+from svmtune.cli.predict import check_gaps, warns_of_far_rows, with_cutoff
+from svmtune.cli.settings import positive_class, scoring_names
 from svmtune.data.findings import Finding
 from svmtune.data.labels import ints_if_whole
 from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.table import ReadOptions
-from svmtune.features.projection import Projection
 from svmtune.features.scaling import public_name
-from svmtune.kernels.catalogue import text_of, values_of
-from svmtune.kernels.learned import LEARNED, LearnedKernel
-from svmtune.messages import counted, joined, quoted, shown_column
+from svmtune.messages import counted, quoted
+from svmtune.report import lines as shared
 from svmtune.report import page
+from svmtune.report.summary import (
+    Summary,
+    class_counts,
+    importances_of,
+    kernel_name,
+    params_of,
+    positive_of,
+    selected_columns,
+    summary_of,
+)
 from svmtune.store.model_file import read_record
-from svmtune.store.record import Record
+from svmtune.store.record import Record, formulation_of
 from svmtune.store.settings import settings_from_json
-from svmtune.svm.losses import is_squared
 from svmtune.svm.variants import Multilabel, OneClass
-from svmtune.tuning.metrics import Metrics, shown
+from svmtune.tuning.metrics import Metrics
 from svmtune.tuning.scorers import metrics_for, needs_probabilities, scorers_by_name
 from svmtune.workflow.scores import RowScore, check_rows
 
@@ -54,7 +53,7 @@ def run_evaluate(
         schema = replace(record.model.schema, outliers=tuple(options.outlier))
         record = replace(record, model=replace(record.model, schema=schema))
     model, classes = with_cutoff(record, cutoff), record.model.labels
-    watched = positive_of(record, cutoff.positive)
+    watched = positive_of(record, positive_class(cutoff.positive, classes))
     positive = watched if classes is not None and len(classes) == 2 else None
     metrics = _metrics(record, options.scoring, positive)
     reading = replace(reading, weights=options.weights)
@@ -78,22 +77,20 @@ def run_evaluate(
     predicted = model.predictions(samples, np.arange(len(data.y)))
     scores = [RowScore.of("Test", name, metric, predicted) for name, metric in metrics.items()]
     baseline = scores[0].baseline
-    counts = {} if classes is None else shared.counts_of(data.y)
     findings = _training_rows(record, source, len(data.y)) + scores[0].findings
     per_target = shared.target_figures(predicted, record.model.schema)
-    lines = [
-        ("Model", _model_text(record)),
-        *shared.label_lines(record.model.schema),
-        *shared.threshold_lines(model),
-        *shared.class_lines(counts),
-        *shared.score_lines(scores, data.description),
-        *shared.baseline_lines(scores[0].metric, baseline, formulation),
-        *shared.target_lines(per_target, "test rows"),
-    ]
-    if formulation is OneClass:
-        lines += shared.outlier_lines(predicted, "test rows")
-    else:
-        lines += shared.recall_lines(predicted, watched, "test rows")
+    record = replace(record, model=model)
+    known = summary_of(record, scores, watched=watched)
+    test_classes = shared.class_lines({} if classes is None else shared.counts_of(data.y))
+    summary = Summary(
+        scores=shared.score_lines(scores)
+        + shared.baseline_lines(scores[0].metric, baseline, formulation)
+        + shared.expected_lines(record.result),
+        outcome=known.outcome,
+        findings=findings,
+        data=[("Test data", data.description), *shared.label_lines(model.schema), *test_classes],
+        search=known.search[:1],
+    )
     facts = {
         "metric": scores[0].metric,
         "test_score": scores[0].value,
@@ -108,17 +105,20 @@ def run_evaluate(
         "n_test_rows": len(data.y),
         "test_read_as": data.description,
     }
-    messages = [each["message"] for each in findings]
-    text = shared.as_text(lines + [("Finding", message) for message in messages])
-    print(shared.as_json(facts) if options.json else text, flush=True)
+    print(shared.as_json(facts) if options.json else summary.as_text(), flush=True)
     if options.report:
-        made = {"model": Path(model_file).name, **record.model.schema.provenance}
+        made = {"model": Path(model_file).name, **model.schema.provenance}
         made |= {"test_data": Path(source).name, "test_options": as_flags(cutoff, reading)}
         made["evaluated_by"] = f"svmtune {__version__}"
-        content = page.Page(scores[0], lines, made, messages, predicted=predicted, positive=watched)
-        page.write_page(
-            options.report, replace(content, targets=record.model.schema.target_names(count))
+        content = page.Page(
+            summary=summary,
+            cards=page.cards_of(None, scores),
+            provenance=made,
+            model=model,
+            predicted=predicted,
+            positive=watched,
         )
+        page.write_page(options.report, content)
 
 
 def _metrics(record: Record, text: str | None, positive: Any) -> Metrics:
@@ -148,7 +148,7 @@ def _training_rows(record: Record, source: str, n_rows: int) -> list[Finding]:
 def run_info(model_file: str, wants_json: bool) -> None:
     record = read_record(model_file)
     model, schema, result = record.model, record.model.schema, record.result
-    counts = _class_counts(record)
+    counts = class_counts(record)
     summary = result.summary if result else None
     targets = [each.name or each.position + 1 for each in schema.targets]
     facts = {
@@ -165,8 +165,8 @@ def run_info(model_file: str, wants_json: bool) -> None:
         "column_kinds": shared.column_kinds(schema),
         "classes": shared.class_facts(counts),
         "scale": result and public_name(result.scale_of_best),
-        "kernel": _kernel_name(record),
-        "best_params": _params(record),
+        "kernel": kernel_name(record),
+        "best_params": params_of(record),
         "n_support_vectors": model.n_support,
         "calibration": None if model.sigmoids is None else "sigmoid",
         "threshold": shared.threshold_facts(model),
@@ -175,84 +175,10 @@ def run_info(model_file: str, wants_json: bool) -> None:
         "cv_standard_error": summary and summary.error,
         "baseline_score": summary and summary.baseline,
         "n_scored_rows": result and result.n_rows,
+        "feature_importances": importances_of(model),
+        "selected_columns": selected_columns(model),
         "findings": result.findings if result else [],
     }
-    print(shared.as_json(facts) if wants_json else shared.as_text(_info_lines(record, facts)))
-
-
-def _info_lines(record: Record, facts: dict[str, Any]) -> Lines:
-    schema, result, counts = record.model.schema, record.result, _class_counts(record)
-    features = counted(schema.n_features, "feature")
-    if schema.images:
-        kind = "Gabor features" if schema.images.bank else "pixels"
-        features = "{} of grey images, {} wide and {} high".format(kind, *schema.images.shape[::-1])
-    features += f": {joined(map(quoted, schema.names))}" if schema.names else ""
-    is_reduced = any(isinstance(step, Projection) for step in record.model.steps)
-    reduced = f"; {record.model.n_svm_features:,} reach the SVM" * is_reduced
-    lines = shared.expected_lines(result)
-    lines += [("Model", _model_text(record)), ("Task", f"{facts['task']} ({record.estimator})")]
-    lines += [(n.capitalize().replace("_", " "), v or "none") for n, v in schema.provenance.items()]
-    if targets := facts["targets"]:
-        lines.append(("Target" + "s" * (len(targets) > 1), joined(map(shown_column, targets))))
-    lines += shared.label_lines(schema)
-    lines.append(("Features", features + reduced))
-    lines += shared.kind_lines(schema)
-    if None in counts.values():
-        lines.append(("Classes", joined(quoted(str(label)) for label in counts)))
-    else:
-        lines += shared.class_lines(counts)
-    if scalings := [
-        *filter(None, [facts["scale"], "a learned map" * record.model.has_learned_map])
-    ]:
-        lines.append(("Scale", ", and then ".join(scalings)))
-    if facts["calibration"]:
-        cut = ", and --threshold is one" * (len(counts) == 2)
-        lines.append(("Calibration", f"{facts['calibration']}; it gives probabilities{cut}"))
-    lines += shared.threshold_lines(record.model)
-    if result:
-        search = "formulas" if result.leaderboard else record.settings.get("search", "custom")
-        name = search["class"] if isinstance(search, dict) else search
-        lines.append(shared.search_line(f"{name} on {result.n_rows:,} rows", result))
-        lines += [
-            (f"Pooled {each.metric}", shown(each.metric, each.score)) for each in result.pooled
-        ]
-        lines += shared.score_lines([*shared.fold_scores(result).values()])
-        lines += shared.baseline_lines(
-            facts["metric"], facts["baseline_score"], formulation_of(record)
-        )
-    return shared.with_findings(lines, facts["findings"])
-
-
-def _class_counts(record: Record) -> dict[Any, Any]:
-    """Older files lack the counts, and a one-class model saw no outlier, so each is None."""
-    labels, counts = record.model.labels, record.model.svms[0].class_counts
-    if labels is None or counts is None or formulation_of(record) is OneClass:
-        return dict.fromkeys([] if labels is None else labels.tolist())
-    return dict(zip(labels.tolist(), counts.tolist(), strict=True))
-
-
-def _params(record: Record) -> dict[str, Any]:
-    if record.result:
-        return shared.best_params(record.result)
-    own: dict[str, Any] = {
-        name: record.svm_params[name]
-        for name in ("C", "epsilon", "nu")
-        if name in record.svm_params
-    }
-    if is_squared(loss := record.svm_params.get("loss")):
-        own["loss"] = loss
-    return own | values_of(record.model.svms[0].kernel)
-
-
-def _kernel_name(record: Record) -> str:
-    """A learned kernel's formula is always the same, and says nothing without its map."""
-    kernel = record.model.svms[0].kernel
-    return (
-        LEARNED
-        if isinstance(kernel, LearnedKernel) and record.model.has_learned_map
-        else text_of(kernel)
-    )
-
-
-def _model_text(record: Record) -> str:
-    return shared.model_text(_kernel_name(record), _params(record), record.model)
+    made = [(n.capitalize().replace("_", " "), v or "none") for n, v in schema.provenance.items()]
+    known = summary_of(record)
+    print(shared.as_json(facts) if wants_json else replace(known, data=made + known.data).as_text())

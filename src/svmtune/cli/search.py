@@ -10,11 +10,10 @@ import numpy as np
 
 from svmtune import __version__
 from svmtune.cli.files import check_outputs, read_data, with_features
-from svmtune.cli.lines import as_json, counts_of, is_lopsided, rarest
 from svmtune.cli.options import Discover, Imaging, Outputs, Searching, TaskName, Tune, as_flags
 from svmtune.cli.predict import warns_of_far_rows
 from svmtune.cli.settings import search_name, search_settings, with_classes, with_time
-from svmtune.cli.summary import Run, as_text, facts, lines
+from svmtune.cli.summary import Run, as_text, facts, summary
 from svmtune.cli.task import samples_of, with_task
 from svmtune.cli.terminal import progress_bar
 from svmtune.data.folds import Split
@@ -23,10 +22,9 @@ from svmtune.data.reading import read_test
 from svmtune.data.samples import Samples
 from svmtune.data.schema import Dataset, Schema
 from svmtune.data.table import ReadOptions
-from svmtune.kernels.learned import LEARNED
 from svmtune.model.model import Model
 from svmtune.report import page
-from svmtune.report.map_plots import column_maps
+from svmtune.report.lines import as_json, counts_of, is_lopsided, rarest
 from svmtune.report.tables import write_out_of_fold, write_results
 from svmtune.store.model_file import write_record
 from svmtune.store.record import Record
@@ -42,7 +40,7 @@ from svmtune.workflow.permutations import check_permutations, permutation_test
 from svmtune.workflow.plan import check_settings, checked, prepare
 from svmtune.workflow.refusals import has_synthetic_outliers
 from svmtune.workflow.run import Workflow
-from svmtune.workflow.scores import GivenScore, RowScore, check_rows
+from svmtune.workflow.scores import RowScore, check_rows
 
 _OUTER_FOLDS = 5  # For --permutations, without --outer-cv.
 
@@ -255,20 +253,16 @@ def _record(run: Run, model: Model) -> Record:
 
 def _write_page(run: Run, path: str) -> None:
     predicted, predicted_are = run.predicted
-    fairest_first = *run.test_scores, GivenScore.expected_of(run.result), run.nested, *run.cv_scores
     content = page.Page(
-        headline=next(filter(None, fairest_first)),
-        summary=lines(run),
+        summary=summary(run),
+        cards=page.cards_of(run.result, run.test_scores, run.nested or run.cv_scores[0]),
         provenance=run.data.schema.provenance,
-        findings=[each["message"] for each in run.findings],
+        model=run.model,
         result=run.result,
         predicted=predicted,
         predicted_are=predicted_are,
         positive=run.watched,
-        importances=run.importances,
-        is_learned=run.recipe.kernel == LEARNED,
-        maps=column_maps(run.model, run.plan.samples.X, run.column_name) if run.model else None,
-        targets=run.data.schema.target_names(0),
+        rows=run.plan.samples.X,
         permutations=run.permutations,
     )
     page.write_page(path, content)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from svmtune.cli import lines as shared
-from svmtune.cli.lines import Counts, Lines
 from svmtune.cli.terminal import printable
 from svmtune.data.findings import Finding
 from svmtune.data.schema import Dataset
@@ -15,6 +13,17 @@ from svmtune.features.scaling import public_name
 from svmtune.messages import counted, joined, option, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
+from svmtune.report import lines as shared
+from svmtune.report.lines import Counts, Lines
+from svmtune.report.summary import (
+    HELD_OUT,
+    Summary,
+    column_lines,
+    error_lines,
+    importances_of,
+    selected_columns,
+    uncontradicted,
+)
 from svmtune.svm.local import LocalSVM
 from svmtune.svm.variants import OneClass
 from svmtune.tuning.metrics import shown
@@ -24,7 +33,7 @@ from svmtune.workflow.plan import Plan
 from svmtune.workflow.run import Workflow
 from svmtune.workflow.scores import Permutations, RowScore, Score
 
-_ENOUGH_RECALL, _SHOWN_FEATURES = 0.8, 5
+_ENOUGH_RECALL = 0.8
 _FITTED = {True: "fitted per fold", False: "fitted once, on all training rows"}
 _FOLD_RULES = {
     "copies": "with the copies of a row in one fold",
@@ -97,10 +106,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        """The search's findings, without those that the test rows contradict."""
-        doubts = {"no_better", "one_class"} if self.test_scores else set()
-        doubts -= {each["kind"] for score in self.test_scores[:1] for each in score.findings}
-        return [each for each in self.result.findings if each["kind"] not in doubts]
+        return uncontradicted(self.result.findings, self.test_scores)
 
     @property
     def watched(self) -> Any:
@@ -113,46 +119,53 @@ class Run:
         return self.plan.settings.pos_label
 
     @property
-    def importances(self) -> dict[str, float] | None:
-        """Each column's importance, the largest first."""
-        if not self.model or (shares := self.model.importances) is None:
-            return None
-        name_of = self.column_name if len(shares) == self.data.schema.n_features else _feature_name
-        names = map(name_of, range(len(shares)))
-        return dict(sorted(zip(names, shares.tolist(), strict=True), key=lambda each: -each[1]))
-
-    def column_name(self, column: int) -> str:
-        if not self.plan.samples.is_table:
-            return _feature_name(column)
-        name = self.data.schema.feature_name(column)
-        return name if isinstance(name, str) else f"column {name}"
-
-    @property
     def predicted(self) -> tuple[Predictions | None, str]:
         """The fairest predictions that there are, and words for their rows."""
         if self.test_scores:
             return self.test_scores[0].predicted, "test rows"
         return (
             self.held_out,
-            "held-out rows of the folds" + ", half of them made up" * self.has_made_up_outliers,
+            HELD_OUT + ", half of them made up" * self.has_made_up_outliers,
         )
 
 
-def _feature_name(number: int) -> str:
-    return f"feature {number + 1}"
-
-
 def as_text(run: Run) -> str:
-    text = shared.as_text(shared.with_findings(lines(run), run.findings))
-    return "\n".join([text, *map(printable, _leaderboard(run.result))])
+    return "\n".join([summary(run).as_text(), *map(printable, _leaderboard(run.result))])
 
 
-def lines(run: Run) -> Lines:
-    """The summary, without the findings."""
-    known = facts(run)
-    first = shared.score_lines(run.test_scores[:1], known["test_read_as"])
-    first = first or shared.expected_lines(run.result)
-    return first + _data_lines(run, known) + _search_lines(run, known) + _score_lines(run, known)
+def summary(run: Run) -> Summary:
+    known, task = facts(run), run.plan.request.formulation
+    scores = shared.expected_lines(run.result)
+    scores += shared.baseline_lines(known["metric"], known["baseline_score"], task)
+    scores += shared.score_lines(run.test_scores)
+    scores += shared.score_lines([run.nested] if run.nested else [])
+    scores += [("Permutations", run.permutations.text)] if run.permutations else []
+    search = _search_lines(run, known)
+    cv = shared.score_lines(run.cv_scores)
+    for name, score in (known["train_scores"] or {}).items():
+        cv.append((f"Train {name}", f"{shown(name, score)} on the folds' training rows"))
+    if not run.result.expected:  # Then there is no fairer score to lead with.
+        scores, cv = cv + scores, []
+    return Summary(
+        scores, _outcome_lines(run, known), run.findings, _data_lines(run, known), search + cv
+    )
+
+
+def _outcome_lines(run: Run, known: dict[str, Any]) -> Lines:
+    found = error_lines(run.model, *run.predicted, run.plan.task)
+    if run.has_made_up_outliers:
+        words = "the scores are against as many made-up ones, uniform in a ball around the rows"
+        found.append(("No outliers", words))
+    if run.is_one_class:
+        found += shared.outlier_lines(*run.predicted)
+    elif len(run.counts) == 2 or shared.is_lopsided(run.counts):
+        found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
+    rule = run.plan.threshold
+    chosen = f", chosen for {run.plan.settings.threshold}" if rule and rule.metric else ""
+    if run.plan.request.is_auto and not run.plan.request.is_calibrated:
+        chosen = " (--calibration sigmoid makes it a probability)"
+    found += shared.threshold_lines(run.model, f"{chosen}; the CV score is without it")
+    return found + column_lines(run.model) + [("Advice", known["advice"])] * bool(known["advice"])
 
 
 def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
@@ -163,9 +176,6 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
     found += shared.class_lines(run.counts)
     signs = "; it predicts 1 for an inlier and -1 for an outlier" * run.is_one_class
     found += [("Task", known["task"] + picked + signs), *shared.label_lines(run.data.schema)]
-    if run.has_made_up_outliers:
-        words = "the scores are against as many made-up ones, uniform in a ball around the rows"
-        found.append(("No outliers", words))
     if rule := known["fold_rule"]:
         found.append(("Folds", f"{known['n_folds']:,}, {_FOLD_RULES[rule]}"))
     if (per_fold := known["encoded_per_fold"]) is not None:
@@ -181,7 +191,7 @@ def _data_lines(run: Run, known: dict[str, Any]) -> Lines:
     if isinstance(reduction := run.plan.request.recipe.preprocessor, Reduction):
         steps = ", then ".join(_REDUCTIONS[name] for name in reduction.parameters)
         found.append(("Features", f"{steps}, {_FITTED[True]}"))
-    return found
+    return found + [("Test data", known["test_read_as"])] * bool(run.test)
 
 
 def _encoding_words(run: Run) -> list[str]:
@@ -238,9 +248,6 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
     if (asked := run.plan.metric) != result.metrics[0]:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
-    important = [each for each in (known["feature_importances"] or {}).items() if each[1] >= 0.005]
-    if leading := important[:_SHOWN_FEATURES]:
-        found.append(("Importance", ", ".join(f"{name} {share:.0%}" for name, share in leading)))
     if known.get("is_classic") and all(each["classic"] for each in result.leaderboard):
         found.append(("Formulas", "none reached the comparison with the classic kernels"))
     if result.sizes:
@@ -248,31 +255,7 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         found.append(("By size", f"CV {result.metrics[0]} by support vectors, {'; '.join(scores)}"))
     if run.positive is not None and not run.is_one_class:
         found.append(("Positive class", f"{run.positive} (--positive sets it)"))
-    rule = run.plan.threshold
-    chosen = f", chosen for {run.plan.settings.threshold}" if rule and rule.metric else ""
-    if run.plan.request.is_auto and not run.plan.request.is_calibrated:
-        chosen = " (--calibration sigmoid makes it a probability)"
-    return found + shared.threshold_lines(run.model, f"{chosen}; the CV score is without it")
-
-
-def _score_lines(run: Run, known: dict[str, Any]) -> Lines:
-    found = shared.score_lines(run.cv_scores)
-    for name, score in (known["train_scores"] or {}).items():
-        found.append((f"Train {name}", f"{shown(name, score)} on the folds' training rows"))
-    found += shared.baseline_lines(
-        known["metric"], known["baseline_score"], run.plan.request.formulation
-    )
-    found += shared.score_lines([run.nested] if run.nested else [])
-    found += [("Permutations", run.permutations.text)] if run.permutations else []
-    if run.test_scores:  # The first of them leads the summary.
-        found += shared.expected_lines(run.result)
-        found += shared.score_lines(run.test_scores, known["test_read_as"])[1:]
-    found += shared.target_lines(known["per_target"], run.predicted[1])
-    if run.is_one_class:
-        found += shared.outlier_lines(*run.predicted)
-    elif len(run.counts) == 2 or shared.is_lopsided(run.counts):
-        found += shared.recall_lines(run.predicted[0], run.watched, run.predicted[1])
-    return found + [("Advice", known["advice"])] * bool(known["advice"])
+    return found
 
 
 def _advice(run: Run, figures: list[dict[str, Any]] | None) -> str | None:
@@ -347,7 +330,8 @@ def facts(run: Run) -> dict[str, Any]:
         "sizes": [{"n_support_vectors": size, "cv_score": score} for size, score in result.sizes],
         "advice": _advice(run, figures),
         "findings": run.findings,
-        "feature_importances": run.importances,
+        "feature_importances": importances_of(run.model),
+        "selected_columns": selected_columns(run.model),
         "task": recipe.formulation.task,
         "kernel": recipe.kernel,
         "scale": public_name(result.scale_of_best),

@@ -155,6 +155,11 @@ sample_weight : array of shape (n_rows,), optional
     It multiplies a row's C and its part in a score. A weight of zero leaves the row out.
 groups : array of shape (n_rows,), optional
     No group is ever on both sides of a split.
+level : float, default=0.9
+    The share of new rows whose true value should lie within their bounds.
+of : label, optional
+    The class, or the target's position or name, whose output is explained. Of two classes it is by
+    default the second, as in `decision_function`, and of more the class that each row is given.
 **params
     With metadata routing on, what the scorers request.
 """
@@ -209,6 +214,8 @@ coef_ : ndarray
 feature_importances_ : ndarray
     If the learned kernel was tried or feature weights won, each input column's share of the rise in
     held-out loss when the column's values are shuffled.
+base_value_ : float or ndarray
+    The output for the typical row, from which `explain` counts. Many classes have one each.
 scale_ : {"standard", "minmax"} or None
     The winner's scaling. A learned map takes its place in the "scale" step.
 scaled_per_fold_ : bool

@@ -253,6 +253,8 @@ def model_of(pipeline: Any, searched: Model, svm_name: str) -> Model:
         schema=last.schema if last.steps and not steps else searched.schema,
         steps=(*steps, *last.steps),
         importances=searched.importances,
+        typical=searched.typical,
+        intervals=searched.intervals if last.svms is searched.svms else (),
     )
 
 

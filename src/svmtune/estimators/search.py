@@ -3,15 +3,17 @@
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from numbers import Integral
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, check_random_state, get_tags
@@ -34,6 +36,7 @@ from svmtune.estimators.validation import (
 )
 from svmtune.features.scaling import public_name
 from svmtune.kernels.points import dense
+from svmtune.model.explanation import Explainer
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.svm.fitting import NOT_CONVERGED
@@ -62,6 +65,10 @@ def _is_refitted(search: "Search") -> bool:
 
 def _has_margins(search: "Search") -> bool:
     return (is_classifier(search) or search._formulation is OneClass) and _is_refitted(search)
+
+
+def _is_regression(search: "Search") -> bool:
+    return is_regressor(search) and _is_refitted(search)
 
 
 def _has_probabilities(search: "Search") -> bool:
@@ -133,6 +140,7 @@ class Search(BaseEstimator):
         if self.refit and (model := workflow.model):
             local = {name: getattr(self, name) for name in _LOCAL}
             self._adopt_model(model, result.svm_params(plan.request, model) | local)
+            self._held_out = workflow.known_margins()
             self.refit_time_ = workflow.refit_seconds
             if not model.converged:
                 warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
@@ -182,6 +190,46 @@ class Search(BaseEstimator):
         """
         return self._ask(Model.probabilities, X)
 
+    @available_if(_is_regression)
+    @documented
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Bounds between which each row's true value lies, with a chance of about `level`.
+
+        They come from the held-out errors of training rows with like predictions.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bound. For several targets, (n_rows, n_targets, 2).
+        """
+        return self._ask(lambda model, rows: model.bounds_around(model.predict(rows), level), X)
+
+    @available_if(_is_refitted)
+    @documented
+    def explain(self, X: Any, of: Any = None) -> Any:
+        """Each column's contribution to each row's prediction, or to its `decision_function`.
+
+        They are Shapley values against a typical row, and add up to that output less
+        `base_value_`. A column of text or dates is one column.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_in_)
+            In the order of the training columns. It is sparse if X is.
+        """
+        return self._ask(lambda model, rows: Explainer(model).contributions(rows, of), X)
+
+    @property
+    def base_value_(self) -> Any:
+        """The output for the typical row: a number, or one for each class or target."""
+        if getattr(getattr(self, "_model", None), "typical", None) is None:
+            raise AttributeError("base_value_ needs a refitted search that can explain.")
+        return Explainer(self._current_model()).base_value
+
     @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """Score some rows by the metric that the search followed.
@@ -192,28 +240,8 @@ class Search(BaseEstimator):
         -------
         float
         """
-        X = in_known_library(X)  # A lazy frame may give its rows in another order each time.
-        values = self.predict(X)
-        y = np.ravel(y) if values.ndim == 1 else np.asarray(dense(y), values.dtype)
-        if len(y) != len(values):
-            raise ValueError(f"X has {len(values)} rows, but y has {len(y)}.")
-        if values.dtype.kind == "U" and y.dtype.kind in "biu":
-            y = y.astype(str)  # The command keeps truth values and huge numbers as text.
-        formulation = variant_of(self._formulation, values)
-        metrics = metrics_for(self.scoring, False, formulation, getattr(self, "pos_label", None))
-        _check_metadata(metrics, sample_weight, params)
-        metric = metrics.get(str(self.refit)) or next(iter(metrics.values()))
-        weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        predicted = Predictions(
-            samples=Samples(X, y, weights, metadata=params),
-            rows=slice(None),
-            classes=self._current_model().labels,
-            values=lambda: values,
-            decisions=lambda: self.decision_function(X),
-        )
-        if hasattr(self, "predict_proba"):
-            predicted = replace(predicted, probabilities=lambda: self.predict_proba(X))
-        return metric(predicted)
+        predicted, metrics = self._predictions(X, y, sample_weight, params)
+        return next(iter(metrics.values()))(predicted)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -297,6 +325,53 @@ class Search(BaseEstimator):
         if hasattr(self.preprocessor, "__sklearn_tags__"):
             tags.input_tags = get_tags(self.preprocessor).input_tags
         return tags
+
+    def _predictions(
+        self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> tuple[Predictions, Metrics]:
+        """The outputs for some labelled rows, and the metrics, the one that it followed first."""
+        X = in_known_library(X)  # A lazy frame may give its rows in another order each time.
+        values = self.predict(X)
+        y = np.ravel(y) if values.ndim == 1 else np.asarray(dense(y), values.dtype)
+        if len(y) != len(values):
+            raise ValueError(f"X has {len(values)} rows, but y has {len(y)}.")
+        if values.dtype.kind == "U" and y.dtype.kind in "biu":
+            y = y.astype(str)  # The command keeps truth values and huge numbers as text.
+        formulation = variant_of(self._formulation, values)
+        metrics = metrics_for(self.scoring, False, formulation, getattr(self, "pos_label", None))
+        _check_metadata(metrics, sample_weight, params)
+        metrics = dict(sorted(metrics.items(), key=lambda each: each[0] != self.refit))
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        predicted = Predictions(
+            samples=Samples(X, y, weights, metadata=params),
+            rows=slice(None),
+            classes=self._current_model().labels,
+            values=lambda: values,
+            decisions=cache(lambda: self.decision_function(X)),
+        )
+        if hasattr(self, "predict_proba"):
+            predicted = replace(predicted, probabilities=cache(lambda: self.predict_proba(X)))
+        return predicted, metrics
+
+    def _page(self, X_test: Any, y_test: Any) -> Any:
+        from svmtune.estimators.describing import page_of
+
+        return page_of(self, X_test, y_test)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """What a notebook shows: a fitted search's summary, and then scikit-learn's diagram."""
+        bundle = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and hasattr(self, "_model"):
+            from svmtune.estimators.describing import summary_of_search
+
+            with suppress(ValueError):  # The user has put something else in `best_estimator_`.
+                bundle["text/html"] = summary_of_search(self, []).as_html() + bundle["text/html"]
+        return bundle
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """Some notebooks ask for this instead. scikit-learn's exists only if it draws diagrams."""
+        return super()._repr_html_ and (lambda: self._repr_mimebundle_()["text/html"])
 
     def _report(self, words: str, done: int = 0, total: int = 0) -> None:
         if self.verbose:
@@ -398,8 +473,7 @@ class Search(BaseEstimator):
         has_many_classes = model.labels is not None and len(model.labels) > 2
         return model.margins(rows) if shape == "ovo" and has_many_classes else model.decisions(rows)
 
-    def _ask(self, output: Callable[[Model, Any], np.ndarray], X: Any) -> np.ndarray:
-        """One of the model's outputs for the user's rows."""
+    def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
             advice = "Call fit first."
             if hasattr(self, "best_params_"):
@@ -407,7 +481,11 @@ class Search(BaseEstimator):
                     "It was interrupted, or its refit failed; best_params_ has the best so far."
                 )
             raise NotFittedError(f"This {type(self).__name__} has no model yet. {advice}")
-        model = self._current_model()
+        return self._current_model()
+
+    def _ask(self, output: Callable[[Model, Any], np.ndarray], X: Any) -> np.ndarray:
+        """One of the model's outputs for the user's rows."""
+        model = self._fitted_model()
         rows = new_rows(self, model, X)
         answers = output(model, rows)
         if self._formulation is not OneClass:  # Far rows are what that looks for.

@@ -384,7 +384,7 @@ class OneClassSVM(OutlierMixin, SVM):
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
-        What `decision_function` takes off `score_samples`. It is 0 for a local model.
+        What `decision_function` takes off `score_samples`.
     {svm_attributes}
 
     Examples
@@ -435,9 +435,7 @@ class OneClassSVM(OutlierMixin, SVM):
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        # Each cell of a local model has an intercept of its own, which stays in its scores.
-        self.offset_ = -getattr(self, "intercept_", np.zeros(1))
-        self.n_support_ = self.n_support_.sum(keepdims=True)
+        self.offset_, self.n_support_ = -self.intercept_, self.n_support_.sum(keepdims=True)
         self.n_iter_ = int(model.svms[0].steps[0])
         del self.classes_
 

@@ -27,7 +27,7 @@ from svmtune.model.far_rows import far_rows_message
 from svmtune.model.model import Model
 from svmtune.svm.variants import Multilabel, variant_of
 
-_FITTED = ("_model", "_result", "_svm_params", "_classes", "_is_step")
+_FITTED = ("_model", "_result", "_svm_params", "_classes", "_held_out", "_is_step")
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:

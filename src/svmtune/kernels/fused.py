@@ -83,7 +83,8 @@ def fused_matrix(points: Panels, terms: Terms, threads: Threads) -> tuple[np.nda
 
 
 @subroutine
-def _value(manhattan: Any, square: Any, numbers: Pointer) -> Any:
+def kernel_value(manhattan: Any, square: Any, numbers: Pointer) -> Any:
+    """The kernel at these distances. `numbers` are its `Terms`."""
     less, gamma, a, b = numbers[0], numbers[1], numbers[2], numbers[3]
     if gamma > 0:
         return exp_less((manhattan + square) * -gamma, less)
@@ -113,10 +114,10 @@ def _four_rows(
         d0, d1 = others - rows[k], others - rows[width + k]
         d2, d3 = others - rows[2 * width + k], others - rows[3 * width + k]
         s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
-    store(out, 0, _value(m0, s0, numbers))
-    store(out, SIMD_WIDTH, _value(m1, s1, numbers))
-    store(out, 2 * SIMD_WIDTH, _value(m2, s2, numbers))
-    store(out, 3 * SIMD_WIDTH, _value(m3, s3, numbers))
+    store(out, 0, kernel_value(m0, s0, numbers))
+    store(out, SIMD_WIDTH, kernel_value(m1, s1, numbers))
+    store(out, 2 * SIMD_WIDTH, kernel_value(m2, s2, numbers))
+    store(out, 3 * SIMD_WIDTH, kernel_value(m3, s3, numbers))
 
 
 @compiled

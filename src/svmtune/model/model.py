@@ -13,6 +13,7 @@ from svmtune.features.encoding import TableEncoding
 from svmtune.features.learned_map import LearnedMap
 from svmtune.features.steps import Steps, apply_steps, sources_of
 from svmtune.kernels.points import Matrix
+from svmtune.model.intervals import Intervals
 from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold
 from svmtune.svm.calibration import probabilities
@@ -41,6 +42,8 @@ class Model:
     # With None, `predict` goes by the probabilities, and `decisions` gives the margins.
     decides_by: str | None = None
     importances: np.ndarray | None = None  # Each input column's share.
+    typical: np.ndarray | None = None  # The row that explanations compare with.
+    intervals: tuple[Intervals, ...] = ()  # For each target of a regression.
     is_sparse: bool = False  # Whether the SVMs' features were sparse in training.
     n_jobs: int | None = None
 
@@ -104,10 +107,28 @@ class Model:
 
     def decisions(self, X: Any) -> np.ndarray:
         """scikit-learn's `decision_function`: the second class's margin, or a score a class."""
-        return self._read(X, self._decisions_from)
+        return self._read(X, self.decisions_from)
 
     def probabilities(self, X: Any) -> np.ndarray:
         return self._read(X, self._probabilities_from)
+
+    def check_level(self, level: float) -> None:
+        """Refuse a prediction interval that this model cannot give."""
+        if self.labels is not None or self.is_multilabel:
+            raise ValueError("Prediction intervals are for regression. Classes have probabilities.")
+        if not self.intervals:
+            raise ValueError(
+                "This model has no held-out errors to give intervals by. Only a finished search "
+                "keeps them, since svmtune 0.5, and they are lost if its SVM is fitted again."
+            )
+        self.intervals[0].rank_for(level)
+
+    def bounds_around(self, predictions: np.ndarray, level: float) -> np.ndarray:
+        """(rows, 2) of lower and upper bounds, or for several targets (rows, targets, 2)."""
+        self.check_level(level)
+        by_target = zip(self.intervals, predictions.reshape(len(predictions), -1).T, strict=True)
+        bounds = np.stack([each.around(values, level) for each, values in by_target], axis=1)
+        return bounds if self.n_targets > 1 else bounds[:, 0]
 
     def predictions(self, samples: Samples, rows: np.ndarray) -> Predictions:
         """The outputs for some of the samples. Each is computed when a metric first asks for it."""
@@ -145,7 +166,7 @@ class Model:
             rows=rows,
             classes=self.labels,
             values=cache(lambda: read(self._values_from)),
-            decisions=cache(lambda: read(self._decisions_from)),
+            decisions=cache(lambda: read(self.decisions_from)),
             leads=leads,
         )
         if self.sigmoids is None:
@@ -166,12 +187,13 @@ class Model:
         if self.predicts_by_odds:
             return self.classes_from(self._probabilities_from(margins))
         if self.threshold:
-            return self.labels[self.threshold.choose(self._decisions_from(margins))]
+            return self.labels[self.threshold.choose(self.decisions_from(margins))]
         if len(self.labels) == 2:
             return self.labels[(margins[:, 0] < -TIE).astype(np.intp)]
         return self.labels[class_scores(margins, len(self.labels)).argmax(axis=1)]
 
-    def _decisions_from(self, margins: np.ndarray) -> np.ndarray:
+    def decisions_from(self, margins: np.ndarray) -> np.ndarray:
+        """What `decisions` gives for rows with these margins."""
         if self.labels is None:
             return margins if self.n_targets > 1 else margins[:, 0]
         if self.decides_by == "odds":

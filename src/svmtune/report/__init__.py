@@ -1,4 +1,7 @@
-"""Matplotlib plots of a search and of a model's errors. They need the extra `report`."""
+"""The report of a fitted search, and plots of it and of a model's errors.
+
+They need the extra `report`.
+"""
 
 from svmtune.report.plots import (
     plot_confusion,
@@ -6,6 +9,14 @@ from svmtune.report.plots import (
     plot_progress,
     plot_residuals,
     plot_rewards,
+    write,
 )
 
-__all__ = ["plot_confusion", "plot_landscape", "plot_progress", "plot_residuals", "plot_rewards"]
+__all__ = [
+    "plot_confusion",
+    "plot_landscape",
+    "plot_progress",
+    "plot_residuals",
+    "plot_rewards",
+    "write",
+]

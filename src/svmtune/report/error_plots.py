@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmtune.data.values import cell_text
-from svmtune.messages import printable
+from svmtune.messages import amount, printable
 from svmtune.model.predictions import are_labels
 from svmtune.report.style import BLUE, ORANGE, dots, plain_frame
 
@@ -161,4 +161,7 @@ def draw_residuals(truth: np.ndarray, predictions: np.ndarray, ax: Axes) -> None
     dots(ax, predictions, truth - predictions, c=BLUE, alpha=0.5)
     ax.axhline(0, color=ORANGE)
     ax.set(xlabel="predicted value", ylabel="true value minus predicted")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda value, _: amount(value, 6))
+    ax.locator_params("x", nbins=5)
     plain_frame(ax)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from svmtune.data.writing import PathLike, atomic_write
-from svmtune.messages import counted, errors_naming, import_extra, printable
+from svmtune.kernels.learned import LearnedKernel
+from svmtune.messages import amount, counted, errors_naming, import_extra, printable
+from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions, are_labels
 from svmtune.report.curve_plots import (
     curves_of,
@@ -21,7 +23,7 @@ from svmtune.report.curve_plots import (
     reliability,
 )
 from svmtune.report.error_plots import Confusion, draw_residuals, per_class, per_target, shortened
-from svmtune.report.map_plots import ColumnMaps, draw_map
+from svmtune.report.map_plots import column_maps, draw_map
 from svmtune.report.search_plots import (
     draw_importances,
     draw_landscape,
@@ -33,9 +35,10 @@ from svmtune.report.search_plots import (
     varied,
 )
 from svmtune.report.style import INK
+from svmtune.report.summary import Summary, column_name, importances_of
 from svmtune.tuning.metrics import shown
 from svmtune.tuning.result import SearchResult
-from svmtune.workflow.scores import Permutations, Score
+from svmtune.workflow.scores import GivenScore, Permutations, RowScore, Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +46,12 @@ if TYPE_CHECKING:
 _INCHES = (5.0, 3.5)  # Small, so that the lettering can be read on a phone.
 _MAP_INCHES = (3.4, 2.3)
 _MOST_RESIDUAL_PLOTS = 6
+_MEANINGS = {
+    "Expected": "expected on new rows",
+    "Test": "on the {:,} test rows",
+    "Nested": "by nested cross-validation",
+    "CV": "by cross-validation",
+}
 _STYLE = {
     "svg.hashsalt": "svmtune",
     "axes.edgecolor": "#b8c2cc",
@@ -60,22 +69,56 @@ def check_available() -> None:
             import_extra(module, "jinja2 matplotlib")
 
 
+class Card(NamedTuple):
+    """One large figure at the top of the page."""
+
+    metric: str
+    value: str
+    meaning: str
+    note: str = ""
+
+
+def cards_of(
+    result: SearchResult | None, tests: Sequence[RowScore], fallback: Score | None = None
+) -> list[Card]:
+    """The expected score or else the `fallback`, any test score, and their baseline."""
+    first = (GivenScore.expected_of(result) if result else None) or fallback
+    scores: list[Score] = [*filter(None, [first]), *tests[:1]]
+    cards = [
+        Card(
+            each.metric,
+            shown(each.metric, each.value),
+            _MEANINGS[each.kind].format(each.n_rows),
+            each.interval_text,
+        )
+        for each in scores
+    ]
+    metric = scores[0].metric
+    if math.isfinite(baseline := result.summary.baseline if result else tests[0].baseline):
+        cards.append(
+            Card(
+                metric,
+                shown(metric, baseline),
+                "of the baseline",
+                "which gives every row the same answer",
+            )
+        )
+    return cards
+
+
 @dataclass(frozen=True)
 class Page:
     """What the report shows."""
 
-    headline: Score
-    summary: Sequence[tuple[str, str]]
+    summary: Summary
+    cards: Sequence[Card]
     provenance: Mapping[str, str]
-    findings: Sequence[str] = ()
+    model: Model | None
     result: SearchResult | None = None
     predicted: Predictions | None = None
     predicted_are: str = "test rows"
     positive: Any = None  # The class, of two, that the curves are about.
-    importances: Mapping[str, float] | None = None  # The largest first.
-    is_learned: bool = False  # Whether the winner's kernel is.
-    maps: ColumnMaps | None = None
-    targets: Sequence[str] = ()  # Their names, if there are several.
+    rows: Any = None  # As the model takes them, to draw its learned maps through.
     permutations: Permutations | None = None
 
 
@@ -95,18 +138,31 @@ def write_page(path: PathLike, page: Page) -> None:
         "score": lambda score, metric: shown(metric, score),
         "counted": counted,
         "shortened": shortened,
+        "amount": amount,
     }
     facts = {"bars": None} | vars(page) | (_search_facts(page.result) if page.result else {})
-    if page.importances:
-        facts["bars"] = _picture(draw_importances, page.importances)
-    if maps := page.maps:
+    model, maps = page.model, None
+    if model and page.rows is not None:
+        maps = column_maps(model, page.rows, partial(column_name, model.schema))
+    facts |= {"importances": importances_of(model), "maps": maps}
+    facts["is_learned"] = bool(model and isinstance(model.svms[0].kernel, LearnedKernel))
+    # The cards show the others.
+    facts["outcome"] = [
+        line
+        for line in page.summary.scores
+        if line[0] not in ("Expected", "Baseline")
+        and not any(card.value in line[1] and card.note in line[1] for card in page.cards)
+    ] + page.summary.outcome
+    if facts["importances"]:
+        facts["bars"] = _picture(draw_importances, facts["importances"])
+    if maps:
         facts["map_plots"] = [
             (each, _picture(draw_map, each, maps.top, inches=_MAP_INCHES)) for each in maps.plots
         ]
     if page.permutations:
         facts["shuffles"] = _picture(draw_permutations, page.permutations)
-    if page.predicted and page.predicted.truth.ndim > 1:
-        facts |= _target_facts(page.predicted, page.targets)
+    if model and page.predicted and page.predicted.truth.ndim > 1:
+        facts |= _target_facts(page.predicted, model.schema.target_names(model.n_targets))
     elif page.predicted:
         facts |= _error_facts(page.predicted, page.positive)
     text = templates.get_template("page.html.jinja").render(facts)
@@ -143,11 +199,7 @@ def _error_facts(predicted: Predictions, positive: Any) -> dict[str, Any]:
     truth, values = predicted.truth, predicted.values()
     facts: dict[str, Any] = {"n_predicted": len(truth)}
     if predicted.classes is None:
-        median = float(np.median(np.abs(truth - values)))
-        return facts | {
-            "residuals": _picture(draw_residuals, truth, values),
-            "median_error": median,
-        }
+        return facts | {"residuals": _picture(draw_residuals, truth, values)}
     facts |= {"confusion": Confusion.of(truth, values), "per_class": per_class(truth, values)}
     if curves := curves_of(predicted, positive):
         facts |= {"curves": curves, "roc": _picture(draw_roc, curves)}

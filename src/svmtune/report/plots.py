@@ -1,4 +1,4 @@
-"""The public plots: each checks its input, finds its axes and has them drawn."""
+"""The public page and plots: each checks its input, and has it drawn."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmtune.data.writing import PathLike
 from svmtune.messages import errors_naming, import_extra
 from svmtune.report.error_plots import Confusion, draw_confusion, draw_residuals
+from svmtune.report.page import check_available, write_page
 from svmtune.report.search_plots import draw_landscape, draw_progress, draw_rewards
 from svmtune.tuning.result import SearchResult
 
@@ -16,6 +18,27 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _MOST_CLASSES = 3000  # The picture is a dense square.
+
+
+def write(model: Any, path: PathLike, X_test: Any = None, y_test: ArrayLike | None = None) -> None:
+    """Write the page that `svmtune tune --report` does: one HTML file, which loads nothing else.
+
+    Parameters
+    ----------
+    model : TunedSVC, TunedSVR, TunedOneClassSVM, KernelSearchSVC or KernelSearchSVR
+        Fitted, or loaded from a file.
+    path : path
+        Where it goes.
+    X_test, y_test : optional
+        Rows that the search never saw, and their targets. The page then has their score and their
+        errors, and the learned maps are drawn through them. Without them, the errors are those of
+        the folds' held-out rows, which a loaded model lacks.
+    """
+    _result_of(model)
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Give both X_test and y_test, or neither.")
+    check_available()
+    write_page(path, model._page(X_test, y_test))
 
 
 def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:

@@ -16,14 +16,15 @@ from svmtune.report.style import (
     GREY,
     INK,
     ORANGE,
+    RELATIVE_FIT,
     STAR,
     dots,
     label_scores,
     legend_above,
     plain_frame,
+    score_label,
 )
 from svmtune.search.job import Trial, best_trial
-from svmtune.tuning.metrics import shown
 from svmtune.tuning.result import SearchResult
 from svmtune.workflow.scores import Permutations
 
@@ -50,9 +51,10 @@ def draw_progress(result: SearchResult, ax: Axes) -> None:
         timed = [(each["elapsed"], each["reward"]) for each in result.proposals]
         ax.set(xlabel="seconds of exploring", ylabel=_REWARD)
     else:
-        timed = [(trial.elapsed, trial.score) for trial in result.first_trials or result.trials]
+        trials = _with_relative_fit(result.first_trials) if result.first_trials else result.trials
+        timed = [(trial.elapsed, trial.score) for trial in trials]
         ax.set_xlabel("seconds of searching")
-        label_scores(ax.yaxis, _coarse_metric(result) if result.first_trials else result.metrics[0])
+        label_scores(ax.yaxis, RELATIVE_FIT if result.first_trials else result.metrics[0])
     plain_frame(ax)
     if not (scored := sorted(each for each in timed if each[1] not in (None, -np.inf))):
         _say_empty(ax)
@@ -70,8 +72,16 @@ def draw_progress(result: SearchResult, ax: Axes) -> None:
     legend_above(ax)
 
 
-def _coarse_metric(result: SearchResult) -> str:
-    return f"coarse score on {(result.narrowed_on or [result.n_rows])[0]:,} rows"
+def _with_relative_fit(trials: list[Trial]) -> list[Trial]:
+    """Coarse scores are losses in units of their own, so each becomes the least over itself."""
+    if not (least := -best_trial(trials).score) >= 0:  # An older search followed the metric itself.
+        return trials
+    return [
+        each
+        if each.failure
+        else replace(each, scores=np.array([[least / -each.score if each.score else 1.0]]))
+        for each in trials
+    ]
 
 
 def draw_sizes(result: SearchResult, ax: Axes) -> None:
@@ -128,6 +138,7 @@ def draw_bars(
     labels, families = drawable([*map(shortened, names)])
     ax.barh(range(len(names)), lengths, color=BLUE)
     ax.set_yticks(range(len(names)), labels, parse_math=False, fontfamily=families)
+    ax.locator_params("x", nbins=5 if least_room == 1 else 2)
     ax.set_ylim(max(len(names), least_room) - 0.4, -0.6)
     plain_frame(ax)
 
@@ -179,8 +190,9 @@ def like_the_best(result: SearchResult) -> SearchResult:
     # Only the swarms' trials span the ranges. The winner takes the best of their scores. A learned
     # kernel has no swarm: the first stage scores it once, and the last one moves its C.
     if len(first) > 1:
+        first = _with_relative_fit(first)
         trials = [*first, replace(best_trial(first), params=result.best.params)]
-        metrics = [_coarse_metric(result)]
+        metrics = [RELATIVE_FIT]
         return replace(
             result, trials=trials, first_trials=[], best_index=len(first), metrics=metrics
         )
@@ -235,7 +247,9 @@ def _shade(
     points, scores = points[best_first[firsts]], scores[best_first[firsts]]
     # Shades go by rank, since the good scores lie close together and the bad ones far below.
     quantiles = np.quantile(scores, np.linspace(0, 1, _SHADES + 1), method="nearest")
-    levels = {shown(metric, score): score for score in quantiles}  # No two that read the same.
+    levels = {
+        score_label(metric, score): score for score in quantiles
+    }  # No two that read the same.
     if len(levels) == 1:
         ax.set_facecolor("#e3eef8")
         return

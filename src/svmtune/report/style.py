@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREY, INK = "#2166ac", "#e8590c", "#8c98a4", "#1c2733"
 STAR: dict[str, Any] = {"marker": "*", "s": 240, "c": ORANGE, "edgecolors": "white", "zorder": 5}
+RELATIVE_FIT = "fit on a subsample, of the best"
 _MANY_DOTS = 1000
 
 
@@ -25,9 +26,15 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     ax.scatter(x, y, **usual | style)
 
 
+def score_label(metric: str, score: float) -> str:
+    return f"{score:.1%}" if metric == RELATIVE_FIT else shown(metric, score)
+
+
 def label_scores(axis: Axis, metric: str) -> None:
-    axis.set_label_text(f"CV {printable(metric)}", parse_math=False)
-    axis.set_major_formatter(lambda score, _: shown(metric, score))
+    axis.set_label_text(
+        metric if metric == RELATIVE_FIT else f"CV {printable(metric)}", parse_math=False
+    )
+    axis.set_major_formatter(lambda score, _: score_label(metric, score))
 
 
 def plain_frame(ax: Axes) -> None:

@@ -25,8 +25,7 @@ from svmtune.search.strategy import COMPLETED, Strategy
 
 # A step doubles or halves a parameter, but covers at most this share of its range.
 _LONGEST_STEP = 1 / 6
-# The most steps of one climb. Many more rows can call for a far narrower kernel.
-_REACH, _KERNEL_REACH = 5, 8
+REACH = 5  # The most steps by which a climb usually moves a parameter.
 _SURE = 0.5  # A gain must pass this share of its own standard error over the folds.
 
 Point = tuple[int, ...]  # A position along each axis.
@@ -57,23 +56,28 @@ class Climb(Strategy):
         return 1 + 4 * len(free_names(split_at(Level.SOLVE, space)[0]))
 
 
-def steps_around(centre: Params, space: Space, settled: Space) -> Space:
+def steps_around(centre: Params, space: Space, settled: Space, kernel_reach: int = REACH) -> Space:
     """The values that a climb may try around a candidate.
 
     The candidate's features and kernel stay as they are. A parameter may leave its range in `space`
     unless that range is `settled`, as one that the user gave is.
     """
     steps = {
-        name: _around(name, centre[name], axis, name in settled) for name, axis in space.items()
+        name: _around(
+            centre[name],
+            axis,
+            name in settled,
+            REACH if level_of(name, axis) == Level.SOLVE else kernel_reach,
+        )
+        for name, axis in space.items()
     }
     return steps | fixed_at(split_at(Level.KERNEL, centre)[0])
 
 
-def _around(name: str, value: float, axis: Axis, is_settled: bool) -> Axis:
+def _around(value: float, axis: Axis, is_settled: bool, reach: int) -> Axis:
     if not isinstance(axis, Range):
         return axis
     step = min(position_of(axis, 2 * axis.low), _LONGEST_STEP) if axis.log else _LONGEST_STEP
-    reach = _REACH if level_of(name, axis) == Level.SOLVE else _KERNEL_REACH
     positions = [position_of(axis, value) + step * k for k in range(-reach, reach + 1) if k]
     is_open = axis.log and not is_settled
     return tuple(

@@ -13,7 +13,7 @@ from svmtune.data.schema import MAX_FEATURES
 from svmtune.data.writing import PathLike, atomic_write
 from svmtune.runtime.memory import spare_memory
 
-FORMAT, VERSION = "svmtune model", 6
+FORMAT, VERSION = "svmtune model", 7
 MAX_DOCUMENT_BYTES = 200_000_000
 _DOCUMENT = "model.json"
 _NOT_A_MODEL = "it is not an svmtune model file"

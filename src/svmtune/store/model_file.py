@@ -10,6 +10,7 @@ import numpy as np
 from svmtune.data.writing import PathLike
 from svmtune.images.encoding import ImageEncoding
 from svmtune.kernels.builtin import checked_parameter
+from svmtune.model.intervals import Intervals
 from svmtune.model.model import Model
 from svmtune.model.threshold import Threshold
 from svmtune.store.archive import read_archive, write_archive
@@ -54,6 +55,12 @@ def write_record(record: Record, path: PathLike) -> None:
         arrays["class_weights"] = model.class_weights
     if model.importances is not None:
         arrays["importances"] = model.importances
+    if model.typical is not None:  # Of sparse rows it is wide, and nearly all zeros.
+        columns = np.flatnonzero(model.typical)
+        arrays |= {"typical_columns": columns, "typical_values": model.typical[columns]}
+    if model.intervals:
+        arrays["interval_centres"] = np.array([each.centres for each in model.intervals])
+        arrays["interval_errors"] = np.array([each.errors for each in model.intervals])
     write_archive(path, document, arrays)
 
 
@@ -102,8 +109,32 @@ def _model(document: dict[str, Any], arrays: Arrays) -> Model:
         class_weights=array_if_present("class_weights", 0 if labels is None else len(labels)),
         decides_by=document.get("decides_by") if "sigmoids" in arrays else None,
         importances=array_if_present("importances", len(arrays.get("importances", ()))),
+        typical=_typical(arrays, schema.n_features),
+        intervals=_intervals(arrays, svms[0].n_targets),
         is_sparse=bool(document["is_sparse"]),
     )
+
+
+def _typical(arrays: Arrays, width: int) -> np.ndarray | None:
+    if "typical_columns" not in arrays:
+        return None
+    values, typical = arrays["typical_values"], np.zeros(width)
+    columns = checked_array(arrays, "typical_columns", "i", len(values))
+    # A gap is a typical value too.
+    require(values.dtype.kind == "f" and not np.isinf(values).any(), _WHAT, "typical_values")
+    require(bool(((columns >= 0) & (columns < width)).all()), _WHAT, "typical_columns")
+    typical[columns] = values
+    return typical
+
+
+def _intervals(arrays: Arrays, n_targets: int) -> tuple[Intervals, ...]:
+    if "interval_errors" not in arrays:
+        return ()
+    _, n_bins, n_ranks = arrays["interval_errors"].shape
+    require(n_bins > 0 and n_ranks > 0, _WHAT, "interval_errors")
+    centres = checked_array(arrays, "interval_centres", "f", n_targets, n_bins)
+    errors = checked_array(arrays, "interval_errors", "f", n_targets, n_bins, n_ranks)
+    return tuple(map(Intervals, centres, errors))
 
 
 def _parts(document: dict[str, Any], arrays: Arrays, key: str) -> Iterator[tuple[Any, Arrays]]:

@@ -19,7 +19,7 @@ def upgrade(document: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], A
         document = _with_kinds(document)
     if version < 6:
         document = _without_cells(document)
-    return document, arrays
+    return document, arrays  # Version 7 only added arrays, which a file may lack.
 
 
 def _without_cells(document: dict[str, Any]) -> dict[str, Any]:

@@ -60,7 +60,9 @@ def plan_memory(needs: Needs, budget: int, purpose: str) -> MemoryPlan:
     fixed = tiles + needs.point_bytes + models + _KKT_MODELS * needs.model_bytes
     least = _least_rows(formulation)
     in_rows = fixed + _working_bytes(needs, least) + 8 * least * padded(n)
-    hint = ' solver="local" needs less.' * (n > _MOST_WORKING_ROWS)
+    hint = ' solver="local" needs less.' * (
+        n > _MOST_WORKING_ROWS and formulation.task != "one-class"
+    )
     require_memory(min(in_rows, shared + job), budget, purpose, hint)
     return MemoryPlan(_matrix_budget(needs, budget - fixed, 0), 1, needs.n_views == 1)
 

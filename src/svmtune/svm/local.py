@@ -17,7 +17,7 @@ from svmtune.svm.fitting import SVMProblem
 from svmtune.svm.formulation import class_pairs
 from svmtune.svm.model import UNOPPOSED, SVMModel, most_rows, strips
 from svmtune.svm.solvers import CELL_ROWS, local
-from svmtune.svm.variants import Multilabel, OneClass
+from svmtune.svm.variants import Multilabel
 
 _MEANS = 5  # For the targets of identical rows, unless their one mean gives the same model.
 _MATRICES_A_CELL, _LEAST_CELL_BYTES = 5, 24 << 20  # What a cell may take, if it needs float64.
@@ -159,8 +159,7 @@ class CellFitter:
 
     def _fit(self, rows: np.ndarray) -> CellFit:
         cell, labels = self._problem.on(rows), self._labels
-        if cell.formulation.task == "classification" and (cell.y == cell.y[0]).all():
-            assert labels is not None
+        if labels is not None and (cell.y == cell.y[0]).all():
             is_own = labels[class_pairs(len(labels))] == cell.y[0]
             intercept, no_terms = is_own @ [UNOPPOSED, -UNOPPOSED], np.zeros((len(labels) - 1, 0))
             return CellFit(
@@ -176,8 +175,6 @@ def classes_of(problem: SVMProblem) -> tuple[np.ndarray | None, np.ndarray | Non
     y = problem.y[problem.weights > 0]
     if problem.formulation.strata(y) is None:
         return None, None
-    if problem.formulation is OneClass:
-        return np.array([-1, 1]), np.array([0, len(y)])
     labels, counts = np.unique(y, return_counts=True)
     return problem.formulation.of(labels).labels, counts
 

@@ -11,6 +11,7 @@ from svmtune.search.job import Trial, best_trial, is_clearly_better
 from svmtune.search.space import Level, Params, Space, fixed_at, level_of, value_at
 from svmtune.search.strategy import Strategy
 from svmtune.svm.solvers import EXACT, Solver, local
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.data import CVData
 from svmtune.tuning.progress import Progress
 from svmtune.tuning.ranges import whole_space
@@ -25,6 +26,7 @@ from svmtune.tuning.stopping import STOPS, is_cut_short, raise_if_aborted, reaso
 _FEWEST_CLIMB_ROWS, _MOST_CLIMB_ROWS = 8000, 16_000
 # Of a climb, in standard errors. Most slight gains lead to a larger C, which slows exact fits.
 _LEAST_GAIN, _LEAST_EXACT_GAIN = 0.03, 0.2
+_KERNEL_REACH = 8  # In steps. So many more rows can call for a far narrower kernel.
 # The look for a fine pattern: multiples of the top of gamma's range, and the place in other ranges.
 _GAMMA_LADDER, _FINE_START = 4.0 ** np.arange(-3, 5), 0.4
 _NEAR_THE_TOP = 1 / 16  # Of that range. A leader above it is a sign of such a pattern.
@@ -43,6 +45,8 @@ class FullDensity:
         Returns the subspace and the candidate, if one clearly beats the kernels of usual widths.
         """
         request, before = self._request, self._before
+        if request.formulation is OneClass:  # It has no cells.
+            return None
         leader, is_blind = best_trial([*chain(*before.trials)]), not shows_pattern(request, before)
         for number, subspace in enumerate(request.subspaces):
             settled = request.strategy._own_ranges() | subspace.axes
@@ -76,7 +80,9 @@ class FullDensity:
             moves=tuple(name for name in moves if name != "class_weight"),
             least_gain=_LEAST_EXACT_GAIN if is_exact else _LEAST_GAIN,
         )
-        climb, steps = climb_from(self._request, stage, number, start, self._before.stage.data)
+        climb, steps = climb_from(
+            self._request, stage, number, start, self._before.stage.data, _KERNEL_REACH
+        )
         if all(isinstance(axis, tuple) and len(axis) == 1 for axis in steps.values()):
             return [Trial(start)]
         tried = self._steer(stage, climb, steps)

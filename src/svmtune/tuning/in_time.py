@@ -5,11 +5,14 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from svmtune.kernels.operators import UnusableKernelError
 from svmtune.runtime.threads import Deadline, StoppedError
 from svmtune.search.job import Trial
 from svmtune.search.space import Params, value_at
 from svmtune.svm.solvers import Solver
+from svmtune.svm.variants import NuClassification
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fitting import fold_model, fold_training
 from svmtune.tuning.fresh_fits import FreshFits
@@ -100,4 +103,11 @@ def middle_candidate(request: Request, data: CVData) -> Params:
     space = whole_space(
         request.recipe, data, request.strategy._own_ranges() | request.subspaces[0].axes
     )
-    return {name: value_at(axis, 0.5) for name, axis in space.items()}
+    middle = {name: value_at(axis, 0.5) for name, axis in space.items()}
+    if request.formulation is NuClassification:
+        sizes = np.diff(data.formulation.starts)
+        lower = (value_at(space["nu"], position) for position in np.linspace(0.5, 0, 11).tolist())
+        # This is half of the highest feasible nu, which leaves room for uneven folds and weights.
+        safe = (nu for nu in lower if nu <= sizes.min() / (sizes.min() + sizes.max()))
+        middle["nu"] = next(safe, value_at(space["nu"], 0))
+    return middle

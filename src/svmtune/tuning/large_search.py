@@ -16,6 +16,7 @@ from svmtune.search.nested_swarm import NestedSwarm
 from svmtune.search.space import Params
 from svmtune.svm.local import bytes_a_row, require_local_memory
 from svmtune.svm.solvers import EXACT, Solver, highest_rank, local, low_rank, may_approximate
+from svmtune.svm.variants import OneClass
 from svmtune.tuning.auto import auto_winner
 from svmtune.tuning.data import CVData
 from svmtune.tuning.fitting import fold_training
@@ -84,7 +85,8 @@ class LargeSearch:
         # All the rows, in the folds that score the winner.
         self._scored = data.enough_folds() if self._narrows and request.may_skip_folds else data
         # The best guesses so far, for a fit in the time left if the search is stopped.
-        self._solver = _named_solver(request, len(data)) or local()
+        self._has_cells = request.formulation is not OneClass
+        self._solver = _named_solver(request, len(data)) or (local() if self._has_cells else EXACT)
         self._leader: Params | None = None
 
     def run(self, learn_maps: Callable[[CVData], None]) -> Outcome:
@@ -167,13 +169,17 @@ class LargeSearch:
                 leaders[number] = best_trial(trials).params
         if any(request.recipe.at(params).learned_map for params in leaders.values()):
             learn_maps(self._scored)
+        if self._narrows and not self._has_cells and request.solver == "auto":
+            # More rows may call for a narrower kernel than any factor can follow.
+            leaders[first] = steps.climb(first, leaders[first], EXACT, is_exact=True)[0].params
         race = self._race(leaders[first])
         if request.kernels[first] == "linear" and self._narrows:
             self._solver = EXACT
         elif request.solver == "auto" and not fine:
             even_rows = EVEN_ROWS if self._narrows else EVEN_ROWS_OF_A_SEARCH
             winner = race.winner(len(self._data), request.rank, even_rows)
-            self._solver = winner if self._has_memory_for(winner) else local()
+            smallest = local() if self._has_cells else low_rank(FIRST_RANK)
+            self._solver = winner if self._has_memory_for(winner) else smallest
         elif self._solver.rank and not request.rank:
             self._solver = race.best_factor(len(self._data))
         if len(leaders) > 1 and self._narrows:

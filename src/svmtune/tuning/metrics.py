@@ -13,7 +13,7 @@ import numpy as np
 
 from svmtune.data.folds import Split
 from svmtune.data.samples import Samples
-from svmtune.messages import option
+from svmtune.messages import amount, option
 from svmtune.model.predictions import Predictions, no_probabilities
 from svmtune.wild import tamed
 
@@ -205,7 +205,9 @@ def best_constant(metric: str, y: np.ndarray, weights: np.ndarray | None) -> np.
 
 def shown(metric: str, score: float) -> str:
     """A score as people read it."""
-    return f"{score:.2%}" if metric.endswith("accuracy") else f"{score:.4g}"
+    if metric == "r2":  # A baseline's is about zero, and its further digits are noise.
+        score = round(score, 4) + 0.0
+    return f"{score:.2%}" if metric.endswith("accuracy") else amount(score, 4)
 
 
 def rehearse(

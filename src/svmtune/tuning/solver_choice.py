@@ -61,7 +61,9 @@ class Race:
 
     def winner(self, n_rows: int, rank: int | None, even_rows: int = EVEN_ROWS) -> Solver:
         """The solver for `n_rows` rows. The local one is the fastest, so another must beat it."""
-        one_svm = _nearest_to_exact(n_rows)
+        if self.problem_on(min(RACE_ROWS, self.n_train)).formulation is OneClass:
+            return self._without_cells(n_rows, rank)
+        one_svm = EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
         price = _PRICE_OF_DOUBLING * math.log2(n_rows / even_rows)
         if not self._has_small_cells():
             return one_svm
@@ -91,6 +93,14 @@ class Race:
             count *= 4
         return local()
 
+    def _without_cells(self, n_rows: int, rank: int | None) -> Solver:
+        """A factor, unless the exact solver is clearly better and the rows are not too many."""
+        factor = low_rank(rank or min(_RACING_RANK, highest_rank(n_rows, self.resources.budget)))
+        if n_rows > _MOST_EXACT_ROWS:
+            return factor
+        is_better = _beats(self.scores(EXACT), (1 - _FACTOR_GAIN) * self.scores(factor))
+        return EXACT if is_better else factor
+
     def _has_small_cells(self) -> bool:
         """Where no cut divides the rows, one large cell would look as good as the exact solver."""
         cells = division_of(self.problem_on(min(RACE_ROWS, self.n_train)), CELL_ROWS).cells
@@ -108,10 +118,6 @@ class Race:
         return low_rank(rank)
 
 
-def _nearest_to_exact(n_rows: int) -> Solver:
-    return EXACT if n_rows <= _MOST_EXACT_ROWS else local(_LARGE_CELL_ROWS)
-
-
 def _beats(scores: np.ndarray, rival: np.ndarray, n_errors: float = _CLEAR_LEAD) -> bool:
     return is_clearly_better(scores, rival, n_errors)
 
@@ -119,8 +125,8 @@ def _beats(scores: np.ndarray, rival: np.ndarray, n_errors: float = _CLEAR_LEAD)
 def solver_for_one_fit(problem: SVMProblem, resources: Resources, rank: int | None) -> Solver:
     """What `solver="auto"` comes to outside a search. It holds out some rows to judge by."""
     rows, strata = np.flatnonzero(problem.weights), problem.formulation.strata(problem.y)
-    if problem.formulation is OneClass:  # There are no outliers to judge by.
-        return _nearest_to_exact(len(rows))
+    if problem.formulation is OneClass and len(rows) <= _MOST_EXACT_ROWS:
+        return EXACT  # There are no outliers to judge by.
     shuffled = in_stratified_order(rows, strata, 0)
     train, held_out = np.split(shuffled, [len(rows) - min(JUDGING_ROWS, len(rows) // 5)])
     judges = JudgingRows(problem.X[held_out], problem.y[held_out], problem.weights[held_out])

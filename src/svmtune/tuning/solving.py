@@ -88,19 +88,31 @@ def _without_nu(
 ) -> SVMProblem:
     """The plain problem whose cells together have the wanted nu.
 
-    A nu for each cell would not do, since the classes mix in some cells and not in others.
+    A nu for each cell would not do, since the classes mix in some cells and not in others. Where
+    they hardly mix, no C could reach nu itself. So the cells are given the same share of their
+    highest feasible nu as all the rows have of theirs.
     """
     formulation, weights = problem.formulated(), problem.weights
-    if formulation.labels is not None:
+    if has_classes := formulation.labels is not None:
         in_order = weights[weights != 0][formulation.order]
         require_feasible(problem.setting.nu, np.add.reduceat(in_order, formulation.starts[:-1]))
     plain = replace(problem, formulation=WITHOUT_NU[problem.formulation])
 
+    def most_alpha(rows: np.ndarray) -> float:
+        """The most that `sum(abs(alpha))` can be at C = 1, over all class pairs."""
+        if not has_classes:
+            return float(weights[rows].sum())
+        codes = np.unique(problem.y[rows], return_inverse=True)[1]
+        sizes = np.sort(np.bincount(codes, weights[rows]))[::-1]
+        return float(2 * sizes @ np.arange(len(sizes)))
+
+    highest_nu = most_alpha(np.flatnonzero(weights)) / (formulation.n_lines * weights.sum())
+
     def share_at(setting: Setting) -> float:
         fits = fit(replace(plain, setting=setting, tol=max(problem.tol, _NU_TOL / 2)))
         used = sum(np.abs(each.dual_coef).sum() for each in fits.values())
-        room = setting.C * formulation.n_lines * sum(weights[cells[k]].sum() for k in fits)
-        return float(used / room)
+        room = setting.C * sum(most_alpha(cells[number]) for number in fits)
+        return float(highest_nu * used / room) if room else 0.0
 
     points = prepare_points(measure_of(problem.kernel), problem.X, cells[0][:_CURVATURE_ROWS])
     curvature = curvature_of(problem.kernel.block(points, slice(None), slice(None))) or 1.0

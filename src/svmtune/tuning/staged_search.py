@@ -11,7 +11,7 @@ import numpy as np
 from svmtune.backends import open_engine
 from svmtune.kernels.learned import LEARNED
 from svmtune.runtime.memory import TooLittleMemoryError
-from svmtune.search.climb import Climb, steps_around
+from svmtune.search.climb import REACH, Climb, steps_around
 from svmtune.search.grid import Grid
 from svmtune.search.job import Trial, best_trial
 from svmtune.search.space import Params, Space, fixed_at, value_at
@@ -227,12 +227,17 @@ def unscored(candidates: list[Params], trials: list[Trial]) -> list[Params]:
 
 
 def climb_from(
-    request: Request, stage: Stage, number: int, start: Params, explored: CVData
+    request: Request,
+    stage: Stage,
+    number: int,
+    start: Params,
+    explored: CVData,
+    kernel_reach: int = REACH,
 ) -> tuple[Strategy, Space]:
     """A climb in one subspace, in the parameters that the stage moves."""
     settled = request.strategy._own_ranges() | request.subspaces[number].axes
     space = whole_space(request.recipe, explored, settled)
-    steps = steps_around(start, space, closed_ranges(request.recipe, space) | settled)
+    steps = steps_around(start, space, closed_ranges(request.recipe, space) | settled, kernel_reach)
     if stage.moves is not None:
         steps |= fixed_at({name: v for name, v in start.items() if name not in stage.moves})
     return Climb(start=start, least_gain=stage.least_gain), steps

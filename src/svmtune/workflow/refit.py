@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from svmtune.kernels.points import GivenPoints
+from svmtune.model.intervals import Intervals
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold, for_class
+from svmtune.model.typical import typical_row
 from svmtune.svm.calibration import class_codes, fit_sigmoids
 from svmtune.svm.formulation import weights_of_classes
 from svmtune.tuning.fitting import Training, fold_model
@@ -44,6 +46,7 @@ def fit_winner(plan: Plan, result: SearchResult) -> Model:
         model,
         steps=(*first_steps, *model.steps),
         svms=(replace(svm, support=support),),
+        typical=None if data.is_precomputed else typical_row(plan.samples),
     )
 
 
@@ -70,6 +73,15 @@ def calibrated(model: Model, plan: Plan, result: SearchResult, held: HeldOutMarg
         return model
     counts = np.asarray(model.svms[0].class_counts)
     return replace(model, class_weights=weights_of_classes(class_weight, labels, counts))
+
+
+def with_intervals(model: Model, plan: Plan, held: HeldOutMargins) -> Model:
+    """The model with the sizes of its held-out errors. A row that folds repeat counts once."""
+    positions, firsts = np.unique(held.positions, return_index=True)
+    predictions, weights = held.margins[firsts], plan.data.row_weights(None, positions)
+    truth = plan.data.samples.y[positions].reshape(predictions.shape)
+    by_target = zip(predictions.T, truth.T, strict=True)
+    return replace(model, intervals=tuple(Intervals.fit(*each, weights) for each in by_target))
 
 
 def with_threshold(model: Model, rule: ThresholdRule, held_out: Callable[[], Predictions]) -> Model:

@@ -63,6 +63,7 @@ REFUSED: list[tuple[str, tuple[str, ...], str]] = [
     ("select or pca", ("searched features",), "Only the number of features is searched then."),
     ("nu", ("loss",), "Only an SVM with C has a choice of loss."),
     ("one class", ("loss",), "Only an SVM with C has a choice of loss."),
+    ("one class", ("local",), "Each cell would accept its own rows, however rare they are."),
     ("cuda", ("nu", "one class", "several targets", "approximate", "cluster"), "Use the CPU."),
     ("permutations", ("leave-one-out",), "The test needs a score for each fold."),
     ("permutations", ("pooled scores",), "The test needs a score for each fold."),
@@ -145,6 +146,7 @@ def traits_of(settings: Settings, task: type[Formulation], samples: Samples) -> 
             settings.solver in ("low-rank", "local"),
             option("solver", settings.solver),
         ),
+        "local": set_to("solver", "local"),
         "cuda": set_to("device", "cuda"),
         "cluster": given("cluster"),
     }

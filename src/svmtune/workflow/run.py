@@ -23,9 +23,11 @@ from svmtune.workflow.expected import expected_score, needs_predictions
 from svmtune.workflow.held_out import WinnerFolds, request_of_winner
 from svmtune.workflow.importance import column_importances
 from svmtune.workflow.plan import Plan
-from svmtune.workflow.refit import calibrated, fit_winner, with_threshold
+from svmtune.workflow.refit import calibrated, fit_winner, with_intervals, with_threshold
 from svmtune.workflow.score_checks import score_findings
 from svmtune.workflow.scores import RowScore
+
+_MOST_KNOWN_MARGINS = 200_000
 
 
 class OutOfFold(NamedTuple):
@@ -103,6 +105,8 @@ class Workflow:
         model = fit_winner(plan, result)
         if plan.request.is_calibrated:
             model = calibrated(model, plan, result, self._folds.margins)
+        if plan.task.task == "regression" and not is_aborted(result.stop_reason):
+            model = with_intervals(model, plan, self._folds.margins)
         try:
             if plan.threshold:
                 model = with_threshold(model, plan.threshold, partial(self._held_out_by, model))
@@ -149,6 +153,15 @@ class Workflow:
         positions, firsts = np.unique(held.positions, return_index=True)
         predicted = self.model.predictions_from(data.samples, positions, held.margins[firsts])
         return OutOfFold(predicted, data.rows[positions], held.folds[firsts])
+
+    def known_margins(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Some held-out rows' targets and margins, unless they would take further fits."""
+        if not self._folds.has_margins or "synthetic outliers" in self.plan.traits:
+            return None
+        held = self._folds.margins
+        firsts = np.unique(held.positions, return_index=True)[1]
+        held = held.take(firsts[:: held.margins.size // _MOST_KNOWN_MARGINS + 1])
+        return self.plan.data.samples.y[held.positions], held.margins
 
     def _with_findings(self, result: SearchResult) -> SearchResult:
         plan = self.plan

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.cli.terminal import printable
 from svmtune.data.findings import Finding
 from svmtune.data.schema import Schema
 from svmtune.data.table import COLUMN_KINDS, Kind
-from svmtune.messages import counted, joined, quoted, shown_column
+from svmtune.messages import counted, joined, printable, quoted, shown_column
 from svmtune.model.model import Model
 from svmtune.model.predictions import Predictions
 from svmtune.report.error_plots import per_class, per_target
@@ -176,7 +175,9 @@ def with_findings(lines: Lines, findings: Sequence[Finding]) -> Lines:
     return lines[:1] + leaks + lines[1:] + others
 
 
-def score_lines(scores: Sequence[Score], read_as: str | None = None) -> Lines:
+def score_lines(
+    scores: Sequence[Score],
+) -> Lines:
     """The first score in full, and the others in short."""
     lines = [(f"{each.kind} {each.metric}", shown(each.metric, each.value)) for each in scores]
     for first in scores[:1]:
@@ -186,10 +187,10 @@ def score_lines(scores: Sequence[Score], read_as: str | None = None) -> Lines:
             spread, error = (shown(first.metric, x) for x in (first.folds.std(), first.error))
             folds = f"{len(first.folds)} {'outer ' * (first.kind == 'Nested')}folds"
             more = f" (standard deviation {spread} over {folds}), standard error {error}"
-        elif read_as is None:
+        elif first.kind != "Test":
             more = f" pooled over the folds, {first.interval_text}"
         else:
-            more = f" on {first.n_rows:,} rows ({read_as}), {first.interval_text}"
+            more = f" on {first.n_rows:,} rows, {first.interval_text}"
         lines[0] = lines[0][0], lines[0][1] + more
     return lines
 
