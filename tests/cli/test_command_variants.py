@@ -184,7 +184,8 @@ def test_a_search_that_drops_candidates_lists_them_and_plots_its_first_step():
     assert (len(table), table["is_best"].dtype) == (found["n_candidates"], bool)
     assert table["mean_accuracy"].isna().equals(table["dropped"])
     ax = report.plot_progress(load("m"), Figure().subplots())
-    assert "250 rows" in ax.get_ylabel()
+    assert "fit on a subsample" in ax.get_ylabel()
+    assert max(ax.lines[0].get_ydata()) == 1
     assert len(ax.collections[0].get_offsets()) > (~table["dropped"]).sum()
 
 

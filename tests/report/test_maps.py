@@ -35,16 +35,18 @@ def table():
 @pytest.fixture
 def maps_of(table, tmp_path, monkeypatch):
     """Run the command, and return what it drew by name, and its page."""
+    drawn, column_maps = [], page.column_maps
+    monkeypatch.setattr(
+        page, "column_maps", lambda *given: drawn.append(column_maps(*given)) or drawn[-1]
+    )
 
     def run(*options):
-        pages, write_page = [], page.write_page
-        monkeypatch.setattr(page, "write_page", lambda *a: (pages.append(a[1]), write_page(*a)))
         table.to_csv(tmp_path / "data.csv", index=False)
         outputs = "--report", tmp_path / "page.html", "-o", tmp_path / "model"
         reading = "--free-text", "note", "--time", "none"
         run = svmtune("tune", tmp_path / "data.csv", "--cv", 2, *reading, *outputs, *options)
         assert (run.exit_code, run.stderr) == (0, "")
-        return {each.name: each for each in pages[0].maps.plots}, Page(tmp_path / "page.html")
+        return {each.name: each for each in drawn[0].plots}, Page(tmp_path / "page.html")
 
     return run
 

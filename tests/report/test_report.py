@@ -27,6 +27,7 @@ from svmtune.data.samples import Samples
 from svmtune.model.predictions import Predictions
 from svmtune.report import page
 from svmtune.report.curve_plots import curves_of, reliability
+from svmtune.report.summary import Summary
 from svmtune.search.job import Trial, best_trial
 from svmtune.tuning.result import SearchResult
 from svmtune.workflow.scores import Score
@@ -74,7 +75,17 @@ def written(tmp_path):
             outputs = predictions.copy, lambda: 1.0 * (predictions[:, None] == classes)
             predicted = Predictions(Samples(None, truth), slice(None), classes, *outputs)
         score = Score("CV", history.metrics[0], history.best.fold_scores, history.n_rows)
-        page.write_page(path, page.Page(score, summary, {}, [], history, predicted))
+        page.write_page(
+            path,
+            page.Page(
+                Summary([], [*summary], [], [], []),
+                page.cards_of(history, [], score),
+                {},
+                None,
+                history,
+                predicted,
+            ),
+        )
         return Page(path)
 
     return write
@@ -107,18 +118,18 @@ def two_classes(tmp_path):
 @pytest.mark.parametrize(
     ("options", "key", "words"),
     [
-        ([], "expected_score", "expected accuracy"),
-        (["--outer-cv", 3, "--test", "test.csv"], "test_score", "test accuracy"),
+        ([], "expected_score", "accuracy expected on new rows"),
+        (["--outer-cv", 3, "--test", "test.csv"], "test_score", r"accuracy on the \d+ test rows"),
     ],
 )
-def test_the_page_leads_with_the_fairest_score(two_classes, monkeypatch, options, key, words):
+def test_the_page_leads_with_the_fair_scores(two_classes, monkeypatch, options, key, words):
     monkeypatch.chdir(two_classes)
     monkeypatch.setattr(page, "_picture", lambda *data, **size: "")
     options = [*options, "--seed", 7, "--kernel", "rbf,linear", "--log2c", "0,2,2"]
     result = result_of("tune", "train.csv", *options, "--report", "page.html")
     text = Page(two_classes / "page.html").text
     low, high = re.search(
-        rf"Result {result[key]:.2%} {words} \(95% interval (.+?)% to (.+?)%", text
+        rf"{result[key]:.2%} {words} 95% interval (.+?)% to (.+?)%", text
     ).groups()
     assert float(low) < 100 * result[key] < float(high) <= 100
     for words in ("Data train.csv", "Seed 7", "--kernel rbf,linear", f"svmtune {__version__}"):
@@ -131,7 +142,7 @@ def test_a_saved_model_gets_a_page_with_its_curves(two_classes):
     options = "--scoring", "roc_auc,average_precision", "--report", path
     result = result_of("evaluate", model, two_classes / "test.csv", *options, "--positive", "_猫")
     drawn = Page(path)
-    assert len(drawn.images) == 3
+    assert len(drawn.images) == 4
     assert "landscape" not in drawn.text
     for score in result["test_scores"].values():
         assert f"here {score:.3f}" in drawn.text

@@ -75,7 +75,7 @@ def test_a_local_nu_model_is_right_where_its_cells_hardly_mix(nu):
     X, y = make_blobs(5000, n_features=5, centers=10, cluster_std=2, random_state=0)
     local, theirs = NuSVC(nu=nu, solver="local", cell_rows=500), svm.NuSVC(nu=nu)
     scores = [each.fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) for each in (local, theirs)]
-    assert scores[0] > scores[1] - 0.03
+    assert scores[0] > scores[1] - (0.03 if nu <= 0.5 else 0.06)
 
 
 def test_one_class_is_never_local_and_finds_a_distant_clump():

@@ -99,7 +99,7 @@ def test_it_is_kept_in_a_file_and_needs_a_refit(tmp_path):
     assert np.isnan(search.set_params(refit=False).fit(*blobs()).expected_score_)
 
 
-def test_the_command_leads_with_it_unless_there_are_test_rows(tmp_path):
+def test_the_command_leads_with_it(tmp_path):
     train, test = (
         written(tmp_path, X[rows], f"{rows.stop}.csv", y=Y[rows]) for rows in (TRAIN, NEW)
     )
@@ -111,8 +111,8 @@ def test_the_command_leads_with_it_unless_there_are_test_rows(tmp_path):
     assert svmtune(*tune).stdout.startswith(lead)
     assert svmtune("info", tmp_path / "model").stdout.startswith(lead)
     with_test = svmtune(*tune, "--test", test).stdout
-    assert with_test.startswith("Test accuracy")
-    assert lead in with_test
+    assert with_test.startswith(lead)
+    assert with_test.splitlines()[2].startswith("Test accuracy")
 
 
 def test_a_leak_stands_beside_the_score(tmp_path):

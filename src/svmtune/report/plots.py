@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 _MOST_CLASSES = 3000  # The picture is a dense square.
 
 
-def write(model: Any, path: PathLike, X_test: Any = None, y_test: ArrayLike | None = None) -> None:
-    """Write the page that `svmtune tune --report` does: one HTML file, which loads nothing else.
+def write(model: Any, path: PathLike, X_test: Any = None, y_test: ArrayLike | None = None) -> Path:
+    """Write the command's report: one HTML file, which loads nothing else.
 
     Parameters
     ----------
@@ -29,16 +30,22 @@ def write(model: Any, path: PathLike, X_test: Any = None, y_test: ArrayLike | No
         Fitted, or loaded from a file.
     path : path
         Where it goes.
-    X_test, y_test : optional
+    X_test, y_test : array or data frame, optional
         Rows that the search never saw, and their targets. The page then has their score and their
         errors, and the learned maps are drawn through them. Without them, the errors are those of
         the folds' held-out rows, which a loaded model lacks.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
     """
     _result_of(model)
     if (X_test is None) != (y_test is None):
         raise ValueError("Give both X_test and y_test, or neither.")
     check_available()
     write_page(path, model._page(X_test, y_test))
+    return Path(path)
 
 
 def plot_landscape(search: Any, ax: Axes | None = None) -> Axes:
