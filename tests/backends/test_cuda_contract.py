@@ -209,3 +209,19 @@ def test_a_model_needs_no_gpu_once_fitted(tmp_path, monkeypatch):
     save(model, tmp_path / "model.svmt")
     for copy in (pickle.loads(pickle.dumps(model)), load(tmp_path / "model.svmt")):
         np.testing.assert_array_equal(copy.decision_function(X), expected)
+
+
+@pytest.mark.parametrize(("kind", "data"), [(TunedSVC, blobs(130)), (TunedSVR, curve(130))])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_the_default_search_gives_the_cpus_model(kind, data, is_large, monkeypatch):
+    (X, y), search = data, kind(cv=2, solver="exact", random_state=0)
+    if is_large:  # Then it goes through subsamples, and the CPU would pick its solver.
+        for module in ("svm.solvers", "tuning.data", "tuning.search", "workflow.held_out"):
+            monkeypatch.setattr(f"svmtune.{module}.EXACT_ROWS", 60)
+        monkeypatch.setattr("svmtune.tuning.schedule._FEWEST_EXPLORED_ROWS", 40)
+    on_gpu = clone(search).set_params(device="cuda", solver="auto").fit(X[:90], y[:90])
+    on_cpu = search.fit(X[:90], y[:90])
+    assert (on_gpu.solver_, bool(on_gpu.narrowed_on_)) == ("exact", is_large)
+    assert on_gpu.best_params_["loss"].startswith("squared")
+    assert on_gpu.best_score_ == pytest.approx(on_cpu.best_score_, abs=0.03)
+    assert on_gpu.score(X[90:], y[90:]) == pytest.approx(on_cpu.score(X[90:], y[90:]), abs=0.03)

@@ -130,7 +130,10 @@ def compiled_by_nvrtc(source, architecture):
         getattr(nvrtc, f"nvrtcGet{name}")(program, text := ctypes.create_string_buffer(size.value))
         return text.raw
 
-    options = [option.encode() for option in (*device.OPTIONS, f"-arch={architecture}")]
+    from_cupy = "-ftz=true", "--device-as-default-execution-space", f"-arch={architecture}"
+    options = [option.encode() for option in (*device.OPTIONS, *from_cupy)]
+    # Only some versions of NVRTC refuse an option that comes twice.
+    assert len({option.strip(b"-").partition(b"=")[0] for option in options}) == len(options)
     assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
     nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     binary, log = output("CUBIN"), output("ProgramLog").rstrip(b"\0").decode()

@@ -203,3 +203,21 @@ def test_a_round_keeps_to_the_steps_that_the_watchdog_allows_for(cupy, monkeypat
     model = SVC(C=30, gamma=1, tol=1e-3, device="cuda").fit(X, y)
     assert 20 < model.n_iter_[0] <= most * len(blocks(cupy))
     assert optimality_gap(model, X, y) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [GRID | {"space": SPACE, "refit": True}, {"device": "cuda", "cv": 2, "max_support_vectors": 5}],
+)
+def test_every_thread_works_on_the_callers_card_and_stream(cupy, settings):
+    with cupy.cuda.Device(1), cupy.cuda.Stream() as stream:
+        TunedSVC(n_jobs=2, random_state=0, **settings).fit(*blobs(45))
+    assert cupy.used_on == {(1, stream)}
+
+
+def test_a_broken_cupy_gives_its_own_error(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('libcudart.so.12 cannot be opened')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    with pytest.raises(ValueError, match=r"is installed, but cannot be imported \(libcudart"):
+        SVC(device="cuda").fit(*blobs(20))

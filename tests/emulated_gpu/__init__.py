@@ -81,6 +81,33 @@ class CompileException(Exception):
     pass
 
 
+class _Current(threading.local):
+    """Each thread starts on the first card and the default stream."""
+
+    card = stream = None
+
+
+class _Choice:
+    """A card or a stream, which is its thread's current one within a `with`."""
+
+    def __init__(self, current, kind):
+        self._current, self._kind, self._before = current, kind, {}
+
+    def __enter__(self):
+        if self._kind:
+            before = getattr(self._current, self._kind)
+            self._before.setdefault(threading.get_ident(), []).append(before)
+            setattr(self._current, self._kind, self)
+        return self
+
+    def __exit__(self, *_):
+        if self._kind:
+            setattr(self._current, self._kind, self._before[threading.get_ident()].pop())
+
+    def synchronize(self):
+        pass
+
+
 class EmulatedCupy:
     """Memory is poisoned before its first use and after its last."""
 
@@ -94,13 +121,23 @@ class EmulatedCupy:
             getDeviceCount=self._count_devices,
             memGetInfo=lambda: (self.memory - self.used - self.split, self.memory),
         )
-        stream = SimpleNamespace(synchronize=lambda: None)
+        self.current, self.used_on = _Current(), set()  # The cards and streams that had any work.
         self.cuda = SimpleNamespace(
             runtime=runtime,
-            Device=lambda: SimpleNamespace(attributes=self.attributes),
-            get_current_stream=lambda: stream,
+            Device=self._device,
+            Stream=lambda: _Choice(self.current, "stream"),
+            get_current_stream=lambda: self.current.stream or _Choice(self.current, None),
             compiler=SimpleNamespace(CompileException=CompileException),
         )
+
+    def _device(self, number=None):
+        card = _Choice(self.current, "card")
+        card.id, card.attributes = self._card if number is None else number, self.attributes
+        return card
+
+    @property
+    def _card(self):
+        return self.current.card.id if self.current.card else 0
 
     def get_default_memory_pool(self):
         return SimpleNamespace(
@@ -111,6 +148,7 @@ class EmulatedCupy:
         )
 
     def empty(self, shape, dtype):
+        self.used_on.add((self._card, self.current.stream))
         values = np.empty(shape, dtype)
         if self.used + values.nbytes > min(self.memory, self.limit or self.memory):
             raise MemoryError(f"Out of memory allocating {values.nbytes:,} bytes.")
@@ -130,6 +168,7 @@ class EmulatedCupy:
             assert 0 < threads <= 1024
             words, kinds = zip(*map(_word, arguments), strict=True)
             packed = (ctypes.c_int64 * len(words))(*words)
+            self.used_on.add((self._card, self.current.stream))
             self.launches.append((name, blocks))
             with _ONE_LAUNCH_AT_A_TIME:
                 outcome = function(blocks, threads, self.is_reversed, packed, b"".join(kinds))

@@ -141,7 +141,7 @@ memory_limit : int or str, optional
     Bytes, or text such as "8GB", for all threads together. By default 70% of what the machine or
     its container has free.
 device : {"cpu", "cuda"}, default="cpu"
-    "cuda" runs on an NVIDIA GPU, and needs the extra `cuda`.
+    "cuda" runs on an NVIDIA GPU, and needs CuPy: the extra `cuda12` or `cuda13`.
 cluster : Dask client or address, optional
     Runs the search on its workers, and needs the extra `dask`. The refit runs here.
 verbose : int, default=0

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any
 
@@ -22,7 +23,13 @@ class BatchingThreads(Threads):
     An item gives up its turn while it waits, so under a lock it may use only the `pool`.
     """
 
-    def __init__(self, pool: Threads, advance: Callable[[list[Any]], list[Any]]) -> None:
+    def __init__(
+        self,
+        pool: Threads,
+        advance: Callable[[list[Any]], list[Any]],
+        on_card: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._on_card = on_card  # Whatever these threads do, they do within it.
         self._pool, self.count, self.stop, self._advance = pool, pool.count, pool.stop, advance
         self._cpus, self._local = threading.Semaphore(pool.count), threading.local()
         self._changed = threading.Condition()  # It guards the next four.
@@ -113,7 +120,9 @@ class BatchingThreads(Threads):
             ONE_BLAS_THREAD.limit_new_thread()
             with self._cpus:
                 try:
-                    future.set_result(self._checked(function, item))
+                    with self._on_card():
+                        result = self._checked(function, item)
+                    future.set_result(result)
                 except BaseException as error:  # It is raised again where the result is read.
                     future.set_exception(error)
 
@@ -135,7 +144,8 @@ class BatchingThreads(Threads):
             failure = None
             try:
                 self.check()
-                batch = self._advance(batch)
+                with self._on_card():
+                    batch = self._advance(batch)
             except BaseException as error:  # Every request of the batch ends with it.
                 failure = error
             with self._changed:

@@ -1,8 +1,8 @@
 """Every call to CuPy: finding the GPU, its memory, and launches."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ from svmtune.svm.engine import DeviceError, DeviceMemoryError
 DeviceArray = Any  # Always contiguous.
 MAX_THREADS, SLOTS = 256, 4  # Of a block that shares its work, and the values that each takes.
 # Without fused multiply-adds, terms that are equal cancel exactly, as a guarded division needs.
-# NVRTC would take a generic lambda for the host's.
-OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
+# CuPy adds options of its own, and some versions of NVRTC refuse one that is given twice.
+OPTIONS = ("--std=c++17", "--fmad=false")
 _THREADS_THAT_SHARE_NOTHING = 128
 _LEAST_THREADS = 32
 
@@ -30,9 +30,14 @@ def _cupy() -> Any:
 def require_gpu() -> None:
     try:
         runtime = _cupy().cuda.runtime
-    except ImportError as error:
+    except Exception as error:  # A broken installation can raise anything.
+        if not (isinstance(error, ModuleNotFoundError) and error.name == "cupy"):
+            raise ValueError(
+                f"CuPy is installed, but cannot be imported ({_gist(error)}). Keep only one CuPy "
+                "package, which must be the one for your version of CUDA."
+            ) from error
         raise ValueError(
-            "The device 'cuda' needs CuPy, which could not be imported. Install it with: "
+            "The device 'cuda' needs CuPy, which is not installed. Install it with: "
             'pip install "cupy-cuda12x[ctk]", or for CUDA 13 "cupy-cuda13x[ctk]"'
         ) from error
     try:
@@ -60,6 +65,19 @@ def _calling() -> Iterator[Any]:
     # The driver's, the runtime's and NVRTC's errors, and a library that cannot be loaded.
     except (RuntimeError, OSError, ImportError) as error:
         raise DeviceError(f"The GPU failed ({_gist(error)}).") from error
+
+
+def as_on_this_thread() -> Callable[[], AbstractContextManager[None]]:
+    """A context that gives any thread this one's card and stream. CuPy keeps them by thread."""
+    with _calling() as cupy:
+        number, stream = cupy.cuda.Device().id, cupy.cuda.get_current_stream()
+
+    @contextmanager
+    def same_card() -> Iterator[None]:
+        with cupy.cuda.Device(number), stream:
+            yield
+
+    return same_card
 
 
 def _gist(error: Exception) -> str:

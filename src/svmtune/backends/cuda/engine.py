@@ -64,7 +64,7 @@ def open_cuda_engine(threads: Threads, latest: list[Any]) -> Iterator[CudaEngine
     """The GPU's engine, or a ValueError that says what is missing. It frees the card on exit."""
     device.require_gpu()
     try:
-        with closing(BatchingThreads(threads, advance)) as batching:
+        with closing(BatchingThreads(threads, advance, device.as_on_this_thread())) as batching:
             yield CudaEngine(batching, spare_memory(), latest)
     finally:
         with suppress(DeviceError):  # A card that has failed must not hide the first error.
