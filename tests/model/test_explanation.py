@@ -1,6 +1,7 @@
 """Contributions, against Shapley values from their definition."""
 
 import math
+from copy import deepcopy
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import svmtune
 from svmtune import TunedOneClassSVM, TunedSVC, TunedSVR
+from svmtune.messages import amount
 from svmtune.model import explanation
 
 RANDOM = np.random.default_rng(0)
@@ -107,13 +109,18 @@ def test_any_walk_is_exact_where_columns_act_in_pairs(width, n_orders, seed):
 def test_of_many_classes_the_predicted_one_is_explained_unless_another_is_named(kernel):
     labels = np.array(["low", "mid", "top"])[np.digitize(Y, [-0.5, 0.5])]
     search = TunedSVC(kernel=kernel, **QUICK).fit(X, labels)
-    scores, given = (
-        search.decision_function(NEW),
-        np.searchsorted(search.classes_, search.predict(NEW)),
-    )
-    changes = scores - search.base_value_
+
+    def scores_of(rows):
+        if kernel == "auto":
+            return search.decision_function(rows)
+        low_mid, low_top, mid_top = pairwise.decision_function(rows).T
+        return np.c_[low_mid + low_top, mid_top - low_mid, -low_top - mid_top] / 2
+
+    pairwise = deepcopy(search.best_estimator_).set_params(svm__decision_function_shape="ovo")
+    given = np.searchsorted(search.classes_, search.predict(NEW))
+    changes = scores_of(NEW) - search.base_value_
     assert search.explain(NEW).sum(axis=1) == pytest.approx(changes[range(len(NEW)), given])
-    exact = shapley(lambda rows: search.decision_function(rows)[:, 1], NEW[0], np.median(X, axis=0))
+    exact = shapley(lambda rows: scores_of(rows)[:, 1], NEW[0], np.median(X, axis=0))
     assert search.explain(NEW, of="mid")[0] == pytest.approx(exact, abs=5e-3)
     with pytest.raises(ValueError, match='must name a class: "low"'):
         search.explain(NEW, of="high")
@@ -136,14 +143,16 @@ def test_a_linear_models_sparse_contributions_are_its_weights_times_the_values()
         words, words[:, :500].sum(axis=1).A1 > 2.5
     )
     found = search.explain(words[:5])
-    assert sparse.issparse(found)
+    assert found.sum(axis=1) + search.base_value_ == pytest.approx(
+        search.decision_function(words[:5])
+    )
     assert found.toarray() == pytest.approx(words[:5].toarray() * search.coef_, abs=1e-9)
 
 
-def test_the_typical_row_follows_the_weights_and_ignores_gaps():
+def test_the_typical_row_follows_the_weights():
     frame = pd.DataFrame({"a": np.r_[np.arange(90.0), [np.nan] * 30], "b": ["x"] * 80 + ["y"] * 40})
     y, weights = np.arange(120.0), np.r_[np.ones(80), np.full(40, 100)]
-    for given_weights, typical in ((None, [44.0, "x"]), (weights, [84.0, "y"])):
+    for given_weights, typical in ((None, [44.0, "x"]), (weights, [np.nan, "y"])):
         search = TunedSVR(kernel="rbf", clean=False, **QUICK).fit(frame, y, given_weights)
         assert not search.explain(pd.DataFrame([typical], columns=["a", "b"])).any()
 
@@ -202,3 +211,43 @@ def test_what_cannot_be_explained_is_refused_with_the_reason(tmp_path):
     np.savetxt(tmp_path / "new.csv", NEW, delimiter=",")
     run = command("explain", tmp_path / "model", tmp_path / "new.csv")
     assert (run.exit_code, "no typical row" in run.stderr) == (2, True)
+
+
+def test_a_gap_is_typical_of_a_column_that_is_mostly_empty():
+    is_known = np.arange(301) % 4 == 0
+    frame = pd.DataFrame(
+        {"a": X[:, 0], "b": np.where(is_known, X[:, 1], np.nan), "c": np.where(is_known, "x", None)}
+    )
+    found = TunedSVR(kernel="rbf", **QUICK).fit(frame, Y).explain(frame)
+    assert not found[~is_known, 1:].any()
+    assert found[is_known, 1:].all()
+
+
+def test_the_columns_of_a_frame_name_the_targets_in_a_file_too(tmp_path):
+    targets = pd.DataFrame({"cost": Y, "weight": X[:, 4]})
+    svmtune.save(TunedSVR(kernel="rbf", **QUICK).fit(X, targets), tmp_path / "model")
+    search = svmtune.load(tmp_path / "model")
+    assert np.array_equal(search.explain(NEW, of="weight"), search.explain(NEW, of=1))
+
+
+def test_the_words_say_what_a_score_is_and_where_a_threshold_lies(tmp_path):
+    labels = np.where(Y + np.random.default_rng(0).normal(size=301) > 1.5, "bad", "good")
+    pd.DataFrame(X).add_prefix("x").assign(y=labels).to_csv(data := tmp_path / "a.csv", index=False)
+    options = "--threshold", "recall=0.95", "--cv", 2, "-o", (model := tmp_path / "model")
+    assert "Trade-off" in command("tune", data, *options).stdout
+    search, words = svmtune.load(model), command("explain", model, data).stdout
+    assert words.startswith("A score is the class's log-odds")
+    assert f'predicts "bad" from a probability of {search.threshold_:.1%}.' in words
+    judged = command("evaluate", model, data).stdout
+    assert "Trade-off" in judged
+    assert "no better" not in judged
+
+
+def test_an_outliers_score_is_negative_in_words_too(tmp_path):
+    search = TunedOneClassSVM(**QUICK).fit(X)
+    assert "made-up" in search._repr_html_()
+    svmtune.save(search, tmp_path / "model")
+    np.savetxt(tmp_path / "far.csv", far := 9 * NEW[:2], delimiter=",")
+    score = amount(search.decision_function(far)[0])
+    words = command("explain", tmp_path / "model", tmp_path / "far.csv").stdout
+    assert f"Row 1: the model predicts an outlier. The score for an inlier is {score}," in words

@@ -23,6 +23,7 @@ from svmtune.report import page
 from svmtune.report.summary import (
     Summary,
     class_counts,
+    findings_of,
     importances_of,
     kernel_name,
     params_of,
@@ -77,7 +78,7 @@ def run_evaluate(
     predicted = model.predictions(samples, np.arange(len(data.y)))
     scores = [RowScore.of("Test", name, metric, predicted) for name, metric in metrics.items()]
     baseline = scores[0].baseline
-    findings = _training_rows(record, source, len(data.y)) + scores[0].findings
+    findings = _training_rows(record, source, len(data.y)) + findings_of(model, scores[0])
     per_target = shared.target_figures(predicted, record.model.schema)
     record = replace(record, model=model)
     known = summary_of(record, scores, watched=watched)

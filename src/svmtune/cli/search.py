@@ -38,7 +38,6 @@ from svmtune.tuning.stopping import TIME_LIMIT, is_aborted
 from svmtune.workflow import nested
 from svmtune.workflow.permutations import check_permutations, permutation_test
 from svmtune.workflow.plan import check_settings, checked, prepare
-from svmtune.workflow.refusals import has_synthetic_outliers
 from svmtune.workflow.run import Workflow
 from svmtune.workflow.scores import RowScore, check_rows
 
@@ -80,8 +79,6 @@ def run_search(
     provenance["options"] = as_flags(reading, imaging, method, options)
     provenance |= {"seed": str(options.seed), "version": f"svmtune {__version__}"}
     data, task = _read(source, reading, imaging, options, outputs)
-    if has_synthetic_outliers(task, data.y):
-        provenance["scored_against"] = "made-up outliers"
     data = replace(data, schema=replace(data.schema, provenance=provenance))
     classes = _classes(data, task)
     rarest_class = None if classes is None else rarest(counts_of(data.y))
@@ -122,7 +119,8 @@ def run_search(
             troubles.attempt(_score_test, run, run.model, test)
         is_stopped = is_aborted(run.result.stop_reason) or troubles.has_interrupt
         if run.model and not is_stopped and _wants_out_of_fold(run, outputs):
-            bar("predicting the held-out rows", 1, 1)
+            if not run.workflow.has_margins:
+                bar("predicting the held-out rows", 1, 1)
             troubles.attempt(_predict_out_of_fold, run, outputs.out_of_fold)
         if outer and not troubles:
             troubles.attempt(_score_nested, run, outer, bar)
@@ -218,7 +216,8 @@ def _wants_out_of_fold(run: Run, outputs: Outputs) -> bool:
         run.plan.threshold or is_lopsided(run.counts) or run.is_one_class or run.data.y.ndim > 1
     )
     has_time = run.result.stop_reason != TIME_LIMIT
-    return not run.test_scores and bool(outputs.report or (is_useful and has_time))
+    is_free = run.workflow.has_margins
+    return not run.test_scores and bool(outputs.report or ((is_useful or is_free) and has_time))
 
 
 def _predict_out_of_fold(run: Run, path: str | None) -> None:
@@ -256,7 +255,7 @@ def _write_page(run: Run, path: str) -> None:
     content = page.Page(
         summary=summary(run),
         cards=page.cards_of(run.result, run.test_scores, run.nested or run.cv_scores[0]),
-        provenance=run.data.schema.provenance,
+        provenance=run.plan.samples.schema.provenance,
         model=run.model,
         result=run.result,
         predicted=predicted,

@@ -22,6 +22,7 @@ from svmtune.report.summary import (
     error_lines,
     importances_of,
     selected_columns,
+    trade_off_lines,
     uncontradicted,
 )
 from svmtune.svm.local import LocalSVM
@@ -153,9 +154,7 @@ def summary(run: Run) -> Summary:
 
 def _outcome_lines(run: Run, known: dict[str, Any]) -> Lines:
     found = error_lines(run.model, *run.predicted, run.plan.task)
-    if run.has_made_up_outliers:
-        words = "the scores are against as many made-up ones, uniform in a ball around the rows"
-        found.append(("No outliers", words))
+    found += shared.made_up_lines(run.plan.samples.schema)
     if run.is_one_class:
         found += shared.outlier_lines(*run.predicted)
     elif len(run.counts) == 2 or shared.is_lopsided(run.counts):
@@ -165,6 +164,7 @@ def _outcome_lines(run: Run, known: dict[str, Any]) -> Lines:
     if run.plan.request.is_auto and not run.plan.request.is_calibrated:
         chosen = " (--calibration sigmoid makes it a probability)"
     found += shared.threshold_lines(run.model, f"{chosen}; the CV score is without it")
+    found += trade_off_lines(run.model, run.result, run.test_scores)
     return found + column_lines(run.model) + [("Advice", known["advice"])] * bool(known["advice"])
 
 
@@ -280,7 +280,12 @@ def _leaderboard(result: SearchResult) -> list[str]:
     if not result.leaderboard:
         return []
     metric, row = result.metrics[0], "{:>9} {:>8} {:>8} {:>4}  {}".format
-    note = "The winner is first. A lead counts only if it is steady across the folds."
+    notes = (
+        f"The winner is first. The score is the {metric}.",
+        "The spread is how much the score varies between the folds.",
+        "The cost is the seconds to compare a million pairs of rows.",
+        "PSD (positive semidefinite) says that training is sure to find the best fit.",
+    )
     rows = [
         row(
             shown(metric, each["score"]),
@@ -293,7 +298,7 @@ def _leaderboard(result: SearchResult) -> list[str]:
         for each in result.leaderboard
     ]
     heading = row("score", "spread", "cost (s)", "PSD", "formula")
-    return ["", note, heading, *rows, "", result.leaderboard[0]["verdict"]]
+    return ["", *notes, heading, *rows, "", result.leaderboard[0]["verdict"]]
 
 
 def facts(run: Run) -> dict[str, Any]:

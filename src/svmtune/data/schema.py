@@ -55,6 +55,7 @@ class Schema:
     free_text: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()  # those of `dropped` that are ids
     declared: tuple[int, ...] = ()  # features whose kind the user gave, and no check may change
+    y_names: tuple[str, ...] = ()  # of the targets, if a frame or a series gave them in Python
 
     @classmethod
     def plain(cls, n_features: int, names: Iterable[str] | None = None) -> "Schema":
@@ -85,7 +86,7 @@ class Schema:
 
     def target_names(self, count: int) -> list[str]:
         names = [each.name or f"column {each.position + 1}" for each in self.targets]
-        return names or [f"target {number + 1}" for number in range(count)]
+        return names or [*self.y_names] or [f"target {number + 1}" for number in range(count)]
 
     def target_columns(self, y: np.ndarray) -> list[tuple[str, list]]:
         """Return several targets by name, and spelled as in the training file."""

@@ -128,7 +128,7 @@ def _preprocessor_for_another_fit(pipeline: Pipeline) -> Any:
     parts = [part for _, part in first.steps] if isinstance(first, Pipeline) else [first]
     parts = [clone(part) for part in parts if not isinstance(part, str | Reducer)]
     schema = parts[0].schema if len(parts) == 1 and isinstance(parts[0], TableEncoder) else None
-    if schema and not (schema.target or schema.provenance):  # Fitted in Python, and not to a file.
+    if schema and not (schema.target or "data" in schema.provenance):  # It was fitted in Python.
         return None  # The search made this step itself, and will check and encode the rows again.
     return make_pipeline(*parts) if len(parts) > 1 else next(iter(parts), None)
 

@@ -29,6 +29,7 @@ from svmtune.estimators.transformer import TransformerPreprocessor, unscaled_fin
 from svmtune.estimators.validation import (
     checked_groups,
     in_known_library,
+    names_of_targets,
     new_rows,
     training_samples,
     warn_if_far,
@@ -212,14 +213,15 @@ class Search(BaseEstimator):
         """Each column's contribution to each row's prediction, or to its `decision_function`.
 
         They are Shapley values against a typical row, and add up to that output less
-        `base_value_`. A column of text or dates is one column.
+        `base_value_`. A column of text or dates is one column. Where `decision_function` counts
+        the votes of many classes, the output is the class's mean margin over the others.
 
         {parameters}
 
         Returns
         -------
         ndarray of shape (n_rows, n_features_in_)
-            In the order of the training columns. It is sparse if X is.
+            In the order of the training columns. If X is sparse, it is a `csr_array`.
         """
         return self._ask(lambda model, rows: Explainer(model).contributions(rows, of), X)
 
@@ -395,7 +397,8 @@ class Search(BaseEstimator):
         if callable(self.refit):
             params["refit"] = self._index_by_refit
         groups = None if groups is None else checked_groups(groups, samples.y)
-        samples = replace(samples, groups=groups, metadata=metadata)
+        schema = replace(samples.schema, y_names=names_of_targets(y))
+        samples = replace(samples, groups=groups, metadata=metadata, schema=schema)
         plan = prepare(samples, Settings(**params), self._formulation)
         _check_metadata(plan.metrics, sample_weight, metadata)
         return plan

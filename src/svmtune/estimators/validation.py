@@ -77,6 +77,12 @@ def _unchecked_samples(estimator: BaseEstimator, X: Any, y: Any, sample_weight: 
     return Samples(X, _targets(estimator, y), weights, schema=_plain_schema(estimator, X))
 
 
+def names_of_targets(y: Any) -> tuple[str, ...]:
+    """The names of a data frame's columns, or that of a series, if they are text."""
+    names: list[Any] = [*y.columns] if hasattr(y, "columns") else [getattr(y, "name", None)]
+    return tuple(names) if all(isinstance(name, str) and name for name in names) else ()
+
+
 def _plain_schema(estimator: BaseEstimator, X: Any) -> Schema:
     names = getattr(estimator, "feature_names_in_", None)
     schema = Schema.plain(getattr(estimator, "n_features_in_", 0), names)

@@ -68,7 +68,7 @@ def _random_orders(keys: np.ndarray) -> Walk:
 
 
 class Explainer:
-    """Explains one model's `decision_function`, or for regression its prediction."""
+    """Explains one model's score for a class, or for regression its prediction."""
 
     def __init__(self, model: Model) -> None:
         if model.schema.images:
@@ -90,7 +90,7 @@ class Explainer:
     @property
     def base_value(self) -> Any:
         """The output for the typical row: a number, or one for each class or target."""
-        base = self._model.decisions_from(self._base_margins)[0]
+        base = self._model.smooth_decisions_from(self._base_margins)[0]
         return base if base.ndim else float(base)
 
     def outputs_for(self, X: Any, of: Any) -> tuple[np.ndarray, int]:
@@ -105,8 +105,10 @@ class Explainer:
         if labels is None and of in range(len(names)):
             return zeros + int(of), 1
         if of not in names:
-            kind = "a target, or give its position" if labels is None else "a class"
-            raise ValueError(f"{option('of')} must name {kind}: {listed(names)}; got {of!r}.")
+            kind, given = "a target" if labels is None else "a class", f"; got {of!r}"
+            raise ValueError(
+                f"{option('of')} must name {kind}: {listed(names)}{given * (of is not None)}."
+            )
         if labels is not None and len(labels) == 2:
             return zeros, 1 if of == names[1] else -1
         return zeros + names.index(of), 1
@@ -124,7 +126,7 @@ class Explainer:
                 runs(0, X.shape[0], 1 if self._is_sparse else height),
             )
         found = sign * sparse.vstack(parts, "csr")
-        return found if was_sparse else found.toarray()
+        return sparse.csr_array(found) if was_sparse else found.toarray()
 
     def _of_rows(self, X: Any, outputs: np.ndarray) -> sparse.csr_matrix:
         """A column at its typical value changes nothing, so the walk leaves it out."""
@@ -139,7 +141,7 @@ class Explainer:
         walk = _every_subset(len(columns)) if is_exact else _random_orders(self._keys[:, columns])
 
         def explained(margins: np.ndarray) -> np.ndarray:
-            decisions = self._model.decisions_from(margins.reshape(-1, margins.shape[2]))
+            decisions = self._model.smooth_decisions_from(margins.reshape(-1, margins.shape[2]))
             return decisions.reshape(*margins.shape[:2], -1)[np.arange(len(outputs)), :, outputs]
 
         own = self._model.margins(X)[:, None]

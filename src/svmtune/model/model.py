@@ -17,7 +17,7 @@ from svmtune.model.intervals import Intervals
 from svmtune.model.predictions import Predictions
 from svmtune.model.threshold import Threshold
 from svmtune.svm.calibration import probabilities
-from svmtune.svm.model import TIE, SVMModel, class_scores, leads_of
+from svmtune.svm.model import TIE, SVMModel, class_scores, leads_of, mean_margins
 from svmtune.svm.solvers import Solver
 
 _MOST_KEPT_PAIRS = 45  # With more, every output computes the margins again, to save memory.
@@ -199,6 +199,12 @@ class Model:
         if self.decides_by == "odds":
             return self._log_odds_from(margins)
         return -margins[:, 0] if len(self.labels) == 2 else class_scores(margins, len(self.labels))
+
+    def smooth_decisions_from(self, margins: np.ndarray) -> np.ndarray:
+        """As `decisions_from`, but never votes, which jump where one pair of classes turns."""
+        if self.labels is None or len(self.labels) == 2 or self.decides_by == "odds":
+            return self.decisions_from(margins)
+        return mean_margins(margins, len(self.labels))
 
     def _log_odds_from(self, margins: np.ndarray) -> np.ndarray:
         """The second class's log-odds, or each class's log-probability, with its class weight."""

@@ -14,6 +14,7 @@ _MOST_ROWS = 5000
 def typical_row(samples: Samples) -> np.ndarray | None:
     """Each column's median or commonest category, no words for free text, and 0 for sparse rows.
 
+    A gap is typical where most numbers are missing, or no category is commoner.
     None if the rows are images, or something that only a user's preprocessor can read.
     """
     schema, rows = samples.schema, samples.counted_rows
@@ -36,10 +37,13 @@ def typical_row(samples: Samples) -> np.ndarray | None:
         totals = (weights[order] * np.take_along_axis(is_known, order, axis=0)).cumsum(axis=0)
         middles = np.take_along_axis(order, (totals < totals[-1] / 2).sum(axis=0)[None], axis=0)
         typical = np.take_along_axis(values, middles, axis=0)[0]
+    gaps = weights @ ~is_known
+    typical[gaps > weights.sum() / 2] = np.nan
     for feature in schema.categories:
         if (own := is_known[:, feature]).any():
             codes, members = np.unique(values[own, feature], return_inverse=True)
-            typical[feature] = codes[np.bincount(members, weights[own]).argmax()]
+            totals = np.bincount(members, weights[own])
+            typical[feature] = codes[totals.argmax()] if totals.max() >= gaps[feature] else np.nan
     typical[[*schema.free_text]] = np.nan
     typical[[*schema.dropped]] = 0  # An id is somebody's, and the model never reads it.
     return typical

@@ -246,6 +246,11 @@ def outlier_lines(predicted: Predictions | None, rows_are: str) -> Lines:
     ]
 
 
+def made_up_lines(schema: Schema) -> Lines:
+    words = "the scores are against as many made-up ones, uniform in a ball around the rows"
+    return [("No outliers", words)] * ("scored_against" in schema.provenance)
+
+
 def recall_lines(predicted: Predictions | None, label: Any, rows_are: str) -> Lines:
     """How one class fares."""
     lines = []

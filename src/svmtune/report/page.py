@@ -99,7 +99,7 @@ def cards_of(
             Card(
                 metric,
                 shown(metric, baseline),
-                "of the baseline",
+                "of the baseline" + " on the training rows" * bool(result and tests),
                 "which gives every row the same answer",
             )
         )

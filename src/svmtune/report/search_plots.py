@@ -126,7 +126,8 @@ def draw_rewards(result: SearchResult, ax: Axes) -> None:
 
 
 def draw_importances(shares: Mapping[str, float], ax: Axes) -> None:
-    names, values = zip(*[*shares.items()][:_MOST_BARS], strict=True)
+    leading = [*shares.items()][:_MOST_BARS]
+    names, values = zip(*([each for each in leading if each[1]] or leading), strict=True)
     draw_bars(ax, names, [100 * value for value in values])
     ax.set_xlabel("share of the importance, %")
 

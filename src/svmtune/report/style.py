@@ -34,7 +34,13 @@ def label_scores(axis: Axis, metric: str) -> None:
     axis.set_label_text(
         metric if metric == RELATIVE_FIT else f"CV {printable(metric)}", parse_math=False
     )
-    axis.set_major_formatter(lambda score, _: score_label(metric, score))
+
+    def label(score: float, _: float) -> str:
+        ticks = axis.get_majorticklocs()
+        are_distinct = len({score_label(metric, tick) for tick in ticks}) == len(ticks)
+        return score_label(metric, score) if are_distinct else f"{score:.8g}"
+
+    axis.set_major_formatter(label)
 
 
 def plain_frame(ax: Axes) -> None:

@@ -24,7 +24,8 @@ from svmtune.store.settings import settings_from_json
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.losses import is_squared
 from svmtune.svm.variants import OneClass
-from svmtune.tuning.metrics import ABOUT_ONE_CLASS, shown
+from svmtune.tuning.metrics import ABOUT_ONE_CLASS, OWN_METRICS, shown
+from svmtune.tuning.result import SearchResult
 from svmtune.workflow.scores import RowScore
 
 HELD_OUT = "held-out rows of the folds"
@@ -121,10 +122,29 @@ def error_lines(
         rows_are = HELD_OUT
     else:
         return []
-    name = model.schema.target and model.schema.target.name
+    name = model.schema.target.name if model.schema.target else "".join(model.schema.y_names)
     truth = quoted(name) if name else "value"
     words = f"half of the predictions are within {amount(half)} of the true {truth}"
     return [("Errors", f"{words}, and nine in ten within {amount(most)}, on the {rows_are}")]
+
+
+def trade_off_lines(
+    model: Model | None, result: SearchResult | None, tests: Sequence[RowScore]
+) -> Lines:
+    """Why a model that does as it was asked may be less accurate than a constant guess."""
+    leads = [each.value - each.baseline for each in tests[:1] if each.metric == "accuracy"]
+    if result and result.expected and result.summary.metric == "accuracy":
+        leads.append(result.expected.score - result.summary.baseline)
+    words = "the threshold gives up accuracy, so judge the model by its recall and precision"
+    return [("Trade-off", words)] if model and model.threshold and min(leads, default=1) < 0 else []
+
+
+def findings_of(model: Model, test: RowScore) -> list[Finding]:
+    """With a threshold, a model is useless only if it does no better than chance on each class."""
+    if model.threshold and test.metric == "accuracy":
+        name = "balanced_accuracy"
+        return RowScore.of(test.kind, name, OWN_METRICS[name], test.predicted).findings
+    return test.findings
 
 
 def summary_of(
@@ -137,17 +157,21 @@ def summary_of(
     model, result, task = record.model, record.result, formulation_of(record)
     scores, findings = shared.expected_lines(result), [*result.findings] if result else []
     if result:
+        # Without an expected score, there is no fairer one than the folds' to lead with.
+        scores = scores or shared.score_lines([*shared.fold_scores(result).values()])[:1]
         scores += shared.baseline_lines(result.summary.metric, result.summary.baseline, task)
     predicted, rows_are = (tests[0].predicted, "test rows") if tests else (held_out, HELD_OUT)
     if tests:
         scores += shared.score_lines(tests)
-        findings = uncontradicted(findings, tests) + tests[0].findings
+        findings = uncontradicted(findings, tests) + findings_of(model, tests[0])
     outcome = error_lines(model, predicted, rows_are, task)
     if task is OneClass:
+        outcome += shared.made_up_lines(model.schema) * (not tests)
         outcome += shared.outlier_lines(predicted, rows_are)
     else:
         outcome += shared.recall_lines(predicted, watched, rows_are)
-    outcome += shared.threshold_lines(model) + column_lines(model)
+    outcome += shared.threshold_lines(model) + trade_off_lines(model, result, tests)
+    outcome += column_lines(model)
     return Summary(scores, outcome, findings, _data_lines(record), _search_lines(record))
 
 
@@ -195,7 +219,7 @@ def _search_lines(record: Record) -> Lines:
         lines += [
             (f"Pooled {each.metric}", shown(each.metric, each.score)) for each in result.pooled
         ]
-        lines += shared.score_lines([*shared.fold_scores(result).values()])
+        lines += shared.score_lines([*shared.fold_scores(result).values()])[not result.expected :]
     return lines
 
 

@@ -55,6 +55,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "free_text": list(schema.free_text),
         "ids": list(schema.ids),
         "declared": list(schema.declared),
+        "y_names": list(schema.y_names),
     }
 
 
@@ -89,6 +90,7 @@ def schema_from_json(content: Any) -> Schema:
         free_text=are_features,
         ids=are_features,
         declared=are_features,
+        y_names=list_of(is_a(str)),
     )
     n_features, names = content["n_features"], content["names"]
     texts = [
@@ -126,6 +128,7 @@ def schema_from_json(content: Any) -> Schema:
         free_text=tuple(content["free_text"]),
         ids=tuple(content["ids"]),
         declared=tuple(content["declared"]),
+        y_names=tuple(content["y_names"]),
     )
     positions = [column.position for column in schema.set_aside]
     require(names is None or len(names) == n_features, WHAT, "names")

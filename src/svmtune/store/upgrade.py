@@ -19,7 +19,9 @@ def upgrade(document: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], A
         document = _with_kinds(document)
     if version < 6:
         document = _without_cells(document)
-    return document, arrays  # Version 7 only added arrays, which a file may lack.
+    if version < 7:  # It also added arrays, which a file may lack.
+        document = document | {"schema": document["schema"] | {"y_names": []}}
+    return document, arrays
 
 
 def _without_cells(document: dict[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,11 @@ def class_scores(margins: np.ndarray, n_classes: int) -> np.ndarray:
     return (votes + sums / (3 * (np.abs(sums) + 1))).T
 
 
+def mean_margins(margins: np.ndarray, n_classes: int) -> np.ndarray:
+    """(rows, classes): each class's mean margin over the others."""
+    return (_signs_of_classes(n_classes) @ margins.T).T / (n_classes - 1)
+
+
 def leads_of(margins: np.ndarray, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The least margin of each row's own class over any other, or -1 if the model lacks it."""
     own = np.searchsorted(labels, truth).clip(max=len(labels) - 1)

@@ -12,6 +12,7 @@ from svmtune.data.samples import take_rows
 from svmtune.data.schema import Schema
 from svmtune.features.steps import apply_steps, sources_of, split_off_scaling
 from svmtune.model.importance import MOST_COLUMNS, rises_in_loss
+from svmtune.model.model import Model
 from svmtune.workflow.held_out import WinnerFolds
 from svmtune.workflow.plan import Plan
 
@@ -54,4 +55,12 @@ def column_importances(plan: Plan, folds: WinnerFolds, n_support: int) -> np.nda
         rise, weight = np.concatenate(parts), np.concatenate(weights[column])
         rise *= weight / weight.mean()
         importances[column] = max(rise.mean() - rise.std() / math.sqrt(len(rise)), 0)
+    return importances / (importances.sum() or 1)
+
+
+def of_columns_read(importances: np.ndarray, model: Model) -> np.ndarray:
+    """The shares without the columns that a fold has selected, but the final model has not."""
+    if len(importances) != model.schema.n_features or (sources := model.sources) is None:
+        return importances
+    importances = importances * np.isin(np.arange(len(importances)), sources)
     return importances / (importances.sum() or 1)

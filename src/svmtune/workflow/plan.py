@@ -91,6 +91,9 @@ def prepare(samples: Samples, settings: Settings, task: type[Formulation]) -> Pl
         settings = replace(settings, cv=[*settings.cv])
     samples = checked(samples, settings, task)
     refuse(traits := traits_of(settings, task, samples))
+    if "synthetic outliers" in traits:
+        provenance = {**samples.schema.provenance, "scored_against": "made-up outliers"}
+        samples = replace(samples, schema=replace(samples.schema, provenance=provenance))
     formulation = _formulation(samples, settings, task)
     splitter = splitter_for(settings.cv, samples, settings, task)
     first_steps, searched, encoded = _with_encoding(samples, settings, task)

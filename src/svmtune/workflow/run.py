@@ -21,7 +21,7 @@ from svmtune.tuning.search import tune
 from svmtune.tuning.stopping import is_aborted, raise_if_aborted
 from svmtune.workflow.expected import expected_score, needs_predictions
 from svmtune.workflow.held_out import WinnerFolds, request_of_winner
-from svmtune.workflow.importance import column_importances
+from svmtune.workflow.importance import column_importances, of_columns_read
 from svmtune.workflow.plan import Plan
 from svmtune.workflow.refit import calibrated, fit_winner, with_intervals, with_threshold
 from svmtune.workflow.score_checks import score_findings
@@ -144,6 +144,7 @@ class Workflow:
         if self.plan.request.is_auto or self.model.has_learned_map:
             self._listener("measuring the importance of each column", 1, 1)
             importances = column_importances(self.plan, self._folds, self.model.svms[0].n_read)
+            importances = of_columns_read(importances, self.model)
             self.model = replace(self.model, importances=importances)
 
     def out_of_fold(self) -> OutOfFold:
@@ -153,6 +154,11 @@ class Workflow:
         positions, firsts = np.unique(held.positions, return_index=True)
         predicted = self.model.predictions_from(data.samples, positions, held.margins[firsts])
         return OutOfFold(predicted, data.rows[positions], held.folds[firsts])
+
+    @property
+    def has_margins(self) -> bool:
+        """Whether `out_of_fold` needs no further fit."""
+        return self._folds.has_margins
 
     def known_margins(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Some held-out rows' targets and margins, unless they would take further fits."""

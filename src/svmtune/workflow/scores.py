@@ -158,7 +158,7 @@ class RowScore(Score):
         if self.interval[0] <= self.baseline or self.value <= self.baseline:
             evidence = (
                 f"its {self.metric} is {shown(self.metric, self.value)} ({self.interval_text}) "
-                f"against the baseline's {shown(self.metric, self.baseline)}."
+                f"against the baseline's {shown(self.metric, self.baseline)} on the same rows."
             )
             found.append(no_better(evidence))
         truth = self.predicted.truth
