@@ -5,8 +5,6 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from commands import python
-
 import svmtune
 
 
@@ -44,11 +42,3 @@ def test_every_test_file_can_run_alone(pytestconfig):
         folders = [file.parent, *pytestconfig.getini("pythonpath")]
         for name in re.findall(r"^\s*(?:from|import) (test_\w+)", file.read_text("utf-8"), re.M):
             assert any((folder / f"{name}.py").exists() for folder in folders), (file.name, name)
-
-
-def test_only_a_formula_search_needs_autograd():
-    code = (
-        "import sys; sys.modules['autograd'] = None; from svmtune import TunedSVC;"
-        "print(TunedSVC(cv=2).fit([[k] for k in range(20)], [0] * 10 + [1] * 10).predict([[19]]))"
-    )
-    assert python(code).stdout == "[1]\n"

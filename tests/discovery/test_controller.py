@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from autograd import grad
 
 from svmtune.discovery.controller import (
     GuidedController,
+    Prior,
     RandomController,
     RecurrentController,
     ReinforceController,
@@ -20,6 +20,8 @@ from svmtune.discovery.grammars import (
     image_steps,
     series_steps,
 )
+from svmtune.discovery.network import HIDDEN, Network, log_chances, new_weights
+from svmtune.discovery.prior import prior_for, traits_of
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse, parse_kernel
 from svmtune.search.job import Trial
@@ -31,8 +33,15 @@ GRAMMARS = pytest.mark.parametrize(
 )
 
 
-def recurrent(grammar, learning_rate=0.01):
-    return RecurrentController(grammar, np.random.default_rng(0), learning_rate)
+def objective(network, batch, advantages, entropy_bonus):
+    """The mean of each formula's log-probability times its advantage, plus the entropy."""
+    state, total = np.zeros((len(advantages), HIDDEN)), 0
+    for number, mask in enumerate(batch.masks):
+        step = network.advance(state, batch, number)
+        state, logs = step.state, log_chances(step.logits, mask)
+        total += advantages @ logs[range(len(logs)), batch.choices[:, number]]
+        total -= entropy_bonus * np.sum(np.exp(logs) * logs)
+    return total / len(advantages)
 
 
 @GRAMMARS
@@ -55,20 +64,27 @@ def test_the_papers_grammar_can_write_the_papers_formula():
         *unit(at("x*y"), len(OPERANDS), "sin(a)", "sin(a)", "min(a,b)"),
         *unit(len(OPERANDS) + 1, at("d"), "norm1(a)", "a", "a"),
     ]
-    assert all(grammar.allowed(choices[:step])[made] for step, made in enumerate(choices))
+    assert all(
+        grammar.allowed(np.array([choices])[:, :step])[0, made] for step, made in enumerate(choices)
+    )
     published = parse("norm1(min(sin(x*y), sin(dot(x,y)/d)))")
     assert canonical(grammar.build(choices).shape) == canonical(published)
 
 
 @GRAMMARS
 def test_the_policy_gradient_matches_finite_differences(grammar):
-    controller, random = recurrent(grammar), np.random.default_rng(1)
-    weights = {name: random.normal(0, 0.3, w.shape) for name, w in controller.weights.items()}
+    random = np.random.default_rng(1)
+    shapes = new_weights(grammar.sizes, 3, random)
+    weights = {name: random.normal(0, 0.3, each.shape) for name, each in shapes.items()}
+    controller = RecurrentController(grammar, random, Prior(weights, random.normal(size=3)))
     rest = controller.draw(6), random.normal(size=6), 0.1
-    gradients = grad(controller.objective)(weights, *rest)
+    gradients = controller.network.gradient(*rest)
     for name, value in weights.items():
         step = 1e-6 * random.normal(size=value.shape)
-        up, down = (controller.objective(weights | {name: value + s}, *rest) for s in (step, -step))
+        up, down = (
+            objective(Network(grammar.sizes, weights | {name: value + each}, 0), *rest)
+            for each in (step, -step)
+        )
         assert (up - down) / 2 == pytest.approx(np.vdot(gradients[name], step), rel=1e-5)
 
 
@@ -77,16 +93,18 @@ def test_draws_follow_the_probabilities_that_are_trained():
         sizes = (2, 3)
 
         def allowed(self, choices):
-            return np.array([True, True] if not choices else [True, choices[0] == 0, True])
+            return np.array(
+                [[True, made[0] == 0, True] if made else [True, True] for made in choices.tolist()]
+            )
 
-    controller, random = recurrent(TwoChoices()), np.random.default_rng(1)
-    controller.weights["outputs"] += random.normal(0, 0.5, controller.weights["outputs"].shape)
+    controller = RecurrentController(TwoChoices(), random := np.random.default_rng(1))
+    controller.network.weights["outputs"] += random.normal(0, 0.5, (HIDDEN, 5))
     batch = controller.draw(20_000)
     _, firsts, counts = np.unique(batch.choices, axis=0, return_index=True, return_counts=True)
     assert len(counts) == 5
     for first, count in zip(firsts, counts, strict=True):
         only_it = 20_000.0 * (np.arange(20_000) == first)
-        chance = np.exp(controller.objective(controller.weights, batch, only_it, 0))
+        chance = np.exp(objective(controller.network, batch, only_it, 0))
         assert count / 20_000 == pytest.approx(chance, abs=0.01)
 
 
@@ -96,7 +114,7 @@ class Digits:
     sizes = (6,) * 8
 
     def allowed(self, choices):
-        return np.ones(6, bool)
+        return np.ones((len(choices), 6), bool)
 
     def parts(self, choices):
         return frozenset(enumerate(choices))
@@ -127,7 +145,7 @@ def test_it_beats_random_draws_with_a_third_of_the_proposals_and_repeats_none():
 def test_the_network_itself_learns_and_never_from_failures():
     controller = GuidedController(Digits(), np.random.default_rng(0))
     play(controller, lambda choices: -1.0, 2)
-    assert not controller.weights["outputs"].any()
+    assert not controller.network.weights["outputs"].any()
     play(controller, lambda choices: (choices[3] == 2) + hash(choices) % 997 / 1e4, 10)
     assert (controller.draw(200).choices[:, 3] == 2).mean() > 0.5
 
@@ -144,6 +162,42 @@ def test_choices_with_the_same_parts_build_the_same_formula():
 def test_plain_policy_gradient_makes_rewarded_choices_likelier():
     controller = ReinforceController(Digits(), np.random.default_rng(0))
     play(controller, lambda choices: -1.0, 2)  # Failures alone teach nothing.
-    assert not controller.weights["outputs"].any()
+    assert not controller.network.weights["outputs"].any()
     play(controller, lambda choices: (choices[3] == 2) + hash(choices) % 997 / 1e4, 15)
     assert (controller.draw(200).choices[:, 3] == 2).mean() > 0.8
+
+
+def waves(is_aligned):
+    """Two classes with different frequencies, at one phase or at any."""
+    random, y = np.random.default_rng(0), np.arange(100) % 2
+    phases = random.uniform(0, 0.1 if is_aligned else 7, (100, 1))
+    return np.sin(np.arange(64) * (0.5 + 0.2 * y[:, None]) + phases) + random.normal(
+        0, 0.3, (100, 64)
+    ), y
+
+
+def test_the_trained_controller_asks_for_spectra_more_if_the_series_are_out_of_phase():
+    grammar, shares = ExtendedGrammar(series_steps(64)), []
+    for is_aligned in (False, True):
+        prior = prior_for("series", *waves(is_aligned), has_classes=True)
+        draws = RecurrentController(grammar, np.random.default_rng(0), prior).ask(300)
+        shares.append(np.mean(["spectrum" in str(grammar.build(each).shape) for each in draws]))
+    assert shares[0] > shares[1] + 0.15
+
+
+@pytest.mark.parametrize(
+    ("kind", "steps"),
+    [("series", series_steps(16)), ("series", series_steps(5000)), ("images", image_steps(2, 8))],
+)
+def test_the_stored_weights_fit_the_grammar_at_any_size(kind, steps):
+    prior = prior_for(kind, *waves(True), has_classes=True)
+    fresh = new_weights(ExtendedGrammar(steps).sizes, len(prior.traits), np.random.default_rng(0))
+    assert {n: w.shape for n, w in prior.weights.items()} == {n: w.shape for n, w in fresh.items()}
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_traits_ignore_the_unit_and_stay_in_range(has_classes):
+    X, y = waves(True)
+    assert traits_of(1e200 * X, y, has_classes) == pytest.approx(traits_of(X, y, has_classes))
+    for rows in (0 * X, X[:2], X[:, :2], X[:, :1]):
+        assert (np.abs(traits_of(rows, y[: len(rows)], has_classes)) <= 1).all()

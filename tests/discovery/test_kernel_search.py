@@ -11,11 +11,15 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import KFold
 
-from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, kernel_matrix
+from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR, kernel_matrix
 from svmtune.discovery.discoverer import _Discoverer
+from svmtune.discovery.finals import Finalist
+from svmtune.discovery.verdict import Comparison
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse
+from svmtune.search.job import Trial
 from svmtune.tuning.evaluator import CrossValidator
+from svmtune.tuning.ridge import RidgeValidator
 
 
 def directions(rows=slice(240)):
@@ -91,6 +95,33 @@ def test_formulas_stand_on_the_weights_that_auto_learns():
     assert search.score(X[300:], y[300:]) > plain.score(X[300:], y[300:]) + 0.05
 
 
+@pytest.mark.parametrize("width", [6, 20])
+def test_on_a_table_it_ends_early_with_the_default_model(width):
+    X, y = make_friedman1(400, width, noise=0.3, random_state=0)
+    search, tuned = (kind(random_state=0).fit(X, y) for kind in (KernelSearchSVR, TunedSVR))
+    assert (len(search.history_), search.is_classic_) == (60, True)
+    assert search.leaderboard_[0]["verdict"].endswith("so the search ended early.")
+    assert search.best_score_ == tuned.best_score_
+    assert search.predict_interval(X) == pytest.approx(tuned.predict_interval(X))
+
+
+def test_a_classic_winner_is_compared_with_the_highest_formula():
+    def finalist(kernel, scores, tuning_reward):
+        return Finalist(kernel, Trial({}, np.array([scores])), np.array(scores), tuning_reward)
+
+    finalists = [
+        finalist("rbf", [0.80, 0.84, 0.82], 0.8),
+        finalist("dot(x, y)", [0.79, 0.85, 0.79], 0.9),
+        finalist("dot(x, y)**2", [0.86, 0.80, 0.83], 0.7),
+    ]
+    comparison = Comparison(None, n_unseen=50)
+    assert comparison.sentence(comparison.winner(finalists), finalists, "accuracy") == (
+        "The rbf kernel won, with accuracy 82.00% against 83.00% for the formula that scored "
+        "highest, on 50 rows that the exploration did not see; the difference is within noise. "
+        "A formula wins only by a clear lead over every classic kernel."
+    )
+
+
 @pytest.mark.usefixtures("short_finals")
 def test_the_exploration_ends_when_nothing_gains(monkeypatch):
     monkeypatch.setattr("svmtune.discovery.discoverer._LEAST_PATIENCE", 1)
@@ -100,18 +131,21 @@ def test_the_exploration_ends_when_nothing_gains(monkeypatch):
     assert np.nanmax(rewards) < np.nanmax(rewards[:-40]) + 0.02
 
 
-def test_most_formulas_are_dropped_on_few_rows(monkeypatch):
-    sizes, run = Counter(), CrossValidator.run
+@pytest.mark.parametrize("groups", [None, np.arange(400) // 2])
+def test_most_formulas_are_dropped_on_few_rows(groups, monkeypatch):
+    sizes = Counter()
+    for kind in (CrossValidator, RidgeValidator):
 
-    def counted_run(self, job, trials):
-        sizes[len(self._data)] += bool(job.formula)
-        run(self, job, trials)
+        def counted_run(self, job, trials, run=kind.run):
+            sizes[type(self), len(self._data)] += bool(job.formula)
+            run(self, job, trials)
 
-    monkeypatch.setattr(CrossValidator, "run", counted_run)
+        monkeypatch.setattr(kind, "run", counted_run)
     search = KernelSearchSVC(grammar="paper", n_candidates=60, space={"C": 1}, cv=2, random_state=0)
-    search.fit(*blobs(400))
-    assert sizes[150] > 50
-    assert 4 <= sizes[400] <= 12
+    search.fit(*blobs(400), groups=groups)
+    # To leave one row out would leave the rest of its group in.
+    assert sizes[RidgeValidator if groups is None else CrossValidator, 150] > 50
+    assert 2 <= sizes[CrossValidator, 400] <= 6
     assert search.best_score_ > 0.85
 
 
@@ -132,7 +166,7 @@ def test_series_are_told_apart_by_a_frequency_at_any_phase():
 @pytest.mark.usefixtures("short_finals")
 def test_an_image_shape_brings_pooling_and_must_fit():
     X, y = (part[:60] for part in load_digits(n_class=2, return_X_y=True))
-    search = KernelSearchSVC(n_candidates=10, cv=2, random_state=0)
+    search = KernelSearchSVC(n_candidates=10, controller="random", cv=2, random_state=0)
     search.image_shape = (8, 8)
     proposed = " ".join(each["formula"] for each in search.fit(X, y).history_)
     assert re.search(r"pool\(x, ., 8\)", proposed)

@@ -1,22 +1,15 @@
 """Controllers: they draw formulas as sequences of choices, and may learn from the rewards."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-import autograd.numpy as anp
 import numpy as np
-from autograd import grad
 from scipy.linalg import solve_triangular
 
-from svmtune.discovery.exploration import Candidate, Choices, Controller
+from svmtune.discovery.exploration import Candidate, Choices
 from svmtune.discovery.grammars import Grammar
-
-Weights = dict[str, Any]
-_HIDDEN = 32
-_MASKED = -1e9
-# Adam's memories of the gradient and of its square.
-_MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.999
+from svmtune.discovery.network import HIDDEN, Batch, Network, Weights, new_weights
 
 _LEARNING_RATE, _ENTROPY_BONUS = 0.02, 0.2
 _REINFORCE_ENTROPY_BONUS, _BASELINE_MEMORY = 0.02, 0.8
@@ -26,35 +19,34 @@ _BEST_KEPT, _LATEST_KEPT = 200, 200  # For the critic, whose time is cubic in th
 _NOISE, _LENGTH_SCALE = 0.1, 0.6
 
 
-class Batch(NamedTuple):
-    choices: np.ndarray  # (formulas, choices)
-    masks: list[np.ndarray]  # For each choice: (formulas, options).
-
-
 class _Drawn(NamedTuple):
     choices: Choices
-    masks: list[np.ndarray]
     parts: frozenset[Hashable]
+
+
+class Prior(NamedTuple):
+    """Weights that were trained on other data, and the traits of this data for them to read."""
+
+    weights: Weights
+    traits: np.ndarray
 
 
 class RandomController:
     """Every allowed option is as likely as any other."""
 
     def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
-        self._grammar, self._random = grammar, random
+        self._grammar, self._random, self.traits = grammar, random, np.empty(0)
 
     def draw(self, count: int) -> Batch:
-        choices, masks = np.zeros((count, len(self._grammar.sizes)), int), []
-        state = np.zeros((count, _HIDDEN))
+        choices, state = np.zeros((count, len(self._grammar.sizes)), int), np.zeros((count, HIDDEN))
+        batch = Batch(choices, [], np.tile(self.traits, (count, 1)))
         for step in range(choices.shape[1]):
-            masks.append(
-                np.array([self._grammar.allowed(made[:step].tolist()) for made in choices])
-            )
-            state, logits = self._logits(state, choices, step)
+            batch.masks.append(mask := self._grammar.allowed(choices[:, :step]))
+            state, logits = self._logits(state, batch, step)
             # The largest logit after adding Gumbel noise is a draw from the softmax.
-            noisy = logits + self._random.gumbel(size=masks[-1].shape)
-            choices[:, step] = np.where(masks[-1], noisy, -np.inf).argmax(axis=1)
-        return Batch(choices, masks)
+            noisy = logits + self._random.gumbel(size=mask.shape)
+            choices[:, step] = np.where(mask, noisy, -np.inf).argmax(axis=1)
+        return batch
 
     def ask(self, count: int) -> list[Choices]:
         return [*map(tuple, self.draw(count).choices.tolist())]
@@ -62,70 +54,23 @@ class RandomController:
     def tell(self, candidates: Sequence[Candidate]) -> None:
         """It learns nothing."""
 
-    def _logits(self, state: np.ndarray, choices: np.ndarray, step: int) -> tuple[Any, Any]:
+    def _logits(self, state: np.ndarray, batch: Batch, step: int) -> tuple[Any, Any]:
         return state, 0.0
 
 
 class RecurrentController(RandomController):
-    """A GRU with a softmax for each choice, which is fed back as its next input."""
+    """It draws from a network, which without a prior starts as the random controller."""
 
-    def __init__(self, grammar: Grammar, random: np.random.Generator, learning_rate: float) -> None:
+    def __init__(
+        self, grammar: Grammar, random: np.random.Generator, prior: Prior | None = None
+    ) -> None:
         super().__init__(grammar, random)
-        self._learning_rate, self._n_updates = learning_rate, 0
-        n_options = sum(grammar.sizes)
-        self._starts = np.cumsum([0, *grammar.sizes])
-        # With an output layer of zeros, it starts as the random controller.
-        self.weights: Weights = {
-            "inputs": random.normal(0, 1, (n_options + 1, 3 * _HIDDEN)),
-            "recurrent": random.normal(0, _HIDDEN**-0.5, (_HIDDEN, 3 * _HIDDEN)),
-            "outputs": np.zeros((_HIDDEN, n_options)),
-            "biases": np.zeros(n_options),
-        }
-        self._moments = {name: np.zeros((2, *value.shape)) for name, value in self.weights.items()}
+        weights, self.traits = prior or (new_weights(grammar.sizes, 0, random), self.traits)
+        self.network = Network(grammar.sizes, weights, _LEARNING_RATE)
 
-    def learn(self, batch: Batch, advantages: np.ndarray, entropy_bonus: float) -> None:
-        """One step of Adam along the policy gradient."""
-        gradients = grad(self.objective)(self.weights, batch, advantages, entropy_bonus)
-        self._n_updates += 1
-        for name, gradient in gradients.items():
-            mean, squares = self._moments[name]
-            mean += (1 - _MOMENTUM) * (gradient - mean)
-            squares += (1 - _SQUARES_MOMENTUM) * (gradient**2 - squares)
-            size = np.sqrt(squares / (1 - _SQUARES_MOMENTUM**self._n_updates)) + 1e-8
-            self.weights[name] += (
-                self._learning_rate * mean / (1 - _MOMENTUM**self._n_updates) / size
-            )
-
-    def objective(
-        self, weights: Weights, batch: Batch, advantages: np.ndarray, entropy_bonus: float
-    ) -> Any:
-        """Its gradient is REINFORCE's estimate of the expected reward's, plus the entropy's."""
-        state, total = np.zeros((len(advantages), _HIDDEN)), 0.0
-        for step, mask in enumerate(batch.masks):
-            state, logits = self._advance(weights, state, batch.choices, step)
-            logits = anp.where(mask, logits, _MASKED)
-            logits = logits - anp.max(logits, axis=1, keepdims=True)
-            logs = logits - anp.log(anp.sum(anp.exp(logits), axis=1, keepdims=True))
-            chosen = logs[np.arange(len(advantages)), batch.choices[:, step]]
-            total += anp.dot(advantages, chosen) - entropy_bonus * anp.sum(anp.exp(logs) * logs)
-        return total / len(advantages)
-
-    def _logits(self, state: np.ndarray, choices: np.ndarray, step: int) -> tuple[Any, Any]:
-        return self._advance(self.weights, state, choices, step)
-
-    def _advance(
-        self, weights: Weights, state: Any, choices: np.ndarray, step: int
-    ) -> tuple[Any, Any]:
-        previous = (
-            self._starts[step - 1] + choices[:, step - 1] if step else np.full(len(choices), -1)
-        )
-        fed, kept = weights["inputs"][previous], anp.dot(state, weights["recurrent"])
-        gates = 1 / (1 + anp.exp(-(fed + kept)[:, : 2 * _HIDDEN]))
-        reset, update = gates[:, :_HIDDEN], gates[:, _HIDDEN:]
-        fresh = anp.tanh(fed[:, 2 * _HIDDEN :] + reset * kept[:, 2 * _HIDDEN :])
-        state = update * state + (1 - update) * fresh
-        options = slice(self._starts[step], self._starts[step + 1])
-        return state, anp.dot(state, weights["outputs"][:, options]) + weights["biases"][options]
+    def _logits(self, state: np.ndarray, batch: Batch, step: int) -> tuple[Any, Any]:
+        advanced = self.network.advance(state, batch, step)
+        return advanced.state, advanced.logits
 
 
 class GuidedController(RecurrentController):
@@ -134,19 +79,18 @@ class GuidedController(RecurrentController):
     The training is that of Abolafia and others (2018). The critic is a Gaussian process.
     """
 
-    def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
-        super().__init__(grammar, random, _LEARNING_RATE)
+    def __init__(
+        self, grammar: Grammar, random: np.random.Generator, prior: Prior | None = None
+    ) -> None:
+        super().__init__(grammar, random, prior)
         self._asked: list[_Drawn] = []
         self._known: set[frozenset[Hashable]] = set()
         # One formula for each model, or the network would learn endless disguises of one.
         self._models: dict[Hashable, tuple[tuple[int, float], _Drawn]] = {}
 
     def ask(self, count: int) -> list[Choices]:
-        choices, masks = self.draw(_DRAWS_A_PROPOSAL * count)
-        drawn = [
-            _Drawn(tuple(made), [mask[row] for mask in masks], self._grammar.parts(made))
-            for row, made in enumerate(choices.tolist())
-        ]
+        draws = super().ask(_DRAWS_A_PROPOSAL * count)
+        drawn = [_Drawn(made, self._grammar.parts(made)) for made in draws]
         new = [*{each.parts: each for each in drawn if each.parts not in self._known}.values()]
         # A few bypass the critic, so that it learns of its own mistakes.
         if (rest := new[count // 5 :]) and len(self._models) > 1:
@@ -165,9 +109,10 @@ class GuidedController(RecurrentController):
         self._models = {model: each for model, each in self._models.items() if model in kept}
         queue = [each for _, each in ranked[: min(_QUEUE, len(ranked) // 4)]]
         if best := [drawn for (_, reward), drawn in queue if reward > -np.inf]:
-            masks = [*map(np.array, zip(*(each.masks for each in best), strict=True))]
-            batch = Batch(np.array([each.choices for each in best]), masks)
-            self.learn(batch, np.ones(len(best)), _ENTROPY_BONUS)
+            choices = np.array([each.choices for each in best])
+            masks = [self._grammar.allowed(choices[:, :step]) for step in range(choices.shape[1])]
+            batch = Batch(choices, masks, np.tile(self.traits, (len(best), 1)))
+            self.network.learn(batch, np.ones(len(best)), _ENTROPY_BONUS)
 
     def _promise(self, new: list[_Drawn]) -> np.ndarray:
         """The critic's estimate of how each would rank, plus one standard deviation."""
@@ -198,7 +143,7 @@ class ReinforceController(RecurrentController):
     """The paper's training: one step of plain policy gradient (REINFORCE) for each batch."""
 
     def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
-        super().__init__(grammar, random, _LEARNING_RATE)
+        super().__init__(grammar, random)
         self._models: set[tuple[float, float]] = set()
         self._baseline: float | None = None
         self._lowest_reward = np.inf
@@ -214,7 +159,7 @@ class ReinforceController(RecurrentController):
         advantages = np.zeros(len(candidates))
         if is_new.sum() > 1:
             advantages[is_new] = self._advantages(rewards[is_new])
-        self.learn(self._batch, advantages, _REINFORCE_ENTROPY_BONUS)
+        self.network.learn(self._batch, advantages, _REINFORCE_ENTROPY_BONUS)
 
     def _is_new(self, candidate: Candidate) -> bool:
         model = candidate.trial.score, candidate.trial.n_support
@@ -232,10 +177,3 @@ class ReinforceController(RecurrentController):
         baseline = rewards.mean() if self._baseline is None else self._baseline
         self._baseline = _BASELINE_MEMORY * baseline + (1 - _BASELINE_MEMORY) * rewards.mean()
         return (rewards - baseline) / (rewards.std() or 1.0)
-
-
-CONTROLLERS: dict[str, Callable[[Grammar, np.random.Generator], Controller]] = {
-    "rnn": GuidedController,
-    "reinforce": ReinforceController,
-    "random": RandomController,
-}

@@ -17,7 +17,7 @@ from svmtune.search.job import Job, Listed, Trial, best_trial
 from svmtune.search.log import TrialLog
 from svmtune.search.space import Axis, Level, Params, Range, Space, level_of, value_at
 from svmtune.tuning.data import CVData
-from svmtune.tuning.formula_ranges import formula_space
+from svmtune.tuning.formula_ranges import Pairs, formula_space
 from svmtune.tuning.ranges import for_weights, in_target_units
 from svmtune.tuning.request import Request
 from svmtune.tuning.result import Proposed
@@ -25,8 +25,9 @@ from svmtune.tuning.stage import Stage
 
 # Where C is tried, in a derived range and in one that the user gave.
 _DERIVED_C, _GIVEN_C = (3 / 16, 6 / 16, 9 / 16), (0.125, 0.375, 0.625, 0.875)
+_PAIRS = 24  # They place a constant well enough, since its levels are far apart.
 _STEPS_A_ROW = 100
-_BATCH, _MOST_PROMOTED, _LEADERS = 20, 4, 10
+_BATCH, _MOST_PROMOTED, _LEADERS = 20, 2, 10
 _CLEAR_GAIN = 4  # In the cost of one operation.
 _LONGEST = MAX_LENGTH * 3 // 4  # Its constants are still to be written in.
 
@@ -105,11 +106,8 @@ class Explorer:
     def __init__(
         self, request: Request, data: CVData, grammar: Grammar, classics: Sequence[str]
     ) -> None:
-        self._data, self._features, self._grammar = (
-            data,
-            data.shared_features(request.recipe),
-            grammar,
-        )
+        self._data, self._grammar = data, grammar
+        self._pairs = Pairs(data.shared_features(request.recipe), _PAIRS)
         self._given = request.subspaces[0].axes  # The user's values for C and epsilon.
         self._loss = request.recipe.loss
         self._classics = [WRITTEN_OUT[name] for name in classics]
@@ -126,12 +124,12 @@ class Explorer:
         n_candidates: int,
         length_cost: float,
         patience: int,
-        on_batch: Callable[[], None],
+        on_batch: Callable[[], bool],
     ) -> None:
         """Draw, score and learn. The last log has all the rows, and one before it has few.
 
         Each operation in a formula takes `length_cost` off its reward. It ends early after
-        `patience` proposals without a clear gain.
+        `patience` proposals without a clear gain, or when `on_batch` returns False.
         """
         highest, gained_at = -np.inf, 0
         for number, start in enumerate(range(0, n_candidates, _BATCH)):
@@ -143,7 +141,8 @@ class Explorer:
             candidates = [self._candidates[self._forms[choices]] for choices in draws]
             self.history += [Draw(number, candidate) for candidate in candidates]
             controller.tell(candidates)
-            on_batch()
+            if not on_batch():
+                return
             best = max((each.reward for each in candidates if each.is_on_all_rows), default=-np.inf)
             if best > highest + _CLEAR_GAIN * length_cost:
                 highest, gained_at = best, len(self.history)
@@ -175,7 +174,7 @@ class Explorer:
                 self._candidates[form] = Candidate(proposal, {}, trial, -np.inf, False)
             else:
                 space, job = self._job(proposal)
-                form = FormulaKernel(proposal.shape.bind(job.params)).form(self._features.shape[1])
+                form = FormulaKernel(proposal.shape.bind(job.params)).form(self._pairs.n_features)
                 if form not in self._candidates:
                     new.setdefault(form, (proposal, space, job))
             self._forms[choices] = form
@@ -212,7 +211,7 @@ class Explorer:
 
     def _job(self, proposal: Proposal) -> tuple[Space, Job]:
         data, given = self._data, self._given
-        space = formula_space(proposal.shape, self._features, proposal.ranges, proposal.positions)
+        space = formula_space(proposal.shape, self._pairs, proposal.ranges, proposal.positions)
         space = in_target_units(space, data.formulation, self._loss)
         space = for_weights(space, data.samples.weights) | given
         constants = {name: value_at(space[name], at) for name, at in proposal.positions.items()}

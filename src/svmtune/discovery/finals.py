@@ -154,15 +154,10 @@ class Finals:
             self.stop_reason = TIME_LIMIT
         return finalists
 
-    def decided(
-        self,
-        finalists: list[Finalist],
-        common: CVData,
-        winner: Callable[[list[Finalist]], Finalist],
-    ) -> tuple[Finalist, list[Finalist]]:
-        """The winner, and all the finalists with their cost and definiteness."""
+    def inspected(self, finalists: list[Finalist], common: CVData) -> list[Finalist]:
+        """The finalists with their cost and definiteness."""
         with ONE_BLAS_THREAD:
-            finalists = [
+            return [
                 each.inspected(
                     common.shared_features(
                         self._request.recipe.at(each.features | {"kernel": each.kernel})
@@ -170,6 +165,15 @@ class Finals:
                 )
                 for each in finalists
             ]
+
+    def decided(
+        self,
+        finalists: list[Finalist],
+        common: CVData,
+        winner: Callable[[list[Finalist]], Finalist],
+    ) -> tuple[Finalist, list[Finalist]]:
+        """The winner, and all the finalists with their cost and definiteness."""
+        finalists = self.inspected(finalists, common)
         best, confirmed = winner(finalists), set()
         # An indefinite kernel's score depends on where the solver starts, so it must win again.
         try:

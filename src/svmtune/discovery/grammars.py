@@ -6,7 +6,9 @@ In the templates, `x`, `v` and `w` are rows, `m` is a measure, `a` a scale and `
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, reduce
-from typing import NamedTuple, Protocol
+from itertools import accumulate
+from operator import add
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -45,8 +47,8 @@ class Grammar(Protocol):
     def sizes(self) -> Sequence[int]:
         """The number of options at each choice."""
 
-    def allowed(self, choices: Sequence[int]) -> np.ndarray:
-        """A mask over the options that come after these choices."""
+    def allowed(self, choices: np.ndarray) -> np.ndarray:
+        """For each row of choices so far, a mask over the options that come next."""
 
     def build(self, choices: Sequence[int]) -> Proposal: ...
 
@@ -68,10 +70,10 @@ class PaperGrammar:
         for size in (n, n, len(UNARY), len(UNARY), len(BINARY))
     )
 
-    def allowed(self, choices: Sequence[int]) -> np.ndarray:
-        start = len(choices) - len(choices) % _CHOICES_A_UNIT
-        types, begun = _types(tuple(choices[:start])), tuple(choices[start:])
-        return _mask(types, begun, self.sizes[len(choices)])
+    def allowed(self, choices: np.ndarray) -> np.ndarray:
+        place, rows = choices.shape[1], map(tuple, choices.tolist())
+        start, size = place - place % _CHOICES_A_UNIT, self.sizes[place]
+        return np.array([_mask(_types(made[:start]), made[start:], size) for made in rows])
 
     def build(self, choices: Sequence[int]) -> Proposal:
         return Proposal(_operands(choices)[-1])
@@ -211,7 +213,8 @@ def image_steps(height: int, width: int) -> list[Steps]:
 
 
 def _radii(largest: float, count: int) -> list[int]:
-    return sorted({round(r) for r in np.geomspace(1, max(largest, 2), count)})
+    """Some may be equal, since a trained controller needs the same options for all data."""
+    return [round(r) for r in np.geomspace(1, max(largest, 2), count)]
 
 
 class ExtendedGrammar:
@@ -225,19 +228,27 @@ class ExtendedGrammar:
         self._choices: Sequence[Steps | str] = (*kernel, _JOINS, "a", *kernel)
         self._join = len(kernel)
         self.sizes = [len(_LEVELS if isinstance(each, str) else each) for each in self._choices]
+        self._starts = [0, *accumulate(self.sizes)]
 
-    def allowed(self, choices: Sequence[int]) -> np.ndarray:
+    def allowed(self, choices: np.ndarray) -> np.ndarray:
         """A choice that has no effect offers its first option alone."""
-        place = len(choices)
+        place = choices.shape[1]
+        masks = np.ones((len(choices), self.sizes[place]), bool)
+        if steps := [k for k in range(place) if not isinstance(self._choices[k], str)]:
+            after_each = [self._after(step, place) for step in self._choices[steps[-1]]]
+            masks = np.array(after_each)[choices[:, steps[-1]]]
+        if place > self._join:
+            masks[choices[:, self._join] == 0] = np.arange(self.sizes[place]) == 0
+        return masks
+
+    def _after(self, latest: Any, place: int) -> np.ndarray:
+        """The mask at this place, given the latest step."""
         options, choice = np.arange(self.sizes[place]), self._choices[place]
-        if place > self._join and choices[self._join] == 0:
-            return options == 0
         if isinstance(choice, str):
-            has_it = choice in _parsed(self._latest(choices).template).names
-            return options >= 0 if has_it else options == 0
+            return options >= 0 if choice in _parsed(latest.template).names else options == 0
         if choice is _OUTERS:
-            return (options < len(_OF_DISTANCE)) != (self._latest(choices) in _SIMILARITIES)
-        if choice is _FINISHES and self._latest(choices) in _OF_DISTANCE:
+            return (options < len(_OF_DISTANCE)) != (latest in _SIMILARITIES)
+        if choice is _FINISHES and latest in _OF_DISTANCE:
             return options == 0  # Its diagonal is constant already.
         return options >= 0
 
@@ -263,11 +274,8 @@ class ExtendedGrammar:
         return Proposal(shape, positions, ranges, sum(bool(node.args) for node in nodes))
 
     def parts(self, choices: Sequence[int]) -> frozenset[Hashable]:
-        return frozenset(enumerate(choices))
-
-    def _latest(self, choices: Sequence[int]) -> Step:
-        step = self._choices[len(choices) - 1]
-        return self._latest(choices[:-1]) if isinstance(step, str) else step[choices[-1]]
+        # As numbers, since so many pairs would keep the garbage collector busy.
+        return frozenset(map(add, choices, self._starts))
 
 
 def _kernel(steps: list[Node]) -> Node:

@@ -14,13 +14,14 @@ class Method:
     """What goes with a grammar."""
 
     smooths_accuracy: bool
+    always_screens: bool  # Whether formulas are raced even where the rows are few.
     classics: tuple[str, ...]  # The kernels that a formula has to beat. The first wins ties.
     time_shares: tuple[float, float]  # Of a time limit, at which exploring and tuning end.
 
 
 METHODS = {
-    "extended": Method(True, ("rbf", "laplacian", "linear", "poly", "sigmoid"), (0.6, 0.85)),
-    "paper": Method(False, (), (0.85, 0.93)),  # Its formulas have no constants to tune.
+    "extended": Method(True, True, ("rbf", "laplacian", "linear", "poly", "sigmoid"), (0.6, 0.85)),
+    "paper": Method(False, False, (), (0.85, 0.93)),  # Its formulas have no constants to tune.
 }
 
 

@@ -57,13 +57,20 @@ class Comparison:
         """What won, by how much, and whether that is beyond noise."""
         rivals, formula = _contenders(finalists)
         strongest = max(rivals, key=lambda each: each.trial.score, default=None)
-        other = formula if winner.is_classic else strongest
+        # A reader sees every finalist's score, and will look at the highest.
+        formulas = [each for each in finalists if not each.is_classic]
+        highest = max(formulas, key=lambda each: each.trial.score, default=None)
+        other = highest if winner.is_classic else strongest
         name = f"The {winner.kernel} kernel" if winner.is_classic else "A formula"
         start = f"{name} won, with {metric} {shown(metric, winner.trial.score)}"
         if other is None:
             kind = "formula" if winner.is_classic else "classic kernel"
             return f"{start}, but no {kind} was compared with it."
-        against = f"the tuned {other.kernel} kernel" if other.is_classic else "the leading formula"
+        against = (
+            f"the tuned {other.kernel} kernel"
+            if other.is_classic
+            else "the formula that scored highest"
+        )
         rows = f"{self.n_unseen:,} rows that the exploration did not see"
         rows = rows if self.n_unseen else "rows that the formulas were found on"
         own, theirs = winner.trial.fold_scores, other.trial.fold_scores
@@ -71,9 +78,15 @@ class Comparison:
         is_clear = self.leads(own, theirs, bar) or self.leads(theirs, own, bar)
         noise = f"the difference is {'beyond' if is_clear else 'within'} noise"
         noise = noise if len(own) > 1 else "one fold cannot tell that from noise"
-        return (
+        words = (
             f"{start} against {shown(metric, other.trial.score)} for {against}, on {rows}; {noise}."
         )
+        if not (winner.is_classic and other.trial.score > winner.trial.score):
+            return words
+        if is_clear and other is not formula:
+            reason = "since one of many can lead by luck"
+            return f"{words} But only the best formula of the tuning may win, {reason}."
+        return f"{words} A formula wins only by a clear lead over every classic kernel."
 
     def leads(self, scores: np.ndarray, others: np.ndarray, n_errors: float) -> bool:
         return is_clearly_better(scores, others, n_errors, self.n_repeats)
@@ -116,3 +129,12 @@ def _contenders(finalists: Sequence[Finalist]) -> tuple[list[Finalist], Finalist
         for group in (classics, formulas)
     )
     return [classics[0], classic or classics[0]], formula
+
+
+def sentence_without_finals(incumbent: Finalist, metric: str, n_trailing: int) -> str:
+    """`n_trailing` counts the formulas that were not gaining on it, if that ended the search."""
+    score = shown(metric, incumbent.trial.score)
+    start = f"The {incumbent.kernel} kernel won, with {metric} {score}"
+    if not n_trailing:
+        return f"{start}, but no formula was compared with it."
+    return f"{start}. None of {n_trailing:,} formulas was gaining on it, so the search ended early."

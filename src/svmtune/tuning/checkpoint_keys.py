@@ -49,6 +49,8 @@ def checkpoint_key(request: Request, stage: Stage) -> str:
         "seen_by_feature_weights": None,  # The keys of stored checkpoints have it.
         "target_unit": f"{stage.data.formulation.unit:.6g}",  # That of `tol`.
     }
+    if stage.by_ridge:
+        settings["by_ridge"] = True
     if stage.fits_afresh:
         settings["fresh_fits"] = [stage.solver.cell_rows, stage.count, request.max_support_vectors]
     if is_squared(recipe.loss):  # A loss that the space lists is part of each job.
@@ -145,7 +147,7 @@ def earlier_files(folder: Path, request: Request, stage: Stage, purpose: Any) ->
     """
     if not any(folder.glob("v[123]-*.jsonl")) or _was_scored_otherwise(request, stage.data):
         return []
-    if is_squared(request.recipe.loss) or stage.fits_afresh:
+    if is_squared(request.recipe.loss) or stage.fits_afresh or stage.by_ridge:
         return []
     recipe, data_parts = request.recipe, [*_data_parts(request, stage.data)]
     has_class_weights = recipe.class_weight or "class_weight" in recipe.choices

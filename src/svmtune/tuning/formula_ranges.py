@@ -14,22 +14,37 @@ _TERM_SIZES = np.array([2.0**-5, 2.0**3])
 _EXPONENTS = Range(0.25, 4)
 _DEGREES = (2, 3, 4)
 _LARGEST_RADIUS = 4
-_PAIRS = 64
+_PAIRS, _MOST_KEPT = 64, 200
+
+
+class Pairs:
+    """Some random pairs of rows, on which the sizes of formulas' terms are measured."""
+
+    def __init__(self, X: Matrix, count: int = _PAIRS) -> None:
+        random, self.n_features = np.random.default_rng(0), X.shape[1]
+        self._kept: dict[Node, Values] = {
+            variable(side): dense(X[random.integers(X.shape[0], size=count)]) for side in "xy"
+        }
+
+    def known(self) -> dict[Node, Values]:
+        """What a formula's evaluation can start from."""
+        return dict(self._kept)
+
+    def keep(self, known: dict[Node, Values]) -> None:
+        """Keep for later formulas the parts that are slow to work out."""
+        if len(self._kept) < _MOST_KEPT:
+            self._kept |= {node: each for node, each in known.items() if node.op in OF_NEIGHBOURS}
 
 
 def formula_space(
-    tree: Node, X: Matrix, given: Space | None = None, positions: Params | None = None
+    tree: Node, pairs: Pairs, given: Space | None = None, positions: Params | None = None
 ) -> Space:
     """Ranges for C and the constants, from the inside out. Earlier ones stand at `positions`."""
-    given, positions = given or {}, positions or {}
-    random = np.random.default_rng(0)
-    x, y = (dense(X[random.integers(X.shape[0], size=_PAIRS)]) for _ in "xy")
+    given, positions, known = given or {}, positions or {}, pairs.known()
     values = dict.fromkeys(tree.constants, 1.0)
 
-    known: dict[Node, Values] = {variable("x"): x, variable("y"): y}
-
     def evaluate(node: Node) -> np.ndarray:
-        return remembering(FormulaKernel(node.bind(values)).form(X.shape[1]), known)
+        return remembering(FormulaKernel(node.bind(values)).form(pairs.n_features), known)
 
     def axis_for(name: str, path: list[Node]) -> Axis:
         term, parent = _enclosing_term(path)
@@ -38,7 +53,9 @@ def formula_space(
         if parent and parent.op in OF_NEIGHBOURS and not term.sides:
             if term is not parent.args[1]:
                 raise ValueError(f"Write the image's width as a number in place of {name}.")
-            return Range(0.5, max(X.shape[1] / 8 if parent.op == "smooth" else 0, _LARGEST_RADIUS))
+            return Range(
+                0.5, max(pairs.n_features / 8 if parent.op == "smooth" else 0, _LARGEST_RADIUS)
+            )
         if parent and parent.op == "**" and term is parent.args[1] and not term.sides:
             return _EXPONENTS
         wanted = _TERM_SIZES
@@ -57,9 +74,10 @@ def formula_space(
         for name in sorted(paths, key=lambda name: _turn(paths[name])):
             space[name] = given.get(name) or axis_for(name, paths[name])
             values[name] = value_at(space[name], positions.get(name, 0.5))
-        form = FormulaKernel(tree.bind(values)).form(X.shape[1])
+        form = FormulaKernel(tree.bind(values)).form(pairs.n_features)
         at_x, at_y = (form.substitute({old: variable(new)}) for old, new in ("yx", "xy"))
         typical = _size(remembering(at_x, known) + remembering(at_y, known) - 2 * evaluate(tree))
+    pairs.keep(known)
     return {"C": Range(2**-3 / typical, 2**13 / typical)} | dict(sorted(space.items()))
 
 
@@ -89,4 +107,5 @@ def _turn(path: list[Node]) -> tuple[int, int]:
 def _size(values: np.ndarray) -> float:
     sizes = np.abs(np.ravel(values))
     sizes = sizes[(sizes > 1e-280) & (sizes < 1e280)]
-    return float(np.median(sizes)) if len(sizes) else 1.0
+    sizes.sort()  # NumPy's own median takes several times as long.
+    return float(sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2 if len(sizes) else 1.0

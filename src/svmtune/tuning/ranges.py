@@ -25,7 +25,7 @@ from svmtune.search.space import (
 from svmtune.svm.formulation import Formulation
 from svmtune.svm.losses import is_squared
 from svmtune.tuning.data import CVData
-from svmtune.tuning.formula_ranges import formula_space
+from svmtune.tuning.formula_ranges import Pairs, formula_space
 from svmtune.tuning.recipe import Recipe
 from svmtune.tuning.request import Request
 from svmtune.tuning.spaces import corners
@@ -141,7 +141,7 @@ def _space_for_unit_target(kernel: KernelSpec, X: Matrix) -> Space:
     """The ranges that suit the distances among some evenly spaced rows."""
     measure, everything = family(kernel).measure, slice(None)
     if isinstance(kernel, str) and measure is None:
-        return formula_space(parse_kernel(kernel), X)
+        return formula_space(parse_kernel(kernel), Pairs(X))
     sample = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_ROWS).astype(int))
     points = prepare_points(measure, X, sample)
     if callable(kernel):

@@ -30,6 +30,7 @@ from svmtune.tuning.in_time import reserve_less
 from svmtune.tuning.progress import Progress, shown_params
 from svmtune.tuning.ranges import beyond_edges, whole_space
 from svmtune.tuning.request import Request
+from svmtune.tuning.ridge import RidgeValidator
 from svmtune.tuning.stage import Stage
 from svmtune.tuning.stopping import STOPS, reason_for
 
@@ -57,7 +58,7 @@ def open_log(
         checkpoint = folder.open(checkpoint_key(request, stage), earlier, *keys)
     # A cluster's workers get this, and have resources of their own.
     portable = replace(request, resources=Resources(), deadline=None, checkpoint=None)
-    make_evaluator = partial(CrossValidator, portable, stage)
+    make_evaluator = partial(RidgeValidator if stage.by_ridge else CrossValidator, portable, stage)
 
     def on_each_job(trials: list[Trial]) -> None:
         if request.raises_errors and (failed := next((t for t in trials if t.failure), None)):

@@ -35,6 +35,8 @@ class Stage:
     keeps_margins: bool = False  # Whether its leading candidates keep their held-out margins.
     max_steps: int | None = None  # For one solve.
     count: int | None = None  # If a fold's SVM trains on only so many of its rows, to save time.
+    # Whether a least-squares SVM's leave-one-out predictions stand in for the folds' SVMs.
+    by_ridge: bool = False
 
     @property
     def fits_afresh(self) -> bool:

@@ -75,7 +75,7 @@ class Workflow:
         plan = self.plan
         reserve_time(plan.request, plan.data)
         if formula_settings := plan.settings.formula_settings:
-            from svmtune.discovery.discoverer import discover  # It imports autograd.
+            from svmtune.discovery.discoverer import discover  # Few searches need it.
 
             result = discover(plan.request, plan.data, self._listener, formula_settings)
             if needs_time(plan.request, plan.data) and not is_aborted(result.stop_reason):

@@ -85,6 +85,11 @@ class Strip:
         self.levels = levels or cache(partial(levels_of, rows))
         self._known: dict[Node, Values] = {}
 
+    @property
+    def n_bytes(self) -> int:
+        """The memory of what it has kept."""
+        return sum(getattr(values, "nbytes", 0) for values in self._known.values())
+
     def values(self, node: Node) -> Values:
         """The values of a node that depends on one row at most."""
         if node.op == "neg":

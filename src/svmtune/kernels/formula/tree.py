@@ -1,8 +1,8 @@
 """A formula as an immutable tree whose nodes are scalars or vectors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 SIDES = frozenset("xy")
 N_FEATURES = "d"
@@ -28,26 +28,24 @@ class Node:
     args: tuple["Node", ...] = ()
     name: str = ""
     value: float = 0.0
+    names: frozenset[str] = field(init=False, repr=False, compare=False)
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        own = frozenset([self.name] if self.op == "name" else ())
+        object.__setattr__(self, "names", own.union(*[arg.names for arg in self.args]))
+        # Of numbers alone, since the hash of text differs between processes, and this is pickled.
+        parts = *(self.op + self.name).encode(), *[arg._hash for arg in self.args], self.value
+        object.__setattr__(self, "_hash", hash(parts))
 
     def __hash__(self) -> int:
         return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        # Of numbers alone, since the hash of text differs between processes, and this is pickled.
-        return hash((*(self.op + self.name).encode(), self.args, self.value))
 
     @cached_property
     def is_vector(self) -> bool:
         if self.op in REDUCTIONS:
             return False
         return self.name in SIDES or any(arg.is_vector for arg in self.args)
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        if self.op == "name":
-            return frozenset([self.name])
-        return frozenset().union(*(arg.names for arg in self.args))
 
     @cached_property
     def operations(self) -> frozenset[str]:
@@ -69,12 +67,8 @@ class Node:
         return tuple(sorted(self.names - SIDES - {N_FEATURES}))
 
     def substitute(self, replacements: Mapping[str, "Node"]) -> "Node":
-        if self.names.isdisjoint(replacements):
-            return self
-        if self.op == "name":
-            return replacements[self.name]
-        args = tuple(arg.substitute(replacements) for arg in self.args)
-        return Node(self.op, args, value=self.value)
+        own = tuple([item for item in replacements.items() if item[0] in self.names])
+        return _substituted(self, own) if own else self
 
     def bind(self, values: Mapping[str, float]) -> "Node":
         """The tree with numbers written in for some names."""
@@ -101,17 +95,31 @@ class Node:
         return f"({self})" if _PRECEDENCE.get(self.op, _ATOM) < level else str(self)
 
 
+# Formulas repeat their parts, and a search its formulas. Equal nodes that are one object share
+# what has been worked out about them, and compare at once.
+_shared_node = lru_cache(maxsize=16384)(Node)
+
+
+@lru_cache(maxsize=16384)
+def _substituted(node: Node, replacements: tuple[tuple[str, Node], ...]) -> Node:
+    if node.op == "name":
+        return replacements[0][1]
+    by_name = dict(replacements)
+    args = tuple([arg.substitute(by_name) for arg in node.args])
+    return _shared_node(node.op, args, "", node.value)
+
+
 def apply(op: str, *args: Node) -> Node:
-    return Node(op, args)
+    return _shared_node(op, args, "", 0.0)
 
 
 def variable(name: str) -> Node:
-    return Node("name", name=name)
+    return _shared_node("name", (), name, 0.0)
 
 
 def number(value: float) -> Node:
     """A number's node. A negative number is the negation of a positive one, as in text."""
-    magnitude = Node("number", value=abs(float(value)))
+    magnitude = _shared_node("number", (), "", abs(float(value)))
     return apply("neg", magnitude) if value < 0 else magnitude
 
 

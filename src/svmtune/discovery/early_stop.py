@@ -1,0 +1,51 @@
+"""Whether a formula is gaining on the incumbent, which decides if a search on a table goes on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmtune.discovery.exploration import with_step_limit
+from svmtune.discovery.finals import Finalist
+from svmtune.kernels.points import Matrix, dense
+from svmtune.search.job import Trial, is_clearly_better
+from svmtune.tuning.data import CVData
+from svmtune.tuning.request import Request
+from svmtune.tuning.running import open_log
+from svmtune.tuning.stage import Stage
+
+_MOST_ROWS = 800  # To train on, and as many to score.
+_LEAD = 1  # In standard errors.
+_ALIKE = 0.5
+
+
+def is_gaining(
+    formulas: Sequence[Finalist], incumbent: Finalist, request: Request, data: CVData, seen: CVData
+) -> bool:
+    """Whether one leads by a smooth loss, if all train on `seen` rows and are scored on others."""
+    order = data.in_stratified_order(np.arange(len(data)), request.seed)
+    is_seen = np.isin(data.rows[order], seen.rows)
+    sides = [np.sort(order[side][:_MOST_ROWS]) for side in (is_seen, ~is_seen)]
+    positions = np.union1d(*sides)
+    train, test = (np.searchsorted(positions, side) for side in sides)
+    stage = with_step_limit(
+        Stage(data.subset(positions, [(train, test)]), request.tol, is_coarse=True)
+    )
+
+    def scored(each: Finalist) -> Trial:
+        with open_log(request.with_recipe(kernel=each.kernel), stage, "early stop") as evaluate:
+            return evaluate([each.trial.params])[0]
+
+    if (bar := scored(incumbent)).failure:
+        return True
+    trials = (trial for trial in map(scored, formulas) if not trial.failure)
+    return any(is_clearly_better(each.fold_scores, bar.fold_scores, _LEAD) for each in trials)
+
+
+def has_like_neighbours(X: Matrix) -> bool:
+    """Whether most columns go with the next, as in a series, a spectrum or an image."""
+    rows = dense(X[:: X.shape[0] // _MOST_ROWS + 1])
+    rows = rows[:, np.ptp(rows, axis=0) > 0]
+    rows = rows / np.abs(rows).max(axis=0)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    correlations = (rows[:, 1:] * rows[:, :-1]).mean(axis=0)
+    return bool(2 * np.sum(np.abs(correlations) > _ALIKE) > len(correlations))
