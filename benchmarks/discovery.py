@@ -190,7 +190,7 @@ def early_stop(options: Any) -> dict[Any, Row]:
     return with_mean(each_row(measure, {path.name.removesuffix(".csv.gz"): path for path in paths}))
 
 
-def priors(options: Any) -> dict[Any, Row]:
+def winners(options: Any) -> dict[Any, Row]:
     """The winners after 100 proposals, against those of random ones."""
 
     def measure(name: str) -> Row:
@@ -284,10 +284,7 @@ RACES: dict[str, tuple[str, Callable[[Any], dict[Any, Row]]]] = {
     "set-aside": ("Series that were set aside", partial(elsewhere, names=SET_ASIDE)),
     "false-wins": ("Tables on which no kernel is better", false_wins),
     "early-stop": ("The default search against the default tuning, on tables", early_stop),
-    "priors": (
-        "The trained controller against random proposals, on sets that it never saw",
-        priors,
-    ),
+    "winners": ("The two controllers' winners, on sets that were set aside", winners),
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--sets": {"nargs": "+", "help": "in place of a race's own"},

@@ -56,11 +56,11 @@ def _relabelled(change: Callable[[np.ndarray], np.ndarray], data: Data) -> Data:
 
 
 def _three_labels(data: Data) -> Data:
-    """Two more labels, which say whether the two most varied columns are above their medians."""
+    """Two more labels, which say whether the two most varied columns are above their means."""
     columns = np.argsort(-data.X.std(axis=0), kind="stable")[:2]
-    medians = np.median(data.X[:, columns], axis=0)
+    means = data.X[:, columns].mean(axis=0)
     sides = [
-        (np.delete(X, columns, axis=1), np.c_[y, X[:, columns] > medians])
+        (np.delete(X, columns, axis=1), np.c_[y, X[:, columns] > means])
         for X, y in (data[:2], data[2:4])
     ]
     return Data(*sides[0], *sides[1], is_regression=False)

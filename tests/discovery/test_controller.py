@@ -5,7 +5,6 @@ import pytest
 
 from svmtune.discovery.controller import (
     GuidedController,
-    Prior,
     RandomController,
     RecurrentController,
     ReinforceController,
@@ -20,8 +19,7 @@ from svmtune.discovery.grammars import (
     image_steps,
     series_steps,
 )
-from svmtune.discovery.network import HIDDEN, Network, log_chances, new_weights
-from svmtune.discovery.prior import prior_for, traits_of
+from svmtune.discovery.network import HIDDEN, Network, log_chances
 from svmtune.kernels.formula.canonical import canonical
 from svmtune.kernels.formula.parser import parse, parse_kernel
 from svmtune.search.job import Trial
@@ -74,9 +72,9 @@ def test_the_papers_grammar_can_write_the_papers_formula():
 @GRAMMARS
 def test_the_policy_gradient_matches_finite_differences(grammar):
     random = np.random.default_rng(1)
-    shapes = new_weights(grammar.sizes, 3, random)
-    weights = {name: random.normal(0, 0.3, each.shape) for name, each in shapes.items()}
-    controller = RecurrentController(grammar, random, Prior(weights, random.normal(size=3)))
+    controller = RecurrentController(grammar, random)
+    weights = controller.network.weights
+    weights |= {name: random.normal(0, 0.3, each.shape) for name, each in weights.items()}
     rest = controller.draw(6), random.normal(size=6), 0.1
     gradients = controller.network.gradient(*rest)
     for name, value in weights.items():
@@ -165,39 +163,3 @@ def test_plain_policy_gradient_makes_rewarded_choices_likelier():
     assert not controller.network.weights["outputs"].any()
     play(controller, lambda choices: (choices[3] == 2) + hash(choices) % 997 / 1e4, 15)
     assert (controller.draw(200).choices[:, 3] == 2).mean() > 0.8
-
-
-def waves(is_aligned):
-    """Two classes with different frequencies, at one phase or at any."""
-    random, y = np.random.default_rng(0), np.arange(100) % 2
-    phases = random.uniform(0, 0.1 if is_aligned else 7, (100, 1))
-    return np.sin(np.arange(64) * (0.5 + 0.2 * y[:, None]) + phases) + random.normal(
-        0, 0.3, (100, 64)
-    ), y
-
-
-def test_the_trained_controller_asks_for_spectra_more_if_the_series_are_out_of_phase():
-    grammar, shares = ExtendedGrammar(series_steps(64)), []
-    for is_aligned in (False, True):
-        prior = prior_for("series", *waves(is_aligned), has_classes=True)
-        draws = RecurrentController(grammar, np.random.default_rng(0), prior).ask(300)
-        shares.append(np.mean(["spectrum" in str(grammar.build(each).shape) for each in draws]))
-    assert shares[0] > shares[1] + 0.15
-
-
-@pytest.mark.parametrize(
-    ("kind", "steps"),
-    [("series", series_steps(16)), ("series", series_steps(5000)), ("images", image_steps(2, 8))],
-)
-def test_the_stored_weights_fit_the_grammar_at_any_size(kind, steps):
-    prior = prior_for(kind, *waves(True), has_classes=True)
-    fresh = new_weights(ExtendedGrammar(steps).sizes, len(prior.traits), np.random.default_rng(0))
-    assert {n: w.shape for n, w in prior.weights.items()} == {n: w.shape for n, w in fresh.items()}
-
-
-@pytest.mark.parametrize("has_classes", [True, False])
-def test_traits_ignore_the_unit_and_stay_in_range(has_classes):
-    X, y = waves(True)
-    assert traits_of(1e200 * X, y, has_classes) == pytest.approx(traits_of(X, y, has_classes))
-    for rows in (0 * X, X[:2], X[:, :2], X[:, :1]):
-        assert (np.abs(traits_of(rows, y[: len(rows)], has_classes)) <= 1).all()

@@ -166,7 +166,7 @@ def test_series_are_told_apart_by_a_frequency_at_any_phase():
 @pytest.mark.usefixtures("short_finals")
 def test_an_image_shape_brings_pooling_and_must_fit():
     X, y = (part[:60] for part in load_digits(n_class=2, return_X_y=True))
-    search = KernelSearchSVC(n_candidates=10, controller="random", cv=2, random_state=0)
+    search = KernelSearchSVC(n_candidates=10, cv=2, random_state=0)
     search.image_shape = (8, 8)
     proposed = " ".join(each["formula"] for each in search.fit(X, y).history_)
     assert re.search(r"pool\(x, ., 8\)", proposed)

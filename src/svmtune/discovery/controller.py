@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from svmtune.discovery.exploration import Candidate, Choices
 from svmtune.discovery.grammars import Grammar
-from svmtune.discovery.network import HIDDEN, Batch, Network, Weights, new_weights
+from svmtune.discovery.network import HIDDEN, Batch, Network, new_weights
 
 _LEARNING_RATE, _ENTROPY_BONUS = 0.02, 0.2
 _REINFORCE_ENTROPY_BONUS, _BASELINE_MEMORY = 0.02, 0.8
@@ -24,22 +24,15 @@ class _Drawn(NamedTuple):
     parts: frozenset[Hashable]
 
 
-class Prior(NamedTuple):
-    """Weights that were trained on other data, and the traits of this data for them to read."""
-
-    weights: Weights
-    traits: np.ndarray
-
-
 class RandomController:
     """Every allowed option is as likely as any other."""
 
     def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
-        self._grammar, self._random, self.traits = grammar, random, np.empty(0)
+        self._grammar, self._random = grammar, random
 
     def draw(self, count: int) -> Batch:
         choices, state = np.zeros((count, len(self._grammar.sizes)), int), np.zeros((count, HIDDEN))
-        batch = Batch(choices, [], np.tile(self.traits, (count, 1)))
+        batch = Batch(choices, [])
         for step in range(choices.shape[1]):
             batch.masks.append(mask := self._grammar.allowed(choices[:, :step]))
             state, logits = self._logits(state, batch, step)
@@ -59,14 +52,11 @@ class RandomController:
 
 
 class RecurrentController(RandomController):
-    """It draws from a network, which without a prior starts as the random controller."""
+    """It draws from a network, which starts as the random controller."""
 
-    def __init__(
-        self, grammar: Grammar, random: np.random.Generator, prior: Prior | None = None
-    ) -> None:
+    def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
         super().__init__(grammar, random)
-        weights, self.traits = prior or (new_weights(grammar.sizes, 0, random), self.traits)
-        self.network = Network(grammar.sizes, weights, _LEARNING_RATE)
+        self.network = Network(grammar.sizes, new_weights(grammar.sizes, random), _LEARNING_RATE)
 
     def _logits(self, state: np.ndarray, batch: Batch, step: int) -> tuple[Any, Any]:
         advanced = self.network.advance(state, batch, step)
@@ -79,10 +69,8 @@ class GuidedController(RecurrentController):
     The training is that of Abolafia and others (2018). The critic is a Gaussian process.
     """
 
-    def __init__(
-        self, grammar: Grammar, random: np.random.Generator, prior: Prior | None = None
-    ) -> None:
-        super().__init__(grammar, random, prior)
+    def __init__(self, grammar: Grammar, random: np.random.Generator) -> None:
+        super().__init__(grammar, random)
         self._asked: list[_Drawn] = []
         self._known: set[frozenset[Hashable]] = set()
         # One formula for each model, or the network would learn endless disguises of one.
@@ -111,8 +99,7 @@ class GuidedController(RecurrentController):
         if best := [drawn for (_, reward), drawn in queue if reward > -np.inf]:
             choices = np.array([each.choices for each in best])
             masks = [self._grammar.allowed(choices[:, :step]) for step in range(choices.shape[1])]
-            batch = Batch(choices, masks, np.tile(self.traits, (len(best), 1)))
-            self.network.learn(batch, np.ones(len(best)), _ENTROPY_BONUS)
+            self.network.learn(Batch(choices, masks), np.ones(len(best)), _ENTROPY_BONUS)
 
     def _promise(self, new: list[_Drawn]) -> np.ndarray:
         """The critic's estimate of how each would rank, plus one standard deviation."""

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 
 from svmtune.discovery.controller import GuidedController, RandomController, ReinforceController
 from svmtune.discovery.early_stop import has_like_neighbours, is_gaining
-from svmtune.discovery.exploration import Candidate, Controller, Explorer, with_step_limit
+from svmtune.discovery.exploration import Candidate, Explorer, with_step_limit
 from svmtune.discovery.finals import ANY_FORMULA, Finalist, Finals
 from svmtune.discovery.grammars import (
     ExtendedGrammar,
@@ -22,7 +22,6 @@ from svmtune.discovery.grammars import (
     series_steps,
 )
 from svmtune.discovery.methods import METHODS, FormulaSettings, Method
-from svmtune.discovery.prior import prior_for
 from svmtune.discovery.verdict import Comparison, sentence_without_finals, with_rows_unseen
 from svmtune.features.scaling import indicators
 from svmtune.kernels.learned import LEARNED
@@ -42,6 +41,11 @@ from svmtune.tuning.spaces import checked_space
 from svmtune.tuning.stage import Stage
 from svmtune.tuning.stopping import TIME_LIMIT, raise_if_aborted, reason_for
 
+_CONTROLLERS = {
+    "rnn": GuidedController,
+    "reinforce": ReinforceController,
+    "random": RandomController,
+}
 _INCUMBENT_SHARE = 0.3  # Of a time limit.
 _N_FINALISTS = 6
 # The finals use this many times the rows of the exploration, if there are so many.
@@ -204,7 +208,8 @@ class _Discoverer:
         # A policy gradient compares the rewards of a batch, so all must come from the same rows.
         if settings.controller != "reinforce" and (screen := _screen(request, data, method)):
             rounds.insert(0, (True, screen))  # On few rows, plain accuracy would be mostly noise.
-        controller = self._controller(request, data)
+        random = np.random.default_rng([request.seed, 1])
+        controller = _CONTROLLERS[settings.controller](self._grammar, random)
         patience = count = settings.n_candidates
         if self._has_verdict and settings.controller != "random":
             patience = max(count // 3, _LEAST_PATIENCE)
@@ -219,19 +224,6 @@ class _Discoverer:
                 self._explorer.run(controller, logs, count, length_cost, patience, self._goes_on)
         except StoppedError:
             self._finals.stop_reason = TIME_LIMIT
-
-    def _controller(self, request: Request, data: CVData) -> Controller:
-        name, grammar = self._settings.controller, self._grammar
-        random = np.random.default_rng([request.seed, 1])
-        if name != "rnn":
-            return (ReinforceController if name == "reinforce" else RandomController)(
-                grammar, random
-            )
-        if not (self._first_steps and isinstance(grammar, ExtendedGrammar)):
-            return GuidedController(grammar, random)
-        kind = "images" if self._settings.image_shape else "series"
-        X, has_classes = data.shared_features(request.recipe), data.formulation.labels is not None
-        return GuidedController(grammar, random, prior_for(kind, X, data.samples.y, has_classes))
 
     @cached_property
     def _may_end_early(self) -> bool:

@@ -213,8 +213,7 @@ def image_steps(height: int, width: int) -> list[Steps]:
 
 
 def _radii(largest: float, count: int) -> list[int]:
-    """Some may be equal, since a trained controller needs the same options for all data."""
-    return [round(r) for r in np.geomspace(1, max(largest, 2), count)]
+    return sorted({round(r) for r in np.geomspace(1, max(largest, 2), count)})
 
 
 class ExtendedGrammar:

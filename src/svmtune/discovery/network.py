@@ -14,7 +14,6 @@ _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.999
 class Batch(NamedTuple):
     choices: np.ndarray  # (formulas, choices)
     masks: list[np.ndarray]  # For each choice: (formulas, options).
-    traits: np.ndarray  # (formulas, traits), of the data that each is for.
 
 
 class _Step(NamedTuple):
@@ -30,19 +29,18 @@ class _Step(NamedTuple):
     logits: np.ndarray
 
 
-def new_weights(sizes: Sequence[int], n_traits: int, random: np.random.Generator) -> Weights:
+def new_weights(sizes: Sequence[int], random: np.random.Generator) -> Weights:
     """With an output layer of zeros, every option starts as likely as any other."""
     return {
         "inputs": random.normal(0, 1, (sum(sizes) + 1, 3 * HIDDEN)),
         "recurrent": random.normal(0, HIDDEN**-0.5, (HIDDEN, 3 * HIDDEN)),
-        "traits": np.zeros((n_traits, 3 * HIDDEN)),
         "outputs": np.zeros((HIDDEN, sum(sizes))),
         "biases": np.zeros(sum(sizes)),
     }
 
 
 class Network:
-    """A GRU with a softmax for each choice. It reads the last choice and the data's traits."""
+    """A GRU with a softmax for each choice. It reads the last choice."""
 
     def __init__(self, sizes: Sequence[int], weights: Weights, learning_rate: float) -> None:
         self.weights, self._learning_rate, self._n_updates = weights, learning_rate, 0
@@ -55,7 +53,7 @@ class Network:
         fed = (
             self._starts[step - 1] + batch.choices[:, step - 1] if step else np.full(len(state), -1)
         )
-        inputs = weights["inputs"][fed] + batch.traits @ weights["traits"]
+        inputs = weights["inputs"][fed]
         kept = state @ weights["recurrent"]
         gates = (1 + np.tanh((inputs + kept)[:, : 2 * HIDDEN] / 2)) / 2
         reset, update, recalled = gates[:, :HIDDEN], gates[:, HIDDEN:], kept[:, 2 * HIDDEN :]
@@ -89,7 +87,6 @@ class Network:
             by_inputs = np.hstack([*by_gates, by_fresh])
             by_kept = np.hstack([*by_gates, by_fresh * step.reset])
             np.add.at(found["inputs"], step.fed, by_inputs)
-            found["traits"] += batch.traits.T @ by_inputs
             found["recurrent"] += step.before.T @ by_kept
             by_state = by_state * step.update + by_kept @ weights["recurrent"].T
         return found

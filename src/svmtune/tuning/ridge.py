@@ -94,11 +94,11 @@ class RidgeValidator:
         trials += [replace(trial, seconds=seconds) for trial in found]
 
     def _matrix(self, kernel: FormulaKernel) -> np.ndarray:
-        block = getattr(self._local, "block", None)
-        if block is None or self._local.strip.n_bytes > _KEPT_BYTES:
+        if not hasattr(self._local, "block") or self._local.strip.n_bytes > _KEPT_BYTES:
             self._local.strip = strip = Strip(self._X)
             sums: Callable[..., np.ndarray] = lru_cache(_KEPT_SUMS)(lambda v: block.summed(v))
-            self._local.block = block = Block(strip, strip, sums)
+            self._local.block = Block(strip, strip, sums)
+        block: Block = self._local.block
         matrix = require_finite(kernel.name, block.evaluate(kernel.form(self._X.shape[1])))
         if np.ptp(matrix / 2) <= 1e-14 * np.abs(matrix).max():
             raise UnusableKernelError(f"The kernel {kernel.name} is constant on this data.")
