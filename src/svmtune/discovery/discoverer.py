@@ -23,6 +23,7 @@ from svmtune.discovery.grammars import (
 )
 from svmtune.discovery.methods import METHODS, FormulaSettings, Method
 from svmtune.discovery.verdict import Comparison, sentence_without_finals, with_rows_unseen
+from svmtune.features.encoding import TablePreprocessor
 from svmtune.features.scaling import indicators
 from svmtune.kernels.learned import LEARNED
 from svmtune.runtime.threads import StoppedError
@@ -327,15 +328,21 @@ class _Discoverer:
 
 
 def _scaled_once(request: Request, data: CVData) -> tuple[Request, CVData]:
-    """The data with one scaling for all folds, so that a formula needs one kernel matrix."""
-    samples = data.samples
-    if request.recipe.preprocessor:
+    """The data with the same features in all folds, so that a formula needs one kernel matrix.
+
+    Any other preprocessor than a table's encoding may learn much from the targets.
+    """
+    samples, recipe = data.samples, request.recipe
+    if not isinstance(recipe.preprocessor, TablePreprocessor | None):
         return request, data
-    if scaling := data.fit_scaling(request.recipe, samples.X, np.arange(len(data))):
+    X, _ = recipe.fit_preprocessor(samples)
+    if scaling := data.fit_scaling(recipe, X, np.arange(len(data))):
+        X = scaling(X)
+    if X is not samples.X:
         raw = samples.X if samples.frame is None else samples.frame  # For scorers.
-        samples = replace(samples, X=scaling(samples.X), frame=raw)
+        samples = replace(samples, X=X, frame=raw)
     scaled = CVData(samples, data.splitter, request.formulation, data.rows, False)
-    return request.with_recipe(scale=None, feature_weights=None), scaled
+    return request.with_recipe(scale=None, feature_weights=None, preprocessor=None), scaled
 
 
 def _screen(request: Request, data: CVData, method: Method) -> Stage | None:

@@ -14,31 +14,44 @@ from svmtune.tuning.running import open_log
 from svmtune.tuning.stage import Stage
 
 _MOST_ROWS = 800  # To train on, and as many to score.
-_LEAD = 1  # In standard errors.
+_LEAD = 2  # In standard errors.
 _ALIKE = 0.5
 
 
 def is_gaining(
     formulas: Sequence[Finalist], incumbent: Finalist, request: Request, data: CVData, seen: CVData
 ) -> bool:
-    """Whether one leads by a smooth loss, if all train on `seen` rows and are scored on others."""
+    """Whether one leads in two trials, of which the cheap one mostly settles it.
+
+    In the first, all train on `seen` rows, and a smooth loss is measured on others. A learned
+    kernel may do badly on so few rows, so the second has all the rows and the user's metric.
+    """
     order = data.in_stratified_order(np.arange(len(data)), request.seed)
     is_seen = np.isin(data.rows[order], seen.rows)
     sides = [np.sort(order[side][:_MOST_ROWS]) for side in (is_seen, ~is_seen)]
     positions = np.union1d(*sides)
     train, test = (np.searchsorted(positions, side) for side in sides)
-    stage = with_step_limit(
-        Stage(data.subset(positions, [(train, test)]), request.tol, is_coarse=True)
-    )
+    first = Stage(data.subset(positions, [(train, test)]), request.tol, is_coarse=True)
+    for stage in (first, Stage(data, request.tol)):
+        formulas = formulas and _leading(formulas, incumbent, request, with_step_limit(stage))
+    return bool(formulas)
 
+
+def _leading(
+    formulas: Sequence[Finalist], incumbent: Finalist, request: Request, stage: Stage
+) -> Sequence[Finalist]:
     def scored(each: Finalist) -> Trial:
         with open_log(request.with_recipe(kernel=each.kernel), stage, "early stop") as evaluate:
             return evaluate([each.trial.params])[0]
 
     if (bar := scored(incumbent)).failure:
-        return True
-    trials = (trial for trial in map(scored, formulas) if not trial.failure)
-    return any(is_clearly_better(each.fold_scores, bar.fold_scores, _LEAD) for each in trials)
+        return formulas
+    trials = zip(formulas, map(scored, formulas), strict=True)
+    return [
+        each
+        for each, trial in trials
+        if not trial.failure and is_clearly_better(trial.fold_scores, bar.fold_scores, _LEAD)
+    ]
 
 
 def has_like_neighbours(X: Matrix) -> bool:
