@@ -14,7 +14,7 @@ from svmtune.tuning.running import open_log
 from svmtune.tuning.stage import Stage
 
 _MOST_ROWS = 800  # To train on, and as many to score.
-_LEAD = 2  # In standard errors.
+_LEAD = 1  # In standard errors.
 _ALIKE = 0.5
 
 

@@ -1,6 +1,7 @@
 """From text to a checked tree. Python's parser reads the syntax, and nothing is evaluated."""
 
 import ast
+import threading
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -52,6 +53,10 @@ def written_size(node: Node) -> int:
     return 1 + SHORTHANDS.get(node.op, 1) * sum(map(written_size, node.args))
 
 
+# Python 3.11 counts a tree's depth in one place for all threads, and fails if two parse at once.
+_PARSING = threading.Lock()
+
+
 class _Fault(Exception):
     def __init__(self, reason: str, column: int) -> None:
         self.reason, self.column = reason, column
@@ -92,7 +97,8 @@ def _syntax_tree(line: str) -> ast.expr:
             hint = ". Write a power as **" if character == "^" else ""
             raise _Fault(f"{character!r} is not allowed{hint}", column)
     try:
-        return ast.parse(line, mode="eval").body
+        with _PARSING:
+            return ast.parse(line, mode="eval").body
     except SyntaxError as error:
         raise _Fault(error.msg, error.offset - 1 if error.offset else len(line)) from None
     except (RecursionError, MemoryError):
