@@ -145,9 +145,10 @@ def test_the_low_rank_solver_comes_near_the_exact_model():
         np.testing.assert_allclose(output(X), expected, atol=0.03)
 
 
-def test_the_factors_own_model_is_sound_at_a_huge_C():
+@pytest.mark.parametrize("C", [1e6, 1e7, 1e9])
+def test_the_factors_own_model_is_sound_at_a_huge_C(C):
     X, y = curve(3000)
-    model = SVR(loss=TUBE, C=1e6, gamma=0.03, solver="low-rank", rank=256).fit(X, y)
+    model = SVR(loss=TUBE, C=C, gamma=0.03, solver="low-rank", rank=256).fit(X, y)
     assert model.score(X, y) > 0.98
 
 

@@ -52,7 +52,7 @@ class PrimalProblem:
                 precondition, spent = self._preconditioner(bends), 0
             direction, iterations = self._direction(slope, bends, precondition)
             change = self._margins(direction)
-            length = self._length(weights, direction, errors, change)
+            length = self._length(slope @ direction, direction, errors, change)
             if not np.abs(length * change).max() > 1e-15:
                 break
             weights += length * direction
@@ -130,14 +130,18 @@ class PrimalProblem:
         return found, iterations
 
     def _length(
-        self, weights: np.ndarray, direction: np.ndarray, errors: np.ndarray, change: np.ndarray
+        self, descent: float, direction: np.ndarray, errors: np.ndarray, change: np.ndarray
     ) -> float:
-        """The best length of a step. Along it, the objective's slope is piecewise linear."""
-        start, own = weights[:-1] @ direction[:-1], direction[:-1] @ direction[:-1]
+        """The best length of a step. Along it, the objective's slope is piecewise linear.
+
+        It starts at minus `descent`. From a float32 `change`, a large alpha would round that away.
+        """
+        first, own = self._alpha(errors)[0], direction[:-1] @ direction[:-1]
         length, low, high = 1.0, 0.0, np.inf
         for _ in range(_MOST_LINE_STEPS):
             alpha, bends = self._alpha(errors - length * change)
-            slope, curvature = start + length * own - alpha @ change, own + bends @ change**2
+            slope = length * own - descent - (alpha - first) @ change
+            curvature = own + bends @ change**2
             if not abs(slope) > 1e-3 * length * curvature > 0:
                 break
             low, high = (low, length) if slope > 0 else (length, high)

@@ -44,7 +44,9 @@ def written_out(node: Node) -> Node:
             return apply("-", inner, inner)
         case "normalised":
             at_x, at_y = (inner.substitute({old: variable(new)}) for old, new in ("yx", "xy"))
-            return apply("/", inner, apply("*", apply("sqrt", at_x), apply("sqrt", at_y)))
+            # A new row may be negative with itself, where no training row was.
+            roots = (apply("sqrt", apply("abs", each)) for each in (at_x, at_y))
+            return apply("/", inner, apply("*", *roots))
     return apply(node.op, *args)
 
 
