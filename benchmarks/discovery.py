@@ -41,7 +41,7 @@ _PUBLISHED = {
 }
 _TRAIN, _VALIDATION = 1000, 500
 _PAPER_SPLIT = [(np.arange(_TRAIN), _TRAIN + np.arange(_VALIDATION))]
-_SAMPLED_FORMULAS = 30
+_SAMPLED_FORMULAS, _RATE_CANDIDATES = 30, 400
 # So few rows that formulas are not raced, and all rewards compare.
 _LEARNING_ROWS, _LEARNING_CANDIDATES = 200, 600
 _LEARNING_SETS = ("OSULeaf", "segment", "pendigits")
@@ -82,6 +82,28 @@ def evaluator(options: Any) -> dict[str, Row]:
         theirs, _ = timed(lambda: [*map(peer, formulas)])
     row = {"svmtune s": ours, "NumPy and scikit-learn s": theirs, "speed-up x": theirs / ours}
     return {f"{len(formulas)} formulas": row}
+
+
+def rate(options: Any) -> dict[str, Row]:
+    """Formulas a second in the exploration, from the end of its first batch to that of its last."""
+
+    def measure(case: tuple[str, dict[str, Any]]) -> Row:
+        name, settings = case
+        is_paper = settings.get("grammar") == "paper"
+        data, rates = load(name, options.data, _TRAIN + is_paper * _VALIDATION), []
+        for seed in range(options.seeds or 3):
+            count = options.candidates or _RATE_CANDIDATES
+            search = _paper_search(options, seed, count) if is_paper else _search(options, seed)
+            search.set_params(n_candidates=count, refit=False, **settings).fit(data.X, data.y)
+            history = pd.DataFrame(search.history_).drop_duplicates("formula")
+            ends = history.groupby("batch")["elapsed"].max()
+            rates.append((history["batch"] > 0).sum() / (ends.max() - ends[0]))
+        return {"formulas a second": np.median(rates)}
+
+    cases = {name: (name, {}) for name in ("mnist", "usps", "OSULeaf", "PLAID")}
+    cases["mnist, image_shape"] = "mnist", {"image_shape": (28, 28)}
+    cases["mnist, the paper's grammar"] = "mnist", {"grammar": "paper"}
+    return each_row(measure, cases)
 
 
 def learning(options: Any) -> dict[Any, Row]:
@@ -157,12 +179,11 @@ def false_wins(options: Any) -> dict[Any, Row]:
         data = load(name, options.data, _TRAIN)
         seeds = range(options.seeds or 10)
         searches = [_search(options, seed).fit(data.X, data.y) for seed in seeds]
-        formulas = [_leading_formula(each).fit(data.X, data.y) for each in searches]
         return {
             "runs": len(searches),
             "won by a formula": sum(not each.is_classic_ for each in searches),
             "winner's test %": np.mean([_test_percent(each, data) for each in searches]),
-            "best formula's test %": np.mean([_test_percent(each, data) for each in formulas]),
+            "ended early": sum(len(each.leaderboard_) == 1 for each in searches),
         }
 
     return each_row(measure, {name: name for name in options.sets or _PLAIN_TABLES})
@@ -241,7 +262,8 @@ def _against_tuned_rbf(search: KernelSearchSVC, data: Data) -> Row:
 
 def _leading_formula(search: KernelSearchSVC) -> Any:
     """The leaderboard's first formula, whether or not it won, as a model to fit."""
-    index = next(k for k, each in enumerate(search.leaderboard_) if not each["classic"])
+    # A search that ended early has no such row.
+    index = next((k for k, each in enumerate(search.leaderboard_) if not each["classic"]), 0)
     params = search.cv_results_["params"][index]
     return TunedSVC(
         kernel=params["kernel"],
@@ -275,6 +297,7 @@ def _test_percent(model: Any, data: Data) -> float:
 RACES: dict[str, tuple[str, Callable[[Any], dict[Any, Row]]]] = {
     "tables": ("The paper's Tables 1 and 2", paper_tables),
     "evaluator": ("Scoring random formulas of the paper's grammar", evaluator),
+    "rate": ("How fast the exploration scores distinct formulas", rate),
     "learning": ("The recurrent controller against the random one", learning),
     "paper": ("The paper's method", paper_mode),
     "mnist": ("The default search on 1,000 MNIST rows", on_mnist),

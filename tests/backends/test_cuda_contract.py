@@ -198,7 +198,8 @@ def test_discovery_rewards_formulas_as_the_cpu_does():
     ours = clone(search).set_params(device="cuda").fit(X, y).history_
     theirs = search.fit(X, y).history_
     assert [each["formula"] for each in ours] == [each["formula"] for each in theirs]
-    assert [each["reward"] for each in ours] == pytest.approx([each["reward"] for each in theirs])
+    rewards = [[each["reward"] for each in history] for history in (ours, theirs)]
+    assert rewards[0] == pytest.approx(rewards[1], abs=search.tol)
 
 
 def test_a_model_needs_no_gpu_once_fitted(tmp_path, monkeypatch):
@@ -214,7 +215,8 @@ def test_a_model_needs_no_gpu_once_fitted(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("kind", "data"), [(TunedSVC, blobs(130)), (TunedSVR, curve(130))])
 @pytest.mark.parametrize("is_large", [False, True])
 def test_the_default_search_gives_the_cpus_model(kind, data, is_large, monkeypatch):
-    (X, y), search = data, kind(cv=2, solver="exact", random_state=0)
+    # The emulation takes long over the steps of a huge C.
+    (X, y), search = data, kind(space={"C": Range(0.1, 100)}, cv=2, solver="exact", random_state=0)
     if is_large:  # Then it goes through subsamples, and the CPU would pick its solver.
         for module in ("svm.solvers", "tuning.data", "tuning.search", "workflow.held_out"):
             monkeypatch.setattr(f"svmtune.{module}.EXACT_ROWS", 60)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import blobs
 from sklearn import svm
@@ -288,3 +289,13 @@ def test_the_papers_training_scores_every_formula_on_all_rows(grammar, monkeypat
     search = KernelSearchSVC(grammar=grammar, controller="reinforce", n_candidates=24, cv=2)
     search.set_params(space={"C": 1}, random_state=0).fit(*blobs(800, 2))
     assert (len(search.history_), sizes) == (24, {search.n_search_rows_})
+
+
+def test_a_table_is_encoded_once_for_the_exploration(monkeypatch):
+    X, y = blobs(200)
+    frame = pd.DataFrame(X).add_prefix("x").assign(town=np.resize([*"abc", None], 200))
+    screened, run = [], RidgeValidator.run
+    monkeypatch.setattr(RidgeValidator, "run", lambda *job: screened.append(run(*job)))
+    search = KernelSearchSVC(random_state=0).fit(frame, y)
+    assert len(screened) > 50
+    assert search.best_score_ == TunedSVC(random_state=0).fit(frame, y).best_score_

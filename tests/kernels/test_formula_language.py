@@ -208,3 +208,8 @@ def test_equal_formulas_have_one_canonical_form(spellings):
 def test_a_bad_formula_gets_its_place_and_cause(text, message):
     with pytest.raises(ValueError, match=message):
         kernel_matrix(text, np.eye(2))
+
+
+def test_a_row_that_is_negative_with_itself_is_normalised_too():
+    matrix = kernel_matrix("normalised(sum(min(x, y)))", np.array([[1.0, 3], [-4, -5]]))
+    assert matrix == pytest.approx(np.array([[1, -1.5], [-1.5, -1]]))

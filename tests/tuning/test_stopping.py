@@ -16,6 +16,7 @@ from svmtune.discovery.finals import Finalist
 from svmtune.runtime.threads import Deadline
 from svmtune.svm import ovo
 from svmtune.tuning.evaluator import CrossValidator
+from svmtune.tuning.ridge import RidgeValidator
 
 GENEROUS = 20  # Seconds. Each of these searches would take minutes if it were not stopped.
 ENDLESS = {
@@ -46,6 +47,18 @@ def press_ctrl_c():
     return lambda: once.acquire(blocking=False) and signal.pthread_kill(main, signal.SIGINT)
 
 
+def counted_jobs(monkeypatch, after_each=lambda count: None):
+    jobs = []
+    for kind in (CrossValidator, RidgeValidator):
+
+        def run(*job, original=kind.run):
+            jobs.append(original(*job))
+            after_each(len(jobs))
+
+        monkeypatch.setattr(kind, "run", run)
+    return jobs
+
+
 def slow_problem():
     """Random labels at a huge C, with too many free variables for Newton's method."""
     random = np.random.default_rng(0)
@@ -55,8 +68,7 @@ def slow_problem():
 @pytest.mark.parametrize("name", ENDLESS)
 def test_a_time_limit_gives_the_best_so_far(name, monkeypatch):
     # A clock that ticks with the jobs, so that a busy machine gets as far as an idle one.
-    jobs, run_job = [], CrossValidator.run
-    monkeypatch.setattr(CrossValidator, "run", lambda *job: jobs.append(run_job(*job)))
+    jobs = counted_jobs(monkeypatch)
     monkeypatch.setattr(Deadline, "share_used", property(lambda deadline: len(jobs) / 100))
     X, y = blobs(100)
     search = ENDLESS[name]().set_params(time_limit=1, cv=3, random_state=0).fit(X, y)
@@ -87,14 +99,7 @@ def test_a_bad_time_limit_is_named(limit):
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_keeps_the_finished_candidates(name, press_ctrl_c, monkeypatch):
-    jobs, run_job = [], CrossValidator.run
-
-    def counted(*job):
-        jobs.append(run_job(*job))
-        if len(jobs) >= 120:
-            press_ctrl_c()
-
-    monkeypatch.setattr(CrossValidator, "run", counted)
+    counted_jobs(monkeypatch, lambda count: count >= 120 and press_ctrl_c())
     X, y = blobs(100)
     search = ENDLESS[name]().set_params(cv=3, random_state=0)
     with pytest.raises(KeyboardInterrupt):

@@ -80,7 +80,7 @@ class Draw(NamedTuple):
         return Proposed(
             batch=self.batch,
             formula=self.candidate.formula,
-            reward=None if trial.failure else self.candidate.reward,
+            reward=None if trial.failure else float(self.candidate.reward),
             failure=trial.failure,
             elapsed=trial.elapsed,
         )
