@@ -106,6 +106,19 @@ def test_on_a_table_it_ends_early_with_the_default_model(width):
     assert search.predict_interval(X) == pytest.approx(tuned.predict_interval(X))
 
 
+@pytest.mark.usefixtures("short_finals")
+@pytest.mark.parametrize("kind", ["with an indicator", "of four channels in turn"])
+def test_on_a_series_it_does_not_end_early(kind):
+    random = np.random.default_rng(0)
+    channels = random.normal(size=(60, 24, 1 if kind == "with an indicator" else 4)).cumsum(axis=1)
+    X = channels.reshape(60, -1)
+    y = X.sum(axis=1) > 0
+    if kind == "with an indicator":  # As a pixel at the rim of an image is.
+        X[:, 0] = X[:, 0] > 0
+    search = KernelSearchSVC(n_candidates=80, cv=2, random_state=0).fit(X, y)
+    assert len(search.history_) == 80
+
+
 def test_a_classic_winner_is_compared_with_the_highest_formula():
     def finalist(kernel, scores, tuning_reward):
         return Finalist(kernel, Trial({}, np.array([scores])), np.array(scores), tuning_reward)

@@ -234,7 +234,7 @@ class _Discoverer:
         if settings.image_shape or not (is_long and self._incumbent and self._comparison.n_unseen):
             return False
         X = self._explored.preprocessed(self._request.recipe, 0)
-        return not (self._first_steps and has_like_neighbours(X))
+        return X.shape[1] < _SHORTEST_SERIES or not has_like_neighbours(X)
 
     def _goes_on(self) -> bool:
         """Report the progress. Once, compare the leading formulas with the incumbent."""

@@ -16,6 +16,8 @@ from svmtune.tuning.stage import Stage
 _MOST_ROWS = 800  # To train on, and as many to score.
 _LEAD = 1  # In standard errors.
 _ALIKE = 0.5
+_MOST_COLUMNS = 4096  # Sparse rows may be too wide to make dense.
+_FARTHEST = 4  # So many channels of a series may take turns.
 
 
 def is_gaining(
@@ -55,10 +57,10 @@ def _leading(
 
 
 def has_like_neighbours(X: Matrix) -> bool:
-    """Whether most columns go with the next, as in a series, a spectrum or an image."""
-    rows = dense(X[:: X.shape[0] // _MOST_ROWS + 1])
+    """Whether most columns rise with a neighbour, as in a series, a spectrum or an image."""
+    rows = dense(X[:: X.shape[0] // _MOST_ROWS + 1, :_MOST_COLUMNS])
     rows = rows[:, np.ptp(rows, axis=0) > 0]
     rows = rows / np.abs(rows).max(axis=0)
     rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
-    correlations = (rows[:, 1:] * rows[:, :-1]).mean(axis=0)
-    return bool(2 * np.sum(np.abs(correlations) > _ALIKE) > len(correlations))
+    by_lag = ((rows[:, lag:] * rows[:, :-lag]).mean(axis=0) for lag in range(1, _FARTHEST + 1))
+    return any(2 * np.sum(correlations > _ALIKE) > len(correlations) for correlations in by_lag)
