@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import KFold
 
+import svmtune
 from svmtune import SVC, KernelSearchSVC, KernelSearchSVR, TunedSVC, TunedSVR, kernel_matrix
 from svmtune.discovery.discoverer import _Discoverer
 from svmtune.discovery.finals import Finalist
@@ -132,8 +133,27 @@ def test_a_classic_winner_is_compared_with_the_highest_formula():
     assert comparison.sentence(comparison.winner(finalists), finalists, "accuracy") == (
         "The rbf kernel won, with accuracy 82.00% against 83.00% for the formula that scored "
         "highest, on 50 rows that the exploration did not see; the difference is within noise. "
-        "A formula wins only by a clear lead over every classic kernel."
+        "Although a formula scored higher, only the formula and the classic kernel that tuned "
+        "best may win, and by a clear lead: one of many can lead by luck."
     )
+    finalists.append(finalist("laplacian", [0.90, 0.78, 0.84], 0.85))
+    finalists.append(finalist("rbf", [0.92, 0.78, 0.84], 0.82))
+    sentence = comparison.sentence(comparison.winner(finalists), finalists, "accuracy")
+    assert sentence.startswith("The rbf kernel won")
+    assert "Although a formula and the laplacian kernel scored higher" in sentence
+
+
+@pytest.mark.usefixtures("short_finals")
+@pytest.mark.parametrize(("n_groups", "n_folds"), [(3, 3), (None, 9)])
+def test_the_same_rows_count_once_in_the_standard_error(n_groups, n_folds, tmp_path):
+    X, y = make_friedman1(90, noise=1, random_state=0)
+    search = KernelSearchSVR(n_candidates=4, cv=3, random_state=0)
+    search.fit(X, y, groups=n_groups and np.arange(90) % n_groups)
+    assert search.n_splits_ == n_folds
+    spread = search.cv_results_["std_test_score"][search.best_index_]
+    assert search.best_score_error_ == pytest.approx(spread / np.sqrt(3))
+    svmtune.save(search, tmp_path / "model.svmt")
+    assert svmtune.load(tmp_path / "model.svmt").best_score_error_ == search.best_score_error_
 
 
 @pytest.mark.usefixtures("short_finals")

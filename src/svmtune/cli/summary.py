@@ -231,7 +231,8 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         )
     if result.leaderboard and result.n_search_rows < n_counted:
         explored = f"formulas were explored on {result.n_search_rows:,} rows"
-        found.append(("Subsample", f"{explored} and compared on {result.n_rows:,}"))
+        scored = "compared on" if len(result.leaderboard) > 1 else "the winner scored on"
+        found.append(("Subsample", f"{explored} and {scored} {result.n_rows:,}"))
     elif result.narrowed_on or result.n_rows < n_counted:
         sizes = " and then ".join(f"{count:,}" for count in result.narrowed_on)
         narrowed = f"ranges were narrowed on {sizes} rows; " if sizes else ""
@@ -249,7 +250,7 @@ def _search_lines(run: Run, known: dict[str, Any]) -> Lines:
         found.append(("Followed", f"{result.metrics[0]} by fold, since one fold gives no {asked}"))
     found.append(("Best", shared.model_text(known["kernel"], known["best_params"], run.model)))
     if known.get("is_classic") and all(each["classic"] for each in result.leaderboard):
-        found.append(("Formulas", "none reached the comparison with the classic kernels"))
+        found.append(("Formulas", "none became a finalist"))
     if result.sizes:
         scores = (f"{size:,.0f}: {shown(result.metrics[0], score)}" for size, score in result.sizes)
         found.append(("By size", f"CV {result.metrics[0]} by support vectors, {'; '.join(scores)}"))

@@ -24,7 +24,7 @@ class Comparison:
     """The folds of the finals."""
 
     data: CVData
-    n_repeats: int = 1
+    n_repeats: float = 1  # How many folds hold out a row, on average.
     n_unseen: int = 0  # If there are such rows, the folds score no others.
 
     @classmethod
@@ -35,15 +35,20 @@ class Comparison:
         if splitter.can_reshuffle:
             repeats = range(1, _FRESH_REPEATS + 1)
             tests = [unseen[t] for k in repeats for _, t in splitter.splits(data.rows[unseen], k)]
+            # A few groups fall into the same folds again, which would pass for more evidence.
+            tests = [*{test.tobytes(): test for test in tests}.values()]
             splits = [(np.setdiff1d(everything, test), test) for test in tests]
         else:
             cut = ((train, test[np.isin(test, unseen)]) for train, test in data.splits)
             splits = [(train, test) for train, test in cut if len(test)]
         if not splits:
             raise ValueError("No fold holds out a row that the exploration does not see.")
-        count = 0 if seen is None else len(np.unique(np.concatenate([t for _, t in splits])))
+        held_out = np.concatenate([test for _, test in splits])
+        count = len(np.unique(held_out))
         return cls(
-            data.subset(everything, splits), _FRESH_REPEATS if splitter.can_reshuffle else 1, count
+            data.subset(everything, splits),
+            n_repeats=len(held_out) / count,
+            n_unseen=0 if seen is None else count,
         )
 
     def winner(self, finalists: Sequence[Finalist]) -> Finalist:
@@ -55,11 +60,12 @@ class Comparison:
 
     def sentence(self, winner: Finalist, finalists: Sequence[Finalist], metric: str) -> str:
         """What won, by how much, and whether that is beyond noise."""
-        rivals, formula = _contenders(finalists)
-        strongest = max(rivals, key=lambda each: each.trial.score, default=None)
-        # A reader sees every finalist's score, and will look at the highest.
-        formulas = [each for each in finalists if not each.is_classic]
-        highest = max(formulas, key=lambda each: each.trial.score, default=None)
+        # A reader sees every finalist's score, and will look at the highest. The incumbent's
+        # kernel is tuned twice, but has one row on the leaderboard.
+        others = [each for each in finalists if each.kernel != winner.kernel]
+        ranked = sorted(others, key=lambda each: -each.trial.score)
+        strongest = next((each for each in ranked if each.is_classic), None)
+        highest = next((each for each in ranked if not each.is_classic), None)
         other = highest if winner.is_classic else strongest
         name = f"The {winner.kernel} kernel" if winner.is_classic else "A formula"
         start = f"{name} won, with {metric} {shown(metric, winner.trial.score)}"
@@ -81,12 +87,7 @@ class Comparison:
         words = (
             f"{start} against {shown(metric, other.trial.score)} for {against}, on {rows}; {noise}."
         )
-        if not (winner.is_classic and other.trial.score > winner.trial.score):
-            return words
-        if is_clear and other is not formula:
-            reason = "since one of many can lead by luck"
-            return f"{words} But only the best formula of the tuning may win, {reason}."
-        return f"{words} A formula wins only by a clear lead over every classic kernel."
+        return " ".join([words, *_why_higher_scores_lost(winner, highest, strongest, metric)])
 
     def leads(self, scores: np.ndarray, others: np.ndarray, n_errors: float) -> bool:
         return is_clearly_better(scores, others, n_errors, self.n_repeats)
@@ -97,6 +98,22 @@ class Comparison:
         own, theirs = challenger.trial.fold_scores, champion.trial.fold_scores
         by_reward = self.leads(challenger.rewards, champion.rewards, bars[0])
         return self.leads(own, theirs, 0 if by_reward else bars[1])
+
+
+def _why_higher_scores_lost(
+    winner: Finalist, formula: Finalist | None, classic: Finalist | None, metric: str
+) -> list[str]:
+    """`formula` and `classic` have the highest scores of their kinds."""
+    higher = [
+        f"the {each.kernel} kernel" if each.is_classic else "a formula"
+        for each in (formula, classic)
+        if each and shown(metric, each.trial.score) != shown(metric, winner.trial.score)
+        if each.trial.score > winner.trial.score
+    ]
+    if not higher:
+        return []
+    rule = "only the formula and the classic kernel that tuned best may win, and by a clear lead"
+    return [f"Although {' and '.join(higher)} scored higher, {rule}: one of many can lead by luck."]
 
 
 def with_rows_unseen(request: Request, data: CVData) -> tuple[CVData, Comparison] | None:
@@ -132,9 +149,10 @@ def _contenders(finalists: Sequence[Finalist]) -> tuple[list[Finalist], Finalist
 
 
 def sentence_without_finals(incumbent: Finalist, metric: str, n_trailing: int) -> str:
-    """`n_trailing` counts the formulas that were not gaining on it, if that ended the search."""
+    """`n_trailing` counts the formulas that did not lead it, if that ended the search."""
     score = shown(metric, incumbent.trial.score)
     start = f"The {incumbent.kernel} kernel won, with {metric} {score}"
     if not n_trailing:
         return f"{start}, but no formula was compared with it."
-    return f"{start}. None of {n_trailing:,} formulas was gaining on it, so the search ended early."
+    reason = f"None of {n_trailing:,} formulas was clearly ahead of it"
+    return f"{start}. {reason}, so the search ended early."

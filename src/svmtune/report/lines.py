@@ -150,7 +150,10 @@ def threshold_lines(model: Model | None, note: str = "") -> Lines:
 
 def fold_scores(result: SearchResult) -> dict[str, Score]:
     pairs = zip(result.metrics, result.best.scores, strict=True)
-    return {name: Score("CV", name, scores, result.n_rows) for name, scores in pairs}
+    return {
+        name: Score("CV", name, scores, result.n_rows, n_repeats=result.n_repeats)
+        for name, scores in pairs
+    }
 
 
 def expected_lines(result: SearchResult | None) -> Lines:
@@ -198,6 +201,7 @@ def score_lines(
 def baseline_lines(metric: str, score: float, formulation: type[Formulation]) -> Lines:
     guess = _GUESSES.get(formulation.task, "the commonest class")
     guess = "the median" if guess == "the mean" and metric in OF_ABSOLUTE_ERRORS else guess
+    guess = "each class's share" if "log_loss" in metric or "brier" in metric else guess
     words = f"{shown(metric, score)} {metric}, by always answering {guess}"
     return [("Baseline", words)] if math.isfinite(score) else []
 

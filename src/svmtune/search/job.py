@@ -137,7 +137,7 @@ def best_trial(trials: Sequence[Trial]) -> Trial:
 
 
 def is_clearly_better(
-    scores: np.ndarray, rival_scores: np.ndarray, n_errors: float, n_repeats: int = 1
+    scores: np.ndarray, rival_scores: np.ndarray, n_errors: float, n_repeats: float = 1
 ) -> bool:
     """Whether the mean lead over the same folds is more than `n_errors` of its standard errors.
 

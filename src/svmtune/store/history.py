@@ -13,6 +13,7 @@ def result_to_json(result: SearchResult) -> dict[str, Any]:
     return {
         "metrics": result.metrics,
         "n_folds": result.n_folds,
+        "n_repeats": result.n_repeats,
         "n_rows": result.n_rows,
         "trials": [trial.to_json() for trial in result.trials],
         "best_index": result.best_index,
@@ -63,6 +64,7 @@ def result_from_json(content: dict[str, Any], expected: dict[str, Any] | None) -
     result = SearchResult(
         metrics=content["metrics"],
         n_folds=content["n_folds"],
+        n_repeats=int(content.get("n_repeats", 1)),
         n_rows=content["n_rows"],
         trials=[*map(Trial.from_json, content["trials"])],
         best_index=content["best_index"],

@@ -73,6 +73,7 @@ class SearchResult:
     stop_reason: str
     scale: str | None  # What "auto" came to, for the candidates that name no scaling.
     scaled_per_fold: bool
+    n_repeats: int = 1  # How many of the folds hold out the same row.
     narrowed_on: list[int] = field(default_factory=list)  # The sizes of earlier subsamples.
     dropped: list[Params] = field(default_factory=list)  # Scored only on fewer rows or folds.
     # Those of a coarse first stage. Their scores are in units of their own.
@@ -120,7 +121,7 @@ class SearchResult:
         """One fold has no spread, so it takes a quarter of the expected score's 95% interval."""
         if self.n_folds == 1 and self.expected and np.isfinite(self.expected.low):
             return (self.expected.high - self.expected.low) / 4
-        return self.best.error
+        return self.best.error * self.n_repeats**0.5  # Repeats bring no new rows.
 
     @property
     def scale_of_best(self) -> str | None:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,7 @@ class Score:
     metric: str
     folds: np.ndarray
     n_rows: int
+    n_repeats: int = field(default=1, kw_only=True)
 
     @property
     def value(self) -> float:
@@ -47,8 +48,8 @@ class Score:
 
     @property
     def error(self) -> float:
-        """The standard error, as `Trial.error` has it."""
-        return float(self.folds.std() / math.sqrt(len(self.folds)))
+        """The standard error, as `SearchResult.summary` has it."""
+        return float(self.folds.std() / math.sqrt(len(self.folds) / self.n_repeats))
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -57,7 +58,7 @@ class Score:
 
         if (freedom := len(self.folds) - 1) < 1:
             return math.nan, math.nan
-        reach = float(stdtrit(freedom, 0.975) * self.folds.std() / math.sqrt(freedom))
+        reach = float(stdtrit(freedom, 0.975) * self.error * math.sqrt(1 + 1 / freedom))
         low, high = self.value - reach, self.value + reach
         if self.metric == "accuracy":
             ends = wilson_interval(self.value, self.n_rows)
