@@ -44,7 +44,7 @@ _PAPER_SPLIT = [(np.arange(_TRAIN), _TRAIN + np.arange(_VALIDATION))]
 _SAMPLED_FORMULAS, _RATE_CANDIDATES = 30, 400
 # So few rows that formulas are not raced, and all rewards compare.
 _LEARNING_ROWS, _LEARNING_CANDIDATES = 200, 600
-_LEARNING_SETS = ("OSULeaf", "segment", "pendigits")
+_LEARNING_SETS = ("OSULeaf", "PLAID", "usps")  # On tables, the search ends early.
 _PLAIN_TABLES = ("credit-g", "pima")
 _OTHERS = ("dna", "splice", "usps", "fashion-mnist")
 
