@@ -231,3 +231,10 @@ def test_checkpoints_that_took_wild_values_for_ordinary_ones_are_not_used(tmp_pa
     key = checkpoint_key(*stage_of(wild_X, y))
     monkeypatch.setattr("svmtune.features.scaling.tamed", lambda X, cells=None: X)
     assert checkpoint_key(*stage_of(wild_X, y)) != key
+
+
+def test_the_baseline_of_a_probability_is_each_class_s_share(tmp_path):
+    X, y = make_friedman1(80, random_state=0)
+    path = written(tmp_path, X, y=np.where(y > 12, "high", "low"))
+    said = " ".join(svmtune("tune", path, "--scoring", "neg_log_loss").stdout.split())
+    assert "neg_log_loss, by always answering each class's share" in said

@@ -24,7 +24,7 @@ class Comparison:
     """The folds of the finals."""
 
     data: CVData
-    n_repeats: float = 1  # How many folds hold out a row, on average.
+    n_repeats: float = 1
     n_unseen: int = 0  # If there are such rows, the folds score no others.
 
     @classmethod
@@ -35,7 +35,7 @@ class Comparison:
         if splitter.can_reshuffle:
             repeats = range(1, _FRESH_REPEATS + 1)
             tests = [unseen[t] for k in repeats for _, t in splitter.splits(data.rows[unseen], k)]
-            # A few groups fall into the same folds again, which would pass for more evidence.
+            # With few groups, a new shuffle gives the same folds. They are no new evidence.
             tests = [*{test.tobytes(): test for test in tests}.values()]
             splits = [(np.setdiff1d(everything, test), test) for test in tests]
         else:
@@ -43,13 +43,9 @@ class Comparison:
             splits = [(train, test) for train, test in cut if len(test)]
         if not splits:
             raise ValueError("No fold holds out a row that the exploration does not see.")
-        held_out = np.concatenate([test for _, test in splits])
-        count = len(np.unique(held_out))
-        return cls(
-            data.subset(everything, splits),
-            n_repeats=len(held_out) / count,
-            n_unseen=0 if seen is None else count,
-        )
+        count = 0 if seen is None else len(np.unique(np.concatenate([t for _, t in splits])))
+        folded = data.subset(everything, splits)
+        return cls(folded, n_repeats=folded.n_repeats, n_unseen=count)
 
     def winner(self, finalists: Sequence[Finalist]) -> Finalist:
         """The first classic kernel wins, unless the best other one or the best formula beats it."""

@@ -19,6 +19,7 @@ from svmtune.svm.formulation import Formulation
 from svmtune.tuning.metrics import OF_ABSOLUTE_ERRORS, shown
 from svmtune.tuning.progress import shown_params
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.scorers import needs_probabilities
 from svmtune.workflow.scores import GivenScore, RowScore, Score
 
 Lines = list[tuple[str, str]]
@@ -201,7 +202,7 @@ def score_lines(
 def baseline_lines(metric: str, score: float, formulation: type[Formulation]) -> Lines:
     guess = _GUESSES.get(formulation.task, "the commonest class")
     guess = "the median" if guess == "the mean" and metric in OF_ABSOLUTE_ERRORS else guess
-    guess = "each class's share" if "log_loss" in metric or "brier" in metric else guess
+    guess = "each class's share" if needs_probabilities(metric) else guess
     words = f"{shown(metric, score)} {metric}, by always answering {guess}"
     return [("Baseline", words)] if math.isfinite(score) else []
 

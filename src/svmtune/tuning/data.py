@@ -47,6 +47,12 @@ class CVData(FoldedSamples):
         """A cluster's workers have no use for the client's fits, or for its clock."""
         return vars(self) | {"kept": {}, "deadline": None}
 
+    @property
+    def n_repeats(self) -> float:
+        """How many folds hold out a row, on average over the rows that any fold holds out."""
+        held_out = np.concatenate([test for _, test in self.splits])
+        return len(held_out) / np.count_nonzero(np.bincount(held_out))
+
     def last_folds(self, count: int) -> Self:
         """The same samples with only their last folds. In time order, those train on most rows."""
         if count >= len(self.splits):

@@ -177,11 +177,10 @@ def result_of(
         scale = None  # The map takes its place.
     if isinstance(reduction := recipe.preprocessor, Reduction) and reduction.scale:
         scale, scaled_per_fold = reduction.scale, True  # It scales before it reduces.
-    held_out = np.concatenate([test for _, test in data.splits])
     return SearchResult(
         metrics=[*request.metrics],
         n_folds=len(data.splits),
-        n_repeats=round(len(held_out) / np.count_nonzero(np.bincount(held_out))),
+        n_repeats=round(data.n_repeats),
         n_rows=len(data),
         trials=trials,
         best_index=best_index,
