@@ -120,10 +120,21 @@ def test_on_a_series_it_does_not_end_early(kind):
     assert len(search.history_) == 80
 
 
-def test_a_classic_winner_is_compared_with_the_highest_formula():
-    def finalist(kernel, scores, tuning_reward):
-        return Finalist(kernel, Trial({}, np.array([scores])), np.array(scores), tuning_reward)
+def finalist(kernel, scores, tuning_reward):
+    return Finalist(kernel, Trial({}, np.array([scores])), np.array(scores), tuning_reward)
 
+
+def test_an_incumbent_that_a_formula_beats_yields_to_a_higher_classic_kernel():
+    incumbent = finalist("rbf", [0.80, 0.84, 0.82], 0.8)
+    unsteady = finalist("laplacian", [0.95, 0.78, 0.86], 0.9)
+    formula = finalist("dot(x, y)**2", [0.84, 0.87, 0.86], 0.9)
+    winner = Comparison(None, n_unseen=50).winner
+    assert winner([incumbent, unsteady]) is incumbent
+    assert winner([incumbent, formula]) is formula
+    assert winner([incumbent, unsteady, formula]) is unsteady
+
+
+def test_a_classic_winner_is_compared_with_the_highest_formula():
     finalists = [
         finalist("rbf", [0.80, 0.84, 0.82], 0.8),
         finalist("dot(x, y)", [0.79, 0.85, 0.79], 0.9),
@@ -133,8 +144,8 @@ def test_a_classic_winner_is_compared_with_the_highest_formula():
     assert comparison.sentence(comparison.winner(finalists), finalists, "accuracy") == (
         "The rbf kernel won, with accuracy 82.00% against 83.00% for the formula that scored "
         "highest, on 50 rows that the exploration did not see; the difference is within noise. "
-        "Although a formula scored higher, only the formula and the classic kernel that tuned "
-        "best may win, and by a clear lead: one of many can lead by luck."
+        "Although a formula scored higher, that can be luck among so many. "
+        "To win, a kernel must be the best of its kind in the tuning, and then lead clearly."
     )
     finalists.append(finalist("laplacian", [0.90, 0.78, 0.84], 0.85))
     finalists.append(finalist("rbf", [0.92, 0.78, 0.84], 0.82))

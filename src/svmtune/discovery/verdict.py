@@ -52,6 +52,8 @@ class Comparison:
         rivals, formula = _contenders(finalists)
         if formula and all(self._beats(formula, rival) for rival in rivals):
             return formula
+        if formula and self._beats(formula, rivals[0]):  # It has lost its claim to first place.
+            return max(rivals, key=lambda each: each.trial.score)
         return rivals[-1] if self._beats(rivals[-1], rivals[0]) else rivals[0]
 
     def sentence(self, winner: Finalist, finalists: Sequence[Finalist], metric: str) -> str:
@@ -99,7 +101,7 @@ class Comparison:
 def _why_higher_scores_lost(
     winner: Finalist, formula: Finalist | None, classic: Finalist | None, metric: str
 ) -> list[str]:
-    """`formula` and `classic` have the highest scores of their kinds."""
+    """The reason, if the highest-scoring formula or classic kernel stands above the winner."""
     higher = [
         f"the {each.kernel} kernel" if each.is_classic else "a formula"
         for each in (formula, classic)
@@ -108,8 +110,10 @@ def _why_higher_scores_lost(
     ]
     if not higher:
         return []
-    rule = "only the formula and the classic kernel that tuned best may win, and by a clear lead"
-    return [f"Although {' and '.join(higher)} scored higher, {rule}: one of many can lead by luck."]
+    return [
+        f"Although {' and '.join(higher)} scored higher, that can be luck among so many.",
+        "To win, a kernel must be the best of its kind in the tuning, and then lead clearly.",
+    ]
 
 
 def with_rows_unseen(request: Request, data: CVData) -> tuple[CVData, Comparison] | None:
@@ -145,7 +149,7 @@ def _contenders(finalists: Sequence[Finalist]) -> tuple[list[Finalist], Finalist
 
 
 def sentence_without_finals(incumbent: Finalist, metric: str, n_trailing: int) -> str:
-    """`n_trailing` counts the formulas that did not lead it, if that ended the search."""
+    """`n_trailing` is the number of formulas tried if the search ended early, and otherwise 0."""
     score = shown(metric, incumbent.trial.score)
     start = f"The {incumbent.kernel} kernel won, with {metric} {score}"
     if not n_trailing:
